@@ -1,0 +1,51 @@
+use super::{Encoding, Lane, Points, TILE};
+
+/// Gradients by the features of a set of points: what a pullback over pairs leaves for
+/// [`Points::decode`]. It has a part for each weight matrix, and can be reused.
+#[derive(Clone, Debug, Default)]
+pub struct Adjoint {
+    /// Block after block; in a block, part after part; in a part, leaf after leaf.
+    pub(super) lanes: Vec<Lane>,
+    part_len: usize,
+    block_len: usize,
+}
+
+impl Adjoint {
+    /// Zeroes it for these points, and returns the lanes of one block.
+    pub(super) fn reset(&mut self, points: &Points, parts: usize) -> usize {
+        (self.part_len, self.block_len) = (points.adjoint_lanes, points.adjoint_lanes * parts);
+        self.lanes.clear();
+        self.lanes.resize(points.blocks() * self.block_len, Lane::ZERO);
+        self.block_len
+    }
+
+    /// What weight matrix number `part` produced.
+    pub fn part(&self, part: usize) -> Leaves<'_> {
+        Leaves { adjoint: self, offset: part * self.part_len }
+    }
+}
+
+/// One part of an [`Adjoint`]. A kernel that wraps another passes it on unread.
+#[derive(Clone, Copy, Debug)]
+pub struct Leaves<'a> {
+    adjoint: &'a Adjoint,
+    offset: usize,
+}
+
+impl Leaves<'_> {
+    /// The gradient by feature `f` of row `i` of a leaf.
+    pub(crate) fn feature(self, leaf: &Encoding, f: usize, i: usize) -> f64 {
+        self.adjoint.lanes[i / TILE * self.adjoint.block_len + self.offset + leaf.offset + f].0
+            [i % TILE]
+    }
+
+    /// The gradient by number `index` of a leaf's formula.
+    pub(crate) fn scalar(self, leaf: &Encoding, index: usize) -> f64 {
+        let lane = self.offset + leaf.offset + leaf.width + index / TILE;
+        self.adjoint
+            .lanes
+            .chunks(self.adjoint.block_len)
+            .map(|block| block[lane].0[index % TILE])
+            .sum()
+    }
+}

@@ -1,0 +1,146 @@
+use std::any::Any;
+use std::sync::Arc;
+
+use faer::{ColRef, MatRef};
+
+use super::{Formula, Lane, TILE};
+use crate::KernelError;
+
+/// A set of points as one kernel sees them: a tree with the kernel's own shape, whose leaves hold
+/// features. Buffers are kept from one encoding to the next.
+#[derive(Debug, Default)]
+pub struct Encoding {
+    pub(super) node: Node,
+    pub(super) children: Vec<Encoding>,
+    /// A leaf's features: block after block, a lane for each feature.
+    pub(super) features: Vec<Lane>,
+    pub(super) width: usize,
+    /// Where a leaf's lanes start in a block of an adjoint.
+    pub(super) offset: usize,
+    /// How many tiles the subtree needs to be evaluated and pulled back.
+    pub(super) tiles: usize,
+    origin: Vec<f64>,
+    /// Whether the origin came from the set that these points will be compared with.
+    inherits: bool,
+    state: Option<Box<dyn Any + Send + Sync>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) enum Node {
+    Leaf(Arc<dyn Formula>),
+    Combined(Operation),
+    /// The only child, whose inputs were mapped first.
+    #[default]
+    Wrapper,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Operation {
+    Sum,
+    Product,
+}
+
+impl Encoding {
+    /// For a kernel that maps its inputs and hands them to another: a place for whatever it needs
+    /// to remember between encoding and decoding, and the inner kernel's encoding.
+    pub fn wrapper<T: Any + Default + Send + Sync>(&mut self) -> (&mut T, &mut Encoding) {
+        self.node = Node::Wrapper;
+        self.children.resize_with(1, Self::default);
+        self.state.take_if(|state| !state.is::<T>());
+        let state = self.state.get_or_insert_with(|| Box::new(T::default()));
+        (
+            state.downcast_mut().expect("a state of another type was just dropped"),
+            &mut self.children[0],
+        )
+    }
+
+    /// Makes this a leaf, where `feature(f, i, origin)` is feature `f` of row `i`.
+    ///
+    /// The origin is a typical row, shared by all sets that are compared with each other.
+    /// Subtracting it first keeps the digits of inputs such as time stamps.
+    pub(crate) fn leaf(
+        &mut self,
+        formula: impl Formula + 'static,
+        x: MatRef<'_, f64>,
+        width: usize,
+        feature: impl Fn(usize, usize, &[f64]) -> f64,
+    ) -> Result<(), KernelError> {
+        if !self.inherits {
+            self.origin.clear();
+            self.origin.extend(x.col_iter().map(typical));
+        }
+        KernelError::check_size("input columns", self.origin.len(), x.ncols())?;
+        (self.node, self.width) = (Node::Leaf(Arc::new(formula)), width);
+        self.children.clear();
+        self.features.clear();
+        self.features.resize(x.nrows().div_ceil(TILE) * width, Lane::ZERO);
+        for (index, lane) in self.features.iter_mut().enumerate() {
+            let (first, column) = (index / width * TILE, index % width);
+            for (row, slot) in (first..x.nrows()).zip(&mut lane.0) {
+                *slot = feature(column, row, &self.origin);
+                // Half the range, so that differences are finite too.
+                if !(2.0 * *slot).is_finite() {
+                    return Err(KernelError::NotFinite {
+                        what: "the scaled input",
+                        row,
+                        column,
+                        value: 2.0 * *slot,
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Feature `f` of row `i` of a leaf.
+    pub(crate) fn feature(&self, f: usize, i: usize) -> f64 {
+        self.features[i / TILE * self.width + f].0[i % TILE]
+    }
+
+    pub(super) fn block(&self, block: usize) -> &[Lane] {
+        &self.features[block * self.width..][..self.width]
+    }
+
+    /// Takes over the origins of the set that these points will be compared with.
+    pub(super) fn inherit(&mut self, reference: &Self) {
+        self.origin.clone_from(&reference.origin);
+        self.inherits = true;
+        self.children.resize_with(reference.children.len(), Self::default);
+        self.children
+            .iter_mut()
+            .zip(&reference.children)
+            .for_each(|(own, other)| own.inherit(other));
+    }
+
+    /// Forgets inherited origins.
+    pub(super) fn stand_alone(&mut self) {
+        self.inherits = false;
+        self.children.iter_mut().for_each(Self::stand_alone);
+    }
+
+    /// Gives each leaf its place in an adjoint block, from `offset` on, and returns the end.
+    pub(super) fn lay_out(&mut self, offset: usize) -> usize {
+        self.offset = offset;
+        let end = self.children.iter_mut().fold(offset, |offset, child| child.lay_out(offset));
+        let below: usize = self.children.iter().map(|child| child.tiles).sum();
+        let (tiles, lanes) = match &self.node {
+            Node::Leaf(formula) => {
+                (1 + formula.tiles(), self.width + formula.scalars().div_ceil(TILE))
+            }
+            Node::Combined(_) => (2 + below, 0),
+            Node::Wrapper => (below, 0),
+        };
+        self.tiles = tiles;
+        end + lanes
+    }
+}
+
+/// The median of a few evenly spaced values, which one outlier cannot move.
+fn typical(column: ColRef<'_, f64>) -> f64 {
+    let n = column.nrows();
+    if n == 0 {
+        return 0.0;
+    }
+    let mut sample: [f64; 9] = std::array::from_fn(|k| column[(2 * k + 1) * n / 18]);
+    *sample.select_nth_unstable_by(4, f64::total_cmp).1
+}

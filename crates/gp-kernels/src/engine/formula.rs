@@ -1,0 +1,50 @@
+use std::fmt::Debug;
+
+use super::{Lane, Tile};
+
+/// The features of two blocks of points, a lane for each feature.
+#[derive(Clone, Copy)]
+pub(crate) struct Pair<'a> {
+    pub arch: pulp::Arch,
+    /// The points along the rows of a tile.
+    pub a: &'a [Lane],
+    /// The points along its columns.
+    pub b: &'a [Lane],
+    pub rows: usize,
+    pub columns: usize,
+}
+
+/// Where a tile's pullback is added.
+pub(crate) struct Sink<'a> {
+    /// By the features of the rows' block.
+    pub a: &'a mut [Lane],
+    /// By the features of the columns' block.
+    pub b: &'a mut [Lane],
+    /// By the formula's own numbers, such as a variance.
+    pub scalars: &'a mut [f64],
+}
+
+/// The second stage of a kernel: features to covariances, a tile at a time.
+pub(crate) trait Formula: Debug + Send + Sync {
+    /// How many numbers of its own it differentiates.
+    fn scalars(&self) -> usize;
+
+    /// How many tiles it needs besides the value, for slopes and as scratch.
+    fn tiles(&self) -> usize;
+
+    /// Writes the covariances. With `slopes`, it also keeps in `kept` what the pullback reads.
+    fn evaluate(&self, pair: Pair<'_>, value: &mut Tile, kept: &mut [Tile], slopes: bool);
+
+    /// Adds the gradient of Σ weights ∘ value. It may be called several times for one evaluation.
+    fn pull_back(
+        &self,
+        pair: Pair<'_>,
+        value: &Tile,
+        kept: &mut [Tile],
+        weights: &Tile,
+        sink: Sink<'_>,
+    );
+
+    /// The variance of point `i` of a block.
+    fn variance(&self, features: &[Lane], i: usize) -> f64;
+}

@@ -1,0 +1,20 @@
+//! The work on pairs of points, written once for all kernels.
+
+mod adjoint;
+mod covariance;
+mod encoding;
+mod evaluate;
+mod formula;
+mod points;
+mod product;
+mod pullback;
+mod schedule;
+mod tile;
+
+pub use adjoint::{Adjoint, Leaves};
+pub use encoding::Encoding;
+pub(crate) use encoding::Operation;
+pub(crate) use formula::{Formula, Pair, Sink};
+pub use points::Points;
+pub use pullback::Weights;
+pub(crate) use tile::{Lane, TILE, Tile, multiply_and_sum};

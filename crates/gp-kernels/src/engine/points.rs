@@ -1,0 +1,154 @@
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use faer::{MatMut, MatRef};
+
+use super::evaluate::Site;
+use super::{Encoding, Leaves, TILE};
+use crate::{Kernel, KernelError, VectorWidth, ensure_finite};
+
+/// Points that a kernel has encoded, ready for any number of operations on pairs.
+///
+/// Work is shared over the current rayon pool where it is large enough to pay. The results do not
+/// depend on the number of threads.
+///
+/// ```
+/// use gp_kernels::faer::{Mat, mat};
+/// use gp_kernels::{Matern52, Points};
+///
+/// let kernel = Matern52::isotropic().with_lengthscale(2.0);
+/// let train = Points::new(&kernel, mat![[0.0], [1.0], [3.0]].as_ref())?;
+/// let queries = train.others(&kernel, mat![[1.0]].as_ref())?;
+/// let mut cross = Mat::zeros(3, 1);
+/// train.cross_covariance(&queries, cross.as_mut())?;
+/// assert_eq!(cross[(1, 0)], 1.0);
+/// # Ok::<(), gp_kernels::KernelError>(())
+/// ```
+#[derive(Debug, Default)]
+pub struct Points {
+    pub(super) root: Encoding,
+    len: usize,
+    columns: usize,
+    /// Shared by the sets that may be compared with each other.
+    family: u64,
+    width: VectorWidth,
+    pub(super) adjoint_lanes: usize,
+}
+
+impl Points {
+    /// Encodes the rows of `x`.
+    pub fn new(kernel: &(impl Kernel + ?Sized), x: MatRef<'_, f64>) -> Result<Self, KernelError> {
+        let mut points = Self::default();
+        points.encode(kernel, x)?;
+        Ok(points)
+    }
+
+    /// Encodes a second set of rows with the same kernel, to be compared with these.
+    pub fn others(
+        &self,
+        kernel: &(impl Kernel + ?Sized),
+        x: MatRef<'_, f64>,
+    ) -> Result<Self, KernelError> {
+        let mut others = Self::default();
+        others.encode_beside(self, kernel, x)?;
+        Ok(others)
+    }
+
+    /// [`Self::new`], into the buffers that are already here.
+    pub fn encode(
+        &mut self,
+        kernel: &(impl Kernel + ?Sized),
+        x: MatRef<'_, f64>,
+    ) -> Result<(), KernelError> {
+        static FAMILIES: AtomicU64 = AtomicU64::new(1);
+        kernel.validate()?;
+        self.root.stand_alone();
+        (self.family, self.width) =
+            (FAMILIES.fetch_add(1, Ordering::Relaxed), VectorWidth::default());
+        self.fill(kernel, x)
+    }
+
+    /// [`Self::others`], into the buffers that are already here.
+    pub fn encode_beside(
+        &mut self,
+        reference: &Self,
+        kernel: &(impl Kernel + ?Sized),
+        x: MatRef<'_, f64>,
+    ) -> Result<(), KernelError> {
+        KernelError::check_size("input columns", reference.columns, x.ncols())?;
+        self.root.inherit(&reference.root);
+        (self.family, self.width) = (reference.family, reference.width);
+        self.fill(kernel, x)
+    }
+
+    fn fill(
+        &mut self,
+        kernel: &(impl Kernel + ?Sized),
+        x: MatRef<'_, f64>,
+    ) -> Result<(), KernelError> {
+        self.len = 0;
+        ensure_finite("x", x)?;
+        kernel.encode(x, &mut self.root)?;
+        (self.len, self.columns) = x.shape();
+        self.adjoint_lanes = self.root.lay_out(0);
+        Ok(())
+    }
+
+    /// Finishes a pullback: adds to `gradient`, in the full layout of the kernel's parameters, and
+    /// to `inputs`, which is shaped like `x`.
+    ///
+    /// # Panics
+    /// If `kernel`, `x` and `leaves` are not those of these points, or an output has another size.
+    pub fn decode(
+        &mut self,
+        kernel: &(impl Kernel + ?Sized),
+        x: MatRef<'_, f64>,
+        leaves: Leaves<'_>,
+        gradient: &mut [f64],
+        inputs: Option<MatMut<'_, f64>>,
+    ) {
+        kernel.decode(x, &mut self.root, leaves, gradient, inputs);
+    }
+
+    /// How many points there are.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub(super) fn blocks(&self) -> usize {
+        self.len.div_ceil(TILE)
+    }
+
+    /// The tile between block `i` of these points and block `j` of `other`.
+    pub(super) fn site<'a>(&'a self, other: &'a Self, i: usize, j: usize) -> Site<'a> {
+        let (rows, columns) = (TILE.min(self.len - i * TILE), TILE.min(other.len - j * TILE));
+        Site { arch: self.width.0, a: &self.root, b: &other.root, i, j, rows, columns }
+    }
+
+    /// Checks that `other` may be compared with these points.
+    pub(super) fn check_related(&self, other: &Self) -> Result<(), KernelError> {
+        let related = self.family == other.family && self.adjoint_lanes == other.adjoint_lanes;
+        if related { Ok(()) } else { Err(KernelError::UnrelatedPoints) }
+    }
+
+    /// Whether a pass over `pairs` pairs, with `extra` multiply-adds for each, is worth waking
+    /// other threads for.
+    pub(super) fn worth_threads(&self, pairs: usize, extra: usize) -> bool {
+        const PROFILE: usize = 30;
+        pairs.saturating_mul(PROFILE + self.adjoint_lanes + extra) > 2_000_000
+            && rayon::current_num_threads() > 1
+    }
+}
+
+pub(super) fn check_shape(
+    found: (usize, usize),
+    rows: usize,
+    columns: usize,
+) -> Result<(), KernelError> {
+    KernelError::check_size("matrix rows", rows, found.0)?;
+    KernelError::check_size("matrix columns", columns, found.1)
+}

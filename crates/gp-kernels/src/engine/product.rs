@@ -1,0 +1,105 @@
+//! Products with a covariance matrix that is never stored.
+
+use faer::linalg::matmul::matmul;
+use faer::reborrow::IntoConst;
+use faer::{Accum, MatMut, MatRef, Par};
+
+use super::covariance::column_chunks;
+use super::points::check_shape;
+use super::schedule::{self, Blocks};
+use super::tile::{view, with_scratch};
+use super::{Lane, Points, TILE};
+use crate::KernelError;
+
+impl Points {
+    /// Writes K · v to `out`. Each tile below the diagonal also serves as its mirror image.
+    pub fn gram_product(
+        &self,
+        v: MatRef<'_, f64>,
+        mut out: MatMut<'_, f64>,
+    ) -> Result<(), KernelError> {
+        let (n, width) = (self.len(), v.ncols());
+        check_shape(v.shape(), n, width)?;
+        check_shape(out.shape(), n, width)?;
+
+        // With the operands transposed, a block of rows is one contiguous run.
+        let mut lanes = vec![Lane::ZERO; 2 * self.blocks() * width];
+        let (operand, sums) = lanes.split_at_mut(self.blocks() * width);
+        transposed(operand, width, n).copy_from(v.transpose());
+        let operand = transposed(operand, width, n).into_const();
+
+        let threads = self.worth_threads(n * n / 2, 2 * width);
+        schedule::triangle(
+            &mut Blocks::new(sums, width),
+            threads,
+            &|i, j, row_sums, column_sums| {
+                let site = self.site(self, i, j);
+                with_scratch(self.root.tiles, |tiles| {
+                    site.evaluate(tiles, false);
+                    let add = |sums: &mut [Lane], block: usize, tile: MatRef<'_, f64>| {
+                        let operand = operand.subcols(block * TILE, tile.nrows());
+                        matmul(
+                            transposed(sums, width, tile.ncols()),
+                            Accum::Add,
+                            operand,
+                            tile,
+                            1.0,
+                            Par::Seq,
+                        );
+                    };
+                    let tile = view(&tiles[0], site.rows, site.columns);
+                    match column_sums {
+                        None => add(row_sums, i, tile),
+                        Some(column_sums) => {
+                            add(column_sums, i, tile);
+                            add(row_sums, j, tile.transpose());
+                        }
+                    }
+                });
+            },
+        );
+        out.copy_from(transposed(sums, width, n).transpose_mut());
+        Ok(())
+    }
+
+    /// Writes K(self, others)ᵀ · v to `out`, which has a row for each of `others`.
+    pub fn cross_product(
+        &self,
+        others: &Points,
+        v: MatRef<'_, f64>,
+        mut out: MatMut<'_, f64>,
+    ) -> Result<(), KernelError> {
+        self.check_related(others)?;
+        check_shape(v.shape(), self.len(), v.ncols())?;
+        check_shape(out.shape(), others.len(), v.ncols())?;
+        out.fill(0.0);
+        let threads = self.worth_threads(self.len() * others.len(), v.ncols());
+        schedule::independent(column_chunks(out.transpose_mut(), TILE), threads, |j, mut sums| {
+            with_scratch(self.root.tiles, |tiles| {
+                for i in 0..self.blocks() {
+                    let site = self.site(others, i, j);
+                    site.evaluate(tiles, false);
+                    let (tile, operand) =
+                        (view(&tiles[0], site.rows, site.columns), v.subrows(i * TILE, site.rows));
+                    matmul(
+                        sums.as_mut().transpose_mut(),
+                        Accum::Add,
+                        tile.transpose(),
+                        operand,
+                        1.0,
+                        Par::Seq,
+                    );
+                }
+            });
+        });
+        Ok(())
+    }
+}
+
+fn transposed(lanes: &mut [Lane], width: usize, points: usize) -> MatMut<'_, f64> {
+    MatMut::from_column_major_slice_mut(
+        &mut bytemuck::cast_slice_mut(lanes)[..width * points],
+        width,
+        points,
+    )
+}

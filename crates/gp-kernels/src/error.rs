@@ -1,0 +1,48 @@
+use faer::MatRef;
+
+/// Why a kernel could not be evaluated.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages document the fields")]
+pub enum KernelError {
+    /// A parameter's value, bounds or prior make no sense.
+    #[error("parameter `{name}` = {value} {problem}")]
+    InvalidParameter { name: String, value: f64, problem: &'static str },
+    /// No parameter has this name.
+    #[error("there is no parameter `{name}`; the names are: {}", known.join(", "))]
+    UnknownParameter { name: String, known: Vec<String> },
+    /// A matrix holds NaN or an infinity. Rows and columns count from zero.
+    #[error("{what} has {value} at row {row}, column {column}; every value must be finite")]
+    NotFinite { what: &'static str, row: usize, column: usize, value: f64 },
+    /// Two sizes that must agree do not.
+    #[error("{what}: expected {expected}, found {found}")]
+    Shape { what: &'static str, expected: usize, found: usize },
+    /// An active column is not in the inputs.
+    #[error(
+        "the kernel acts on column {column}, but the inputs have only {columns} (counted from 0)"
+    )]
+    ColumnOutOfRange { column: usize, columns: usize },
+    /// Two sets of points were encoded apart, so their features cannot be compared.
+    #[error("the two sets of points are unrelated; make the second with `Points::others`")]
+    UnrelatedPoints,
+}
+
+impl KernelError {
+    /// `Ok` if the two sizes agree, and otherwise [`KernelError::Shape`].
+    pub fn check_size(what: &'static str, expected: usize, found: usize) -> Result<(), Self> {
+        if expected == found { Ok(()) } else { Err(Self::Shape { what, expected, found }) }
+    }
+}
+
+/// `Ok` if every value is finite, and otherwise an error that points at the first that is not.
+pub fn ensure_finite(what: &'static str, values: MatRef<'_, f64>) -> Result<(), KernelError> {
+    if values.is_all_finite() {
+        return Ok(());
+    }
+    for (row, entries) in values.row_iter().enumerate() {
+        if let Some((column, &value)) = entries.iter().enumerate().find(|(_, v)| !v.is_finite()) {
+            return Err(KernelError::NotFinite { what, row, column, value });
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,102 @@
+mod start;
+
+use std::fmt::Display;
+
+use faer::{Mat, MatMut, MatRef};
+
+pub use start::{Start, mean_and_spread};
+
+use crate::{Adjoint, Columns, Encoding, KernelError, Leaves, Parameters, Points, Weights};
+
+/// A covariance function.
+///
+/// A kernel works in two stages. It *encodes* each point once, as features and a formula for
+/// comparing them; the tile loops behind [`Points`] then do the work on pairs. The three required
+/// methods are that first stage, and are implemented by kernels that wrap others. The provided
+/// methods are for everyday use; [`Points`] has the same operations with buffers kept.
+pub trait Kernel: Parameters + Display + Send + Sync {
+    /// Encodes the rows of `x`.
+    fn encode(&self, x: MatRef<'_, f64>, encoding: &mut Encoding) -> Result<(), KernelError>;
+
+    /// The reverse of [`Self::encode`]: adds to `gradient` (in the full layout of [`Parameters`])
+    /// and to `inputs` (shaped like `x`) what `leaves` implies for them.
+    fn decode(
+        &self,
+        x: MatRef<'_, f64>,
+        encoding: &mut Encoding,
+        leaves: Leaves<'_>,
+        gradient: &mut [f64],
+        inputs: Option<MatMut<'_, f64>>,
+    );
+
+    /// Gives the automatic parameters their starting values.
+    fn start(&mut self, data: Start<'_>) -> Result<(), KernelError>;
+
+    /// The same kernel, acting on these columns of the inputs alone.
+    fn on(self, columns: impl IntoIterator<Item = usize>) -> Columns<Self>
+    where
+        Self: Sized,
+    {
+        Columns::new(self, columns)
+    }
+
+    /// The Gram matrix K(x, x).
+    fn gram(&self, x: MatRef<'_, f64>) -> Result<Mat<f64>, KernelError> {
+        let points = Points::new(self, x)?;
+        let mut gram = Mat::zeros(x.nrows(), x.nrows());
+        points.gram_lower(gram.as_mut())?;
+        for column in 1..x.nrows() {
+            for row in 0..column {
+                gram[(row, column)] = gram[(column, row)];
+            }
+        }
+        Ok(gram)
+    }
+
+    /// The cross-covariance K(a, b), with a row for each row of `a`.
+    fn cross_covariance(
+        &self,
+        a: MatRef<'_, f64>,
+        b: MatRef<'_, f64>,
+    ) -> Result<Mat<f64>, KernelError> {
+        let rows = Points::new(self, a)?;
+        let mut cross = Mat::zeros(a.nrows(), b.nrows());
+        rows.cross_covariance(&rows.others(self, b)?, cross.as_mut())?;
+        Ok(cross)
+    }
+
+    /// The diagonal of the Gram matrix.
+    fn diagonal(&self, x: MatRef<'_, f64>) -> Result<Vec<f64>, KernelError> {
+        Ok(Points::new(self, x)?.diagonal())
+    }
+
+    /// K(x, x) · v, without storing K.
+    fn gram_product(
+        &self,
+        x: MatRef<'_, f64>,
+        v: MatRef<'_, f64>,
+    ) -> Result<Mat<f64>, KernelError> {
+        let mut product = Mat::zeros(x.nrows(), v.ncols());
+        Points::new(self, x)?.gram_product(v, product.as_mut())?;
+        Ok(product)
+    }
+
+    /// The gradient of Σᵢⱼ Wᵢⱼ K(xᵢ, xⱼ), by the parameters and by the inputs, in one pass.
+    fn pullback(&self, x: MatRef<'_, f64>, weights: Weights<'_>) -> Result<Gradient, KernelError> {
+        let (mut points, mut adjoint) = (Points::new(self, x)?, Adjoint::default());
+        points.gram_pullback(&[weights], &mut adjoint)?;
+        let (mut parameters, mut inputs) =
+            (vec![0.0; self.parameter_count()], Mat::zeros(x.nrows(), x.ncols()));
+        points.decode(self, x, adjoint.part(0), &mut parameters, Some(inputs.as_mut()));
+        Ok(Gradient { parameters, inputs })
+    }
+}
+
+/// The result of [`Kernel::pullback`].
+#[derive(Clone, Debug)]
+pub struct Gradient {
+    /// By each parameter's value, in the full layout of [`Parameters`].
+    pub parameters: Vec<f64>,
+    /// By each input.
+    pub inputs: Mat<f64>,
+}

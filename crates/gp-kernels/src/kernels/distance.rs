@@ -1,0 +1,154 @@
+//! The tile loops of every kernel that depends on the distance between features.
+//!
+//! Distances and their gradients come from differences. Expanding |a − b|² would be a little
+//! faster, and would lose every digit on near-duplicate rows.
+
+use pulp::Simd;
+
+use super::profile::Profile;
+use crate::engine::{Formula, Lane, Pair, Sink, TILE, Tile, multiply_and_sum};
+use crate::simd::{Pack, Real, vectorised};
+
+/// variance · f(|a − b|²). Its own number is the variance.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Distance {
+    pub profile: Profile,
+    pub variance: f64,
+}
+
+impl Formula for Distance {
+    fn scalars(&self) -> usize {
+        1
+    }
+
+    fn tiles(&self) -> usize {
+        3
+    }
+
+    fn evaluate(&self, pair: Pair<'_>, value: &mut Tile, kept: &mut [Tile], slopes: bool) {
+        squared_distances(pair.arch, pair, value);
+        apply_profile(
+            pair.arch,
+            *self,
+            &mut value[..pair.columns],
+            slopes.then_some(&mut kept[1..]),
+        );
+    }
+
+    fn pull_back(
+        &self,
+        pair: Pair<'_>,
+        _: &Tile,
+        kept: &mut [Tile],
+        weights: &Tile,
+        sink: Sink<'_>,
+    ) {
+        let [weighted, correlation, slope, ..] = kept else {
+            unreachable!("`tiles` asks for these")
+        };
+        let weights = &weights[..pair.columns];
+        sink.scalars[0] += multiply_and_sum(pair.arch, weights, correlation, None);
+        multiply_and_sum(pair.arch, weights, slope, Some(weighted));
+        pull_differences(pair.arch, pair, weighted, sink);
+    }
+
+    fn variance(&self, _: &[Lane], _: usize) -> f64 {
+        self.variance
+    }
+}
+
+vectorised! {
+    fn squared_distances<'a, S>(simd, pair: Pair<'a>, out: &'a mut Tile) -> () {
+        // Two columns at a time: eight independent sums hide the latency of a multiply-add.
+        for (j, [first, second]) in out.as_chunks_mut().0[..pair.columns.div_ceil(2)].iter_mut().enumerate() {
+            for at in (0..TILE).step_by(Pack::<S, 4>::LEN) {
+                let mut sums = [Pack::<S, 4>::splat(simd, 0.0); 2];
+                for (a, b) in pair.a.iter().zip(pair.b) {
+                    let a = Pack::load(simd, &a.0, at);
+                    for (k, sum) in sums.iter_mut().enumerate() {
+                        let difference = a - a.constant(b.0[(2 * j + k) % TILE]);
+                        *sum = difference.mul_add(difference, *sum);
+                    }
+                }
+                sums[0].store(&mut first.0, at);
+                sums[1].store(&mut second.0, at);
+            }
+        }
+    }
+}
+
+vectorised! {
+    /// Turns squared distances into covariances, and keeps correlations and slopes if asked.
+    fn apply_profile<'a, S>(simd, formula: Distance, values: &'a mut [Lane], kept: Option<&'a mut [Tile]>) -> () {
+        // A loop for each profile, so that none holds a branch.
+        let variance = formula.variance;
+        match formula.profile {
+            Profile::Rbf => profile_loop(simd, Profile::Rbf, variance, values, kept),
+            Profile::Matern12 => profile_loop(simd, Profile::Matern12, variance, values, kept),
+            Profile::Matern32 => profile_loop(simd, Profile::Matern32, variance, values, kept),
+            Profile::Matern52 => profile_loop(simd, Profile::Matern52, variance, values, kept),
+        }
+    }
+}
+
+#[inline(always)]
+fn profile_loop<S: Simd>(
+    simd: S,
+    profile: Profile,
+    variance: f64,
+    values: &mut [Lane],
+    kept: Option<&mut [Tile]>,
+) {
+    let scale = Pack::<S, 4>::splat(simd, variance);
+    // A distance that overflowed would meet a zero, and give NaN.
+    let farthest = scale.constant(1e300);
+    let values: &mut [f64] = bytemuck::cast_slice_mut(values);
+    let chunks = values.chunks_exact_mut(Pack::<S, 4>::LEN);
+    if let Some([correlations, slopes, ..]) = kept {
+        let (correlations, slopes) =
+            (bytemuck::cast_slice_mut(correlations), bytemuck::cast_slice_mut(slopes));
+        for (index, chunk) in chunks.enumerate() {
+            let (correlation, at) =
+                (profile.at(Pack::load(simd, chunk, 0).min(farthest)), index * chunk.len());
+            (scale * correlation.value).store(chunk, 0);
+            correlation.value.store(correlations, at);
+            (scale.constant(2.0 * variance) * correlation.slope).store(slopes, at);
+        }
+    } else {
+        for chunk in chunks {
+            (scale * profile.at(Pack::load(simd, chunk, 0).min(farthest)).value).store(chunk, 0);
+        }
+    }
+}
+
+vectorised! {
+    /// Adds Σⱼ sᵢⱼ (aᵢ − bⱼ) to the rows' features, and takes Σᵢ of the same from the columns'.
+    fn pull_differences<'a, S>(simd, pair: Pair<'a>, weighted: &'a Tile, sink: Sink<'a>) -> () {
+        if S::REGISTER_COUNT >= 32 {
+            difference_loop::<S, 8>(simd, pair, weighted, sink);
+        } else {
+            difference_loop::<S, 4>(simd, pair, weighted, sink);
+        }
+    }
+}
+
+#[inline(always)]
+fn difference_loop<S: Simd, const N: usize>(
+    simd: S,
+    pair: Pair<'_>,
+    weighted: &Tile,
+    sink: Sink<'_>,
+) {
+    for ((a, b), (by_a, by_b)) in pair.a.iter().zip(pair.b).zip(sink.a.iter_mut().zip(sink.b)) {
+        for at in (0..pair.rows).step_by(Pack::<S, N>::LEN) {
+            let (a, mut sum) = (Pack::<S, N>::load(simd, &a.0, at), Pack::load(simd, &by_a.0, at));
+            for ((weights, &b), by_b) in weighted[..pair.columns].iter().zip(&b.0).zip(&mut by_b.0)
+            {
+                let (weights, difference) = (Pack::load(simd, &weights.0, at), a - a.constant(b));
+                sum = weights.mul_add(difference, sum);
+                *by_b -= weights.dot(difference);
+            }
+            sum.store(&mut by_a.0, at);
+        }
+    }
+}

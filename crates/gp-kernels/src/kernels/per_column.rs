@@ -1,0 +1,53 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{KernelError, Param, parameters};
+
+/// A parameter that the columns either share, or have one each of.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct PerColumn {
+    /// Until the data is seen, a single entry may stand for each column's own.
+    pub params: Vec<Param>,
+    pub shared: bool,
+}
+parameters!(PerColumn { ..params });
+
+impl PerColumn {
+    pub fn automatic(shared: bool) -> Self {
+        Self { params: vec![Param::automatic()], shared }
+    }
+
+    pub fn each(params: impl IntoIterator<Item = impl Into<Param>>) -> Self {
+        Self { params: params.into_iter().map(Into::into).collect(), shared: false }
+    }
+
+    /// Which parameter serves this column.
+    pub fn index(&self, column: usize) -> usize {
+        if self.params.len() == 1 { 0 } else { column }
+    }
+
+    /// Each column's value, which must be positive.
+    pub fn values(&self, what: &'static str, columns: usize) -> Result<Vec<f64>, KernelError> {
+        if self.params.len() != 1 {
+            KernelError::check_size(what, columns, self.params.len())?;
+        }
+        let positive = |value: f64| {
+            let problem = "must be positive";
+            if value > 0.0 {
+                Ok(value)
+            } else {
+                Err(KernelError::InvalidParameter { name: what.into(), value, problem })
+            }
+        };
+        (0..columns).map(|column| positive(self.params[self.index(column)].value())).collect()
+    }
+
+    /// Gives each column its own parameter, unless they share one.
+    pub fn expand(&mut self, what: &'static str, columns: usize) -> Result<(), KernelError> {
+        self.values(what, columns)?;
+        if let ([only], false, 2..) = (&self.params[..], self.shared, columns) {
+            self.params = vec![only.clone(); columns];
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,16 @@
+#![doc = include_str!("../README.md")]
+
+mod engine;
+mod error;
+mod kernel;
+mod kernels;
+pub mod params;
+mod simd;
+
+pub use engine::{Adjoint, Encoding, Leaves, Points, Weights};
+pub use error::{KernelError, ensure_finite};
+pub use faer;
+pub use kernel::{Gradient, Kernel, Start, mean_and_spread};
+pub use kernels::*;
+pub use params::{Param, Parameters, Prior, Transform};
+pub use simd::VectorWidth;

@@ -1,0 +1,232 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::transform::SoftClamp;
+use super::{Prior, Transform};
+
+/// One number of a model, in the user's units.
+///
+/// Wherever a parameter is asked for, a plain `f64` is a starting value.
+///
+/// ```
+/// use gp_kernels::{Matern52, Param, Prior};
+///
+/// let kernel = Matern52::isotropic()
+///     .with_lengthscale(Param::automatic().bounded(0.1, 10.0))
+///     .with_variance(Param::new(2.0).with_prior(Prior::Gamma { shape: 2.0, rate: 1.0 }));
+/// ```
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Param {
+    value: f64,
+    source: Source,
+    fixed: bool,
+    transform: Transform,
+    /// The optimiser's unit, after the transform.
+    step: f64,
+    lower: Option<f64>,
+    upper: Option<f64>,
+    prior: Option<Prior>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Source {
+    Automatic,
+    Given,
+    Fitted,
+}
+
+impl Param {
+    /// A positive parameter that starts at `value`.
+    pub fn new(value: f64) -> Self {
+        Self { value, source: Source::Given, ..Self::automatic() }
+    }
+
+    /// A parameter that stays at `value`.
+    pub fn fixed(value: f64) -> Self {
+        Self::new(value).fix()
+    }
+
+    /// A positive parameter that starts from the data. Until it has seen any, its value is 1.
+    pub fn automatic() -> Self {
+        Self {
+            value: 1.0,
+            source: Source::Automatic,
+            fixed: false,
+            transform: Transform::Log,
+            step: 1.0,
+            lower: None,
+            upper: None,
+            prior: None,
+        }
+    }
+
+    /// Keeps the parameter at its starting value.
+    #[must_use]
+    pub fn fix(self) -> Self {
+        Self { fixed: true, ..self }
+    }
+
+    /// Keeps the parameter between two bounds, either of which may be infinite.
+    #[must_use]
+    pub fn bounded(mut self, lower: f64, upper: f64) -> Self {
+        self.lower = (lower != f64::NEG_INFINITY).then_some(lower);
+        self.upper = (upper != f64::INFINITY).then_some(upper);
+        if self.is_automatic() {
+            self.value = self.within_bounds(self.value);
+        }
+        self
+    }
+
+    /// Adds the prior's log-density to the objective.
+    #[must_use]
+    pub fn with_prior(self, prior: Prior) -> Self {
+        Self { prior: Some(prior), ..self }
+    }
+
+    /// Changes how the optimiser sees the parameter.
+    #[must_use]
+    pub fn with_transform(self, transform: Transform) -> Self {
+        Self { transform, ..self }
+    }
+
+    /// The current value.
+    pub fn value(&self) -> f64 {
+        self.value
+    }
+
+    /// Whether training leaves it alone.
+    pub fn is_fixed(&self) -> bool {
+        self.fixed || (self.lower.is_some() && self.lower == self.upper)
+    }
+
+    /// Whether it is still waiting for a start from the data.
+    pub fn is_automatic(&self) -> bool {
+        self.source == Source::Automatic
+    }
+
+    /// Offers a start from the data, with limits that keep a degenerate fit finite. It is taken
+    /// only by an automatic parameter, and the user's own bounds come first.
+    pub fn suggest(&mut self, value: f64, lower: f64, upper: f64) {
+        if self.is_automatic() {
+            self.source = Source::Fitted;
+            self.value = self.within_bounds(value);
+            self.lower = self.lower.or((lower.is_finite() && lower < self.value).then_some(lower));
+            self.upper = self.upper.or((upper.is_finite() && upper > self.value).then_some(upper));
+        }
+    }
+
+    /// Sets how far the transformed value moves when the optimiser takes a step of 1.
+    pub fn set_step(&mut self, step: f64) {
+        self.step = step;
+    }
+
+    /// The nearest value that is comfortably inside the bounds, where gradients do not vanish.
+    fn within_bounds(&self, value: f64) -> f64 {
+        let (lower, upper) = self.bounds();
+        let margin =
+            |bound: f64| 0.1 * (upper - lower).min(if bound == 0.0 { 1.0 } else { bound.abs() });
+        if value <= lower {
+            lower + margin(lower)
+        } else if value >= upper {
+            upper - margin(upper)
+        } else {
+            value
+        }
+    }
+
+    fn bounds(&self) -> (f64, f64) {
+        (self.lower.unwrap_or(f64::NEG_INFINITY), self.upper.unwrap_or(f64::INFINITY))
+    }
+
+    /// The optimiser's unit and the bounds in that unit. A narrow interval is stretched, so that
+    /// the clamp's two bends stay apart.
+    fn frame(&self) -> (f64, SoftClamp) {
+        let (lower, upper) = self.bounds();
+        let (lower, upper) = (self.transform.free(lower), self.transform.free(upper));
+        let step = self.step.min((upper - lower) / 4.0);
+        (step, SoftClamp { lower: lower / step, upper: upper / step })
+    }
+
+    pub(super) fn free(&self) -> f64 {
+        let (step, clamp) = self.frame();
+        clamp.invert(self.transform.free(self.value) / step)
+    }
+
+    /// The value at a free coordinate, and its derivative by that coordinate.
+    pub(super) fn at_free(&self, free: f64) -> (f64, f64) {
+        let (step, clamp) = self.frame();
+        let (clamped, clamp_slope) = clamp.apply(free);
+        let (value, slope) = self.transform.value(clamped * step);
+        let (lower, upper) = self.bounds();
+        (
+            if value.is_nan() { value } else { value.max(lower).min(upper) },
+            slope * step * clamp_slope,
+        )
+    }
+
+    pub(super) fn set_free(&mut self, free: f64) {
+        (self.value, self.source) = (self.at_free(free).0, Source::Fitted);
+    }
+
+    pub(super) fn log_prior(&self) -> (f64, f64) {
+        self.prior
+            .filter(|_| !self.is_fixed())
+            .map_or((0.0, 0.0), |prior| prior.log_density(self.value))
+    }
+
+    /// What is wrong with the parameter, if anything, as the end of a sentence.
+    pub(super) fn problem(&self) -> Option<&'static str> {
+        let (lower, upper) = self.bounds();
+        let signed = self.transform == Transform::Identity;
+        let checks = [
+            (self.value.is_finite(), "must be finite"),
+            (
+                signed || self.value > 0.0 || (self.value == 0.0 && self.is_fixed()),
+                "must be positive",
+            ),
+            (lower <= upper, "has bounds that are not in order"),
+            (lower <= self.value && self.value <= upper, "is outside its bounds"),
+            (self.prior.is_none_or(|prior| prior.admits(self.value)), "has an invalid prior"),
+            (self.step > 0.0 && self.step.is_finite(), "has an invalid step"),
+        ];
+        checks.into_iter().find(|(holds, _)| !holds).map(|(_, problem)| problem)
+    }
+}
+
+impl Default for Param {
+    fn default() -> Self {
+        Self::automatic()
+    }
+}
+
+impl From<f64> for Param {
+    fn from(value: f64) -> Self {
+        Self::new(value)
+    }
+}
+
+impl fmt::Display for Param {
+    /// The value to four significant digits, then whatever holds it in place.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let magnitude = if self.value == 0.0 { 0.0 } else { self.value.abs().log10().floor() };
+        if (-3.0..6.0).contains(&magnitude) {
+            write!(f, "{:.*}", (3.0 - magnitude).max(0.0) as usize, self.value)?;
+        } else {
+            write!(f, "{:.3e}", self.value)?;
+        }
+        if self.is_fixed() {
+            return f.write_str(" (fixed)");
+        }
+        let (step, clamp) = self.frame();
+        let position = self.transform.free(self.value) / step;
+        if position - clamp.lower < 0.05 {
+            f.write_str(" (at its lower bound)")?;
+        } else if clamp.upper - position < 0.05 {
+            f.write_str(" (at its upper bound)")?;
+        }
+        self.prior.map_or(Ok(()), |prior| write!(f, " (prior: {prior:?})"))
+    }
+}

@@ -1,0 +1,33 @@
+//! Arithmetic written once, for every vector width.
+
+mod elementary;
+mod pack;
+mod width;
+
+pub(crate) use pack::{Pack, Real};
+pub use width::VectorWidth;
+
+/// Defines a function whose body is compiled for each instruction set and picked at run time.
+///
+/// The function takes a `pulp::Arch` first. In the body, `S` is the `pulp::Simd` type and the
+/// first argument is its token. Everything the body calls must be `#[inline(always)]`.
+macro_rules! vectorised {
+    ($(#[$meta:meta])* $vis:vis fn $name:ident<$a:lifetime, $S:ident>(
+        $simd:ident, $($arg:ident: $type:ty),* $(,)?
+    ) -> $out:ty $body:block) => {
+        $(#[$meta])*
+        $vis fn $name<$a>(arch: pulp::Arch, $($arg: $type),*) -> $out {
+            struct Call<$a> { $($arg: $type),* }
+            impl<$a> pulp::WithSimd for Call<$a> {
+                type Output = $out;
+                #[inline(always)]
+                fn with_simd<$S: pulp::Simd>(self, $simd: $S) -> $out {
+                    let Self { $($arg),* } = self;
+                    $body
+                }
+            }
+            arch.dispatch(Call { $($arg),* })
+        }
+    };
+}
+pub(crate) use vectorised;

@@ -1,0 +1,181 @@
+//! Each operation on pairs against the dense Gram matrix, at sizes that fill no tile or vector.
+
+use gp_kernels::faer::Mat;
+use gp_kernels::{
+    Adjoint, Kernel, KernelError, Matern12, Matern32, Matern52, Points, Rbf, VectorWidth, Weights,
+};
+
+use crate::{assert_same, uniform};
+
+fn kernels() -> Vec<Box<dyn Kernel>> {
+    vec![
+        Box::new(Rbf::isotropic().with_lengthscale(0.8).with_variance(1.3)),
+        Box::new(Matern12::ard().with_lengthscales([0.7, 1.3, 2.1])),
+        Box::new(Matern32::ard().with_lengthscales([0.5, 1.5]).with_variance(0.4).on([2, 0])),
+        Box::new(Matern52::ard().with_lengthscales([2.0, 0.6, 1.0]).with_variance(2.0)),
+    ]
+}
+
+/// Runs `check` on every kernel, vector width and size.
+fn sweep(check: impl Fn(&mut dyn Kernel, &Mat<f64>)) {
+    for width in VectorWidth::available() {
+        for n in [1, 2, 7, 64, 65, 203] {
+            kernels().iter_mut().for_each(|kernel| {
+                width.install(|| check(&mut **kernel, &uniform(n, 3, n as u64)))
+            });
+        }
+    }
+}
+
+fn inner(a: &Mat<f64>, b: &Mat<f64>) -> f64 {
+    a.col_iter().zip(b.col_iter()).map(|(a, b)| a.transpose() * b).sum()
+}
+
+/// Checks a gradient of `total(kernel, h)`, by the parameters and then along the inputs' own step h.
+fn assert_slopes(
+    kernel: &mut dyn Kernel,
+    full: &[f64],
+    along_inputs: f64,
+    total: impl Fn(&dyn Kernel, f64) -> f64,
+) {
+    let free = kernel.free_values();
+    let mut slopes = free.clone();
+    kernel.free_gradient(&free, full, &mut slopes);
+    slopes.push(along_inputs);
+    for (index, slope) in slopes.into_iter().enumerate() {
+        let [above, below] = [1e-6, -1e-6].map(|h| {
+            let moved: Vec<f64> = free
+                .iter()
+                .enumerate()
+                .map(|(i, value)| value + if i == index { h } else { 0.0 })
+                .collect();
+            kernel.set_free_values(&moved);
+            total(kernel, if index == free.len() { h } else { 0.0 })
+        });
+        let numeric = (above - below) / 2e-6;
+        assert!(
+            (slope - numeric).abs() < 2e-6 * (1.0 + numeric.abs()),
+            "{kernel}, entry {index}: {slope} against {numeric}"
+        );
+    }
+}
+
+#[test]
+fn products_and_diagonals_agree_with_the_stored_matrix() {
+    sweep(|kernel, x| {
+        let (n, gram, others) = (x.nrows(), kernel.gram(x.as_ref()).unwrap(), uniform(70, 3, 0));
+        for columns in [0, 1, 5, 17] {
+            let v = uniform(n, columns, 1);
+            assert_same(
+                &kernel.gram_product(x.as_ref(), v.as_ref()).unwrap(),
+                &(&gram * &v),
+                1e-13,
+            );
+            let (points, mut product) =
+                (Points::new(kernel, x.as_ref()).unwrap(), Mat::ones(70, columns));
+            points
+                .cross_product(
+                    &points.others(kernel, others.as_ref()).unwrap(),
+                    v.as_ref(),
+                    product.as_mut(),
+                )
+                .unwrap();
+            assert_same(
+                &product,
+                &(kernel.cross_covariance(others.as_ref(), x.as_ref()).unwrap() * &v),
+                1e-13,
+            );
+        }
+        let diagonal = kernel.diagonal(x.as_ref()).unwrap();
+        assert!((0..n).all(|i| (diagonal[i] - gram[(i, i)]).abs() < 1e-13));
+    });
+}
+
+#[test]
+fn gram_pullbacks_match_finite_differences() {
+    sweep(|kernel, x| {
+        let [u, v, direction] = [1, 2, 3].map(|seed| uniform(x.nrows(), 3, seed));
+        let dense = &u * v.transpose();
+        let gradient = kernel.pullback(x.as_ref(), Weights::Dense(dense.as_ref())).unwrap();
+        let mut lower = 0.5 * (&dense + dense.transpose());
+        (1..x.nrows()).for_each(|j| lower.col_as_slice_mut(j)[..j].fill(f64::NAN));
+        for weights in
+            [Weights::LowRank(u.as_ref(), v.as_ref()), Weights::Symmetric(lower.as_ref())]
+        {
+            let same = kernel.pullback(x.as_ref(), weights).unwrap();
+            assert_same(&same.inputs, &gradient.inputs, 1e-12);
+            assert!(
+                same.parameters.iter().zip(&gradient.parameters).all(|(a, b)| (a - b).abs() < 1e-9)
+            );
+        }
+        assert_slopes(
+            kernel,
+            &gradient.parameters,
+            inner(&gradient.inputs, &direction),
+            |kernel, h| inner(&kernel.gram((x + h * &direction).as_ref()).unwrap(), &dense),
+        );
+    });
+}
+
+#[test]
+fn cross_pullbacks_match_finite_differences() {
+    sweep(|kernel, a| {
+        let (b, weights) = (uniform(131, 3, 0), uniform(a.nrows(), 131, 1));
+        let (along_a, along_b) = (uniform(a.nrows(), 3, 2), uniform(131, 3, 3));
+        let mut rows = Points::new(kernel, a.as_ref()).unwrap();
+        let mut columns = rows.others(kernel, b.as_ref()).unwrap();
+        let (mut of_rows, mut of_columns) = (Adjoint::default(), Adjoint::default());
+        rows.cross_pullback(
+            &columns,
+            Weights::Dense(weights.as_ref()),
+            &mut of_rows,
+            &mut of_columns,
+        )
+        .unwrap();
+        let (mut full, mut by_a, mut by_b) =
+            (vec![0.0; kernel.parameter_count()], 0.0 * a, 0.0 * &b);
+        rows.decode(kernel, a.as_ref(), of_rows.part(0), &mut full, Some(by_a.as_mut()));
+        columns.decode(kernel, b.as_ref(), of_columns.part(0), &mut full, Some(by_b.as_mut()));
+        assert_slopes(
+            kernel,
+            &full,
+            inner(&by_a, &along_a) + inner(&by_b, &along_b),
+            |kernel, h| {
+                inner(
+                    &kernel
+                        .cross_covariance((a + h * &along_a).as_ref(), (&b + h * &along_b).as_ref())
+                        .unwrap(),
+                    &weights,
+                )
+            },
+        );
+    });
+}
+
+#[test]
+fn results_have_the_same_bits_on_any_number_of_threads() {
+    let (x, v, kernel) = (uniform(1100, 3, 0), uniform(1100, 4, 1), Matern52::ard());
+    let [one, three] = [1, 3].map(|threads| {
+        rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| {
+            let gradient =
+                kernel.pullback(x.as_ref(), Weights::LowRank(v.as_ref(), v.as_ref())).unwrap();
+            (
+                kernel.gram(x.as_ref()).unwrap(),
+                kernel.gram_product(x.as_ref(), v.as_ref()).unwrap(),
+                gradient.parameters,
+                gradient.inputs,
+            )
+        })
+    });
+    assert!(one == three);
+    assert_same(&one.1, &(&one.0 * &v), 1e-13);
+}
+
+#[test]
+fn points_encoded_apart_cannot_be_compared() {
+    let [a, b] = [0, 1].map(|seed| Points::new(&Rbf::ard(), uniform(2, 1, seed).as_ref()).unwrap());
+    assert_eq!(
+        a.cross_covariance(&b, Mat::zeros(2, 2).as_mut()),
+        Err(KernelError::UnrelatedPoints)
+    );
+}
