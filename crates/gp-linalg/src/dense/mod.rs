@@ -1,0 +1,11 @@
+//! Gaussian densities by a Cholesky factorisation, in O(n³) time and O(n²) memory.
+//!
+//! [`Cholesky`] owns a factor. The functions work in place and allocate nothing, for training
+//! loops. All read only the lower triangle of a symmetric matrix.
+
+mod cholesky;
+mod factor;
+mod objective;
+
+pub use cholesky::Cholesky;
+pub use objective::{log_density_in_place, scratch};

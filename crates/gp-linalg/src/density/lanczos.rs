@@ -1,0 +1,72 @@
+use faer::MatRef;
+
+use super::{LogDensity, gaussian};
+use crate::error::{check_probe_count, finite};
+use crate::{Cg, Differentiable, LinalgError, Operator, Quadrature, Steps};
+
+/// The Gaussian log-density by conjugate gradients and stochastic Lanczos quadrature.
+///
+/// Its gradient goes through the Lanczos recurrence, so for given probes it is the exact
+/// derivative of the estimate, and a line search can rely on it. Buffers are kept from one use to
+/// the next. The crate's front page has an example.
+#[derive(Clone, Debug, Default)]
+pub struct LanczosDensity {
+    cg: Cg,
+    quadrature: Quadrature,
+}
+
+impl LanczosDensity {
+    /// Sets the number of Lanczos steps. By default it takes as many as it needs.
+    #[must_use]
+    pub fn with_steps(self, steps: Steps) -> Self {
+        Self { quadrature: Quadrature::new(steps), ..self }
+    }
+
+    /// Sets the solver for A⁻¹y.
+    #[must_use]
+    pub fn with_cg(self, cg: Cg) -> Self {
+        Self { cg, ..self }
+    }
+
+    /// Estimates Σ ln N(yₖ; 0, A) over the columns of `y`, from at least two `probes`.
+    pub fn evaluate(
+        &mut self,
+        operator: &dyn Operator,
+        y: MatRef<'_, f64>,
+        probes: MatRef<'_, f64>,
+    ) -> Result<LogDensity, LinalgError> {
+        check_probe_count(probes.ncols())?;
+        let solved = self.cg.solve(operator, y)?;
+        let log_determinant = self.quadrature.trace(operator, f64::ln, probes)?;
+        Ok(LogDensity {
+            value: gaussian(y.shape(), solved.quadratic, log_determinant.value)?,
+            standard_error: 0.5 * y.ncols() as f64 * log_determinant.standard_error,
+            solution: solved.x,
+            iterations: solved.iterations,
+            residual: solved.residual,
+            steps: self.quadrature.steps_taken(),
+        })
+    }
+
+    /// The estimate, and its gradient by the operator's parameters.
+    pub fn with_gradient(
+        &mut self,
+        operator: &mut dyn Differentiable,
+        y: MatRef<'_, f64>,
+        probes: MatRef<'_, f64>,
+    ) -> Result<(LogDensity, Vec<f64>), LinalgError> {
+        let density = self.evaluate(operator, y, probes)?;
+        let (u, v) = self.quadrature.log_weights(operator, -0.5 * y.ncols() as f64)?;
+        let mut gradient = operator.pullback(u, v);
+        let by_quadratic = operator.pullback(density.solution.as_ref(), density.solution.as_ref());
+        for (total, part) in gradient.iter_mut().zip(by_quadratic) {
+            *total = finite("the gradient", *total + 0.5 * part)?;
+        }
+        Ok((density, gradient))
+    }
+
+    /// The quadrature behind the last estimate, with each probe's share.
+    pub fn quadrature(&self) -> &Quadrature {
+        &self.quadrature
+    }
+}

@@ -1,0 +1,27 @@
+use serde::{Deserialize, Serialize};
+
+/// A Monte Carlo estimate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Estimate {
+    /// The mean of the samples.
+    pub value: f64,
+    /// The standard deviation of that mean, from the samples' scatter.
+    pub standard_error: f64,
+}
+
+impl Estimate {
+    /// The estimate from independent samples. Fewer than two have an infinite standard error.
+    pub fn from_samples(samples: &[f64]) -> Self {
+        let n = samples.len() as f64;
+        let value = samples.iter().map(|sample| sample / n).sum::<f64>();
+        let scatter = samples.iter().map(|sample| (sample - value).powi(2)).sum::<f64>();
+        Self {
+            value,
+            standard_error: if n > 1.0 {
+                (scatter / (n * (n - 1.0))).sqrt()
+            } else {
+                f64::INFINITY
+            },
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! The derivative of the log-determinant estimate, through the Lanczos recurrence.
+//!
+//! For one probe let φ = e₁ᵀ ln(T) e₁, G = ∂φ/∂T as a full symmetric matrix, and r the residual
+//! after k steps. Turning the basis within its own span leaves φ alone, so
+//!
+//!   dφ = tr(G Qᵀ dA Q) + 2 rᵀ dQ g,   with g the last column of G.
+//!
+//! Changes in the coefficients α and β also move Q only within its span, to which r is
+//! orthogonal. So the second term is the derivative of the three-term recurrence with α and β
+//! held still, and its reverse sweep is
+//!
+//!   βⱼ μⱼ = gⱼ₊₁ r + (A − αⱼ₊₁) μⱼ₊₁ − βⱼ₊₁ μⱼ₊₂,   dφ = Σⱼ (Q Gⱼ + 2 μⱼ)ᵀ dA qⱼ.
+//!
+//! Each μⱼ is orthogonal to q₀ … qⱼ₊₁ in exact arithmetic. Enforcing that keeps the sweep stable,
+//! as reorthogonalising does the forward one.
+
+use faer::MatRef;
+
+use super::Quadrature;
+use super::lanczos::Run;
+use crate::threads::for_each;
+use crate::vector::{add_scaled, columns, columns_mut, dot, scale};
+use crate::{LinalgError, Operator};
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Buffers {
+    /// U, laid out like the Lanczos vectors.
+    left: Vec<f64>,
+    /// μⱼ, μⱼ₊₁ and μⱼ₊₂ of every run.
+    sweep: [Vec<f64>; 3],
+    /// G of every run.
+    sensitivities: Vec<f64>,
+}
+
+impl Quadrature {
+    /// After [`Self::trace`] of the logarithm: U and V such that U Vᵀ is the derivative of the
+    /// estimate by A, times `factor`. It takes two products fewer than the estimate did.
+    pub(crate) fn log_weights(
+        &mut self,
+        operator: &dyn Operator,
+        factor: f64,
+    ) -> Result<(MatRef<'_, f64>, MatRef<'_, f64>), LinalgError> {
+        let Buffers { left, sweep, sensitivities } = &mut self.adjoint;
+        let (n, steps, count) = (self.lanczos.size, self.lanczos.steps, self.lanczos.runs.len());
+        let area = (steps * steps).max(1);
+        sensitivities.resize(count * area, 0.0);
+        let mut outcomes = vec![Ok(()); count];
+        let runs =
+            self.lanczos.runs.iter_mut().zip(sensitivities.chunks_mut(area)).zip(&mut outcomes);
+        for_each(runs, count * area * (steps + 150), |((run, sensitivity), outcome)| {
+            *outcome = run.decompose(steps);
+            log_sensitivity(run, factor * run.norm * run.norm / count as f64, sensitivity);
+        });
+        outcomes.into_iter().collect::<Result<(), _>>()?;
+
+        left.resize(steps * count * n, 0.0);
+        for buffer in &mut *sweep {
+            buffer.clear();
+            buffer.resize(count * n, 0.0);
+        }
+        let lanczos = &self.lanczos;
+        for (j, left) in left.chunks_mut(count * n).enumerate().rev() {
+            sweep.rotate_right(1);
+            let [current, next, after] = &mut *sweep;
+            if j + 2 < steps && !lanczos.is_exact() {
+                operator.apply(columns_mut(current, n), columns(next, n));
+            }
+            let runs = current.chunks_mut(n).zip(left.chunks_mut(n)).enumerate();
+            for_each(runs, count * (n + 100) * (2 * steps + 4), |(c, (mu, left))| {
+                let (run, basis, g) =
+                    (&lanczos.runs[c], lanczos.run_basis(c), &sensitivities[c * area..]);
+                let k = run.diagonal.len();
+                left.fill(0.0);
+                if !run.exhausted && j + 1 < k {
+                    add_scaled(mu, g[(k - 1) * k + j + 1] * run.coupling[k - 1], basis.vector(k));
+                    add_scaled(mu, -run.diagonal[j + 1], &next[c * n..][..n]);
+                    add_scaled(mu, -run.coupling[j + 1], &after[c * n..][..n]);
+                    basis.project_out(j + 2, mu);
+                    scale(mu, 1.0 / run.coupling[j]);
+                    add_scaled(left, 2.0, mu);
+                }
+                if j < k {
+                    (0..k).for_each(|i| add_scaled(left, g[j * k + i], basis.vector(i)));
+                }
+            });
+        }
+        Ok((columns(left, n), lanczos.all_vectors()))
+    }
+}
+
+/// Writes G = V (D ∘ v vᵀ) Vᵀ times `factor`, where v is the first row of T's eigenvectors V and
+/// D holds the divided differences of the logarithm (the Daleckii–Krein formula).
+fn log_sensitivity(run: &Run, factor: f64, out: &mut [f64]) {
+    let (spectrum, k) = (&run.spectrum, run.diagonal.len());
+    let mut scratch = vec![0.0; 2 * k * k];
+    let (inner, rows) = scratch.split_at_mut(k * k);
+    for (a, &x) in spectrum.values.iter().enumerate() {
+        for (b, &y) in spectrum.values[..=a].iter().enumerate() {
+            let (low, gap) = (x.min(y), (x - y).abs());
+            let divided = if gap > 0.0 { (gap / low).ln_1p() / gap } else { 1.0 / low };
+            inner[a * k + b] = factor * divided * spectrum.vector(a)[0] * spectrum.vector(b)[0];
+            inner[b * k + a] = inner[a * k + b];
+        }
+        spectrum.vector(a).iter().enumerate().for_each(|(i, &entry)| rows[i * k + a] = entry);
+    }
+    let mut half = vec![0.0; k];
+    for (i, row) in rows.chunks(k.max(1)).enumerate() {
+        half.iter_mut().zip(inner.chunks(k)).for_each(|(half, inner)| *half = dot(inner, row));
+        for j in 0..=i {
+            out[i * k + j] = dot(&half, &rows[j * k..][..k]);
+            out[j * k + i] = out[i * k + j];
+        }
+    }
+}

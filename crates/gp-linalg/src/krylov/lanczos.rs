@@ -1,0 +1,213 @@
+use faer::MatRef;
+
+use super::tridiagonal::Spectrum;
+use crate::error::{check_size, check_vectors, finite};
+use crate::operator::checked_size;
+use crate::threads::for_each;
+use crate::vector::{add_scaled, columns, columns_mut, dot, scale};
+use crate::{LinalgError, Operator};
+
+/// The Lanczos process from several starting vectors at once, fully reorthogonalised.
+///
+/// After k steps each run has an orthonormal basis Q, whose first column is along its starting
+/// vector, and a tridiagonal T = QᵀA Q. A run that exhausts an invariant subspace stops there, and
+/// is then exact. Each step is one batched product; memory is n · k numbers a run.
+///
+/// ```
+/// use gp_linalg::{Lanczos, faer::{Mat, mat}};
+///
+/// let matrix = mat![[2.0, 1.0], [1.0, 2.0]];
+/// let mut lanczos = Lanczos::new(Mat::ones(2, 1).as_ref())?;
+/// lanczos.advance(&matrix, 10)?;
+/// let (diagonal, _) = lanczos.tridiagonal(0);
+/// assert!(diagonal.len() == 1 && (diagonal[0] - 3.0).abs() < 1e-12); // an eigenvector
+/// # Ok::<(), gp_linalg::LinalgError>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Lanczos {
+    pub(super) size: usize,
+    pub(super) steps: usize,
+    pub(super) runs: Vec<Run>,
+    /// Step after step, a column for each run, so that a step's columns form one matrix. It holds
+    /// one step more than was taken, and zeros for a run that has stopped.
+    vectors: Vec<f64>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Run {
+    /// The length of the starting vector.
+    pub norm: f64,
+    pub diagonal: Vec<f64>,
+    /// As long as the diagonal: the last entry is the length of what the basis leaves out.
+    pub coupling: Vec<f64>,
+    pub exhausted: bool,
+    pub spectrum: Spectrum,
+}
+
+impl Run {
+    pub fn off_diagonal(&self) -> &[f64] {
+        &self.coupling[..self.coupling.len().saturating_sub(1)]
+    }
+
+    /// Decomposes T, with `rows` entries of each eigenvector.
+    pub fn decompose(&mut self, rows: usize) -> Result<(), LinalgError> {
+        self.spectrum.compute(
+            &self.diagonal,
+            &self.coupling[..self.coupling.len().saturating_sub(1)],
+            rows,
+        )
+    }
+}
+
+/// One run's columns within the step-major storage.
+#[derive(Clone, Copy)]
+pub(super) struct Basis<'a> {
+    vectors: &'a [f64],
+    size: usize,
+    stride: usize,
+}
+
+impl<'a> Basis<'a> {
+    pub fn vector(self, step: usize) -> &'a [f64] {
+        &self.vectors[step * self.stride..][..self.size]
+    }
+
+    /// Removes from `v` its parts along the first `count` vectors.
+    pub fn project_out(self, count: usize, v: &mut [f64]) {
+        for step in 0..count {
+            add_scaled(v, -dot(self.vector(step), v), self.vector(step));
+        }
+    }
+}
+
+impl Lanczos {
+    /// Prepares a run from each column of `starts`.
+    pub fn new(starts: MatRef<'_, f64>) -> Result<Self, LinalgError> {
+        let mut lanczos = Self::default();
+        lanczos.restart(starts)?;
+        Ok(lanczos)
+    }
+
+    /// [`Self::new`], into the buffers that are already here.
+    pub fn restart(&mut self, starts: MatRef<'_, f64>) -> Result<(), LinalgError> {
+        check_vectors("a starting vector", starts.nrows(), starts)?;
+        (self.size, self.steps) = (starts.nrows(), 0);
+        self.runs.resize_with(starts.ncols(), Run::default);
+        self.vectors.clear();
+        for (run, start) in self.runs.iter_mut().zip(starts.col_iter()) {
+            run.norm = finite("the length of a starting vector", start.norm_l2())?;
+            run.exhausted = run.norm == 0.0;
+            run.diagonal.clear();
+            run.coupling.clear();
+            self.vectors.extend(
+                start.iter().map(|entry| if run.exhausted { 0.0 } else { entry / run.norm }),
+            );
+        }
+        Ok(())
+    }
+
+    /// Continues until each run has taken `steps` steps in all, or has stopped.
+    pub fn advance(&mut self, operator: &dyn Operator, steps: usize) -> Result<(), LinalgError> {
+        let n = checked_size(operator)?;
+        check_size("rows of the starting vectors", n, self.size)?;
+        let stride = n * self.runs.len();
+        while self.steps < steps && !self.is_exact() {
+            let step = self.steps;
+            self.vectors.resize((step + 2) * stride, 0.0);
+            let (known, next) = self.vectors.split_at_mut((step + 1) * stride);
+            operator.apply(columns_mut(next, n), columns(&known[step * stride..], n));
+            let runs = self.runs.iter_mut().zip(next.chunks_mut(n)).enumerate();
+            for_each(runs, (n + 100) * (step + 4) * stride / n, |(c, (run, next))| {
+                extend(run, Basis { vectors: &known[c * n..], size: n, stride }, next);
+            });
+            self.steps += 1;
+            finite(
+                "the operator's product",
+                self.runs.iter().filter_map(|run| run.diagonal.last()).sum(),
+            )?;
+        }
+        Ok(())
+    }
+
+    /// The most steps that any run has taken.
+    pub fn steps(&self) -> usize {
+        self.steps
+    }
+
+    /// Whether every run has exhausted an invariant subspace.
+    pub fn is_exact(&self) -> bool {
+        self.runs.iter().all(|run| run.exhausted)
+    }
+
+    /// The diagonal and the off-diagonal of a run's T.
+    ///
+    /// # Panics
+    /// If there is no such run.
+    pub fn tridiagonal(&self, run: usize) -> (&[f64], &[f64]) {
+        (&self.runs[run].diagonal, self.runs[run].off_diagonal())
+    }
+
+    /// A run's Q.
+    ///
+    /// # Panics
+    /// If there is no such run.
+    pub fn basis(&self, run: usize) -> MatRef<'_, f64> {
+        let (n, steps) = (self.size, self.runs[run].diagonal.len());
+        MatRef::from_column_major_slice_with_stride(
+            &self.vectors[run * n..],
+            n,
+            steps,
+            n * self.runs.len(),
+        )
+    }
+
+    pub(super) fn run_basis(&self, run: usize) -> Basis<'_> {
+        Basis {
+            vectors: &self.vectors[run * self.size..],
+            size: self.size,
+            stride: self.size * self.runs.len(),
+        }
+    }
+
+    /// Every run's basis vectors, step after step.
+    pub(crate) fn all_vectors(&self) -> MatRef<'_, f64> {
+        columns(&self.vectors[..self.steps * self.size * self.runs.len()], self.size)
+    }
+}
+
+/// Turns the product A qₖ, in `next`, into qₖ₊₁.
+fn extend(run: &mut Run, basis: Basis<'_>, next: &mut [f64]) {
+    if run.exhausted {
+        return next.fill(0.0);
+    }
+    let step = run.diagonal.len();
+    let alpha = dot(basis.vector(step), next);
+    add_scaled(next, -alpha, basis.vector(step));
+    if let Some(&beta) = run.coupling.last() {
+        add_scaled(next, -beta, basis.vector(step - 1));
+    }
+    // What the recurrence leaves along the basis is rounding. One pass removes it, unless that
+    // rounding was most of the vector.
+    let before = length(next);
+    basis.project_out(step + 1, next);
+    let mut beta = length(next);
+    if beta < 0.5 * before {
+        basis.project_out(step + 1, next);
+        beta = length(next);
+    }
+    run.diagonal.push(alpha);
+
+    // Below these, the next vector would be noise, or could not change any function of T.
+    let largest =
+        run.diagonal.iter().chain(&run.coupling).fold(0.0, |most: f64, v| most.max(v.abs()));
+    run.exhausted =
+        step + 1 == next.len() || beta <= (1e-10 * alpha.abs()).max(16.0 * f64::EPSILON * largest);
+    run.coupling.push(if run.exhausted { 0.0 } else { beta });
+    scale(next, if run.exhausted { 0.0 } else { 1.0 / beta });
+}
+
+/// The Euclidean length, taking faer's slower, rescaling route only where squares leave the range.
+fn length(v: &[f64]) -> f64 {
+    let squared = dot(v, v);
+    if (1e-280..1e280).contains(&squared) { squared.sqrt() } else { columns(v, v.len()).norm_l2() }
+}

@@ -1,0 +1,46 @@
+use gp_linalg::faer::Mat;
+use gp_linalg::{Cg, LinalgError, operator};
+
+use crate::{geometric, normal, with_spectrum};
+
+#[test]
+fn each_column_meets_the_tolerance_by_its_true_residual() {
+    let matrix = with_spectrum(geometric(120, 1e5));
+    // Ten easy columns, a hard and tiny one, and a zero one.
+    let mut b = with_spectrum((0..120).map(|i| f64::from(i == 119))) * normal(120, 12, 0);
+    b.col_mut(4).copy_from(1e-200 * normal(120, 1, 1).col(0));
+    b.col_mut(7).fill(0.0);
+    let solution = Cg::default().solve(&matrix, b.as_ref()).unwrap();
+    let residuals = &matrix * &solution.x - &b;
+    assert!(residuals.col_iter().zip(b.col_iter()).all(|(r, b)| r.norm_l2() <= 1e-8 * b.norm_l2()));
+    assert!(solution.residual <= 1e-8 && solution.iterations > 100);
+}
+
+#[test]
+fn too_few_iterations_or_too_fine_a_tolerance_is_an_error_with_the_residual() {
+    let (matrix, b) = (with_spectrum(geometric(100, 1e6)), normal(100, 1, 0));
+    let capped = Cg { max_iterations: 5, ..Cg::default() }.solve(&matrix, b.as_ref());
+    assert!(
+        matches!(capped, Err(LinalgError::NotConverged { iterations: 5, reached, .. }) if reached > 0.1)
+    );
+    let beyond_rounding =
+        Cg { tolerance: 1e-15, max_iterations: 1_000_000 }.solve(&matrix, b.as_ref());
+    assert!(matches!(beyond_rounding, Err(LinalgError::NotConverged { iterations: ..50_000, .. })));
+}
+
+#[test]
+fn bad_operators_are_errors() {
+    let solve = |operator: &dyn gp_linalg::Operator| {
+        Cg::default().solve(operator, normal(40, 1, 0).as_ref()).unwrap_err()
+    };
+    assert!(matches!(
+        solve(&with_spectrum(geometric(39, 10.0).chain([-1.0]))),
+        LinalgError::NotPositiveDefinite { .. }
+    ));
+    assert!(matches!(
+        solve(&operator(40, |mut out, _| out.fill(f64::NAN))),
+        LinalgError::NotFinite { .. }
+    ));
+    assert!(matches!(solve(&Mat::<f64>::zeros(40, 3)), LinalgError::Shape { .. }));
+    assert!(matches!(solve(&Mat::<f64>::identity(3, 3)), LinalgError::Shape { .. }));
+}

@@ -1,0 +1,48 @@
+use gp_linalg::dyn_stack::{MemBuffer, MemStack};
+use gp_linalg::faer::{Mat, mat};
+use gp_linalg::{Cholesky, LinalgError, dense};
+
+use crate::{assert_close, geometric, inner, normal, with_spectrum};
+
+/// The log-density, and its derivative by the matrix in full.
+pub fn density_and_weights(matrix: &Mat<f64>, y: &Mat<f64>) -> (f64, Mat<f64>) {
+    let (mut lower, n) = (matrix.clone(), matrix.nrows());
+    let mut buffer = MemBuffer::new(dense::scratch(n));
+    let value =
+        dense::log_density_in_place(lower.as_mut(), y.clone().as_mut(), MemStack::new(&mut buffer))
+            .unwrap();
+    (value, Mat::from_fn(n, n, |i, j| lower[(i.max(j), i.min(j))]))
+}
+
+#[test]
+fn factor_solve_and_weights_hold_at_ragged_sizes() {
+    for n in [1, 2, 7, 63, 65, 130, 333, 701] {
+        let (matrix, y) = (with_spectrum(geometric(n, 100.0)), normal(n, 3, 1));
+        let cholesky = Cholesky::new(matrix.clone()).unwrap();
+        assert_close(cholesky.log_determinant(), geometric(n, 100.0).map(f64::ln).sum(), 1e-11);
+        assert!((cholesky.factor() * cholesky.factor().transpose() - &matrix).norm_max() < 1e-11);
+        assert!((&matrix * cholesky.solve(y.as_ref()).unwrap() - &y).norm_max() < 1e-11);
+
+        let (value, weights) = density_and_weights(&matrix, &y);
+        let direction = normal(n, n, 2) + normal(n, n, 2).transpose();
+        let at = |h: f64| {
+            Cholesky::new(&matrix + h * &direction).unwrap().log_density(y.as_ref()).unwrap()
+        };
+        assert_close(value, at(0.0), 1e-13);
+        assert_close(inner(&weights, &direction), (at(1e-5) - at(-1e-5)) / 2e-5, 1e-6);
+    }
+}
+
+#[test]
+fn unusable_matrices_are_errors() {
+    assert_eq!(
+        Cholesky::new(mat![[1.0, 2.0], [2.0, 1.0]]).unwrap_err(),
+        LinalgError::Pivot { row: 1 }
+    );
+    assert_eq!(
+        Cholesky::new(mat![[1.0, 1.0], [1.0, 1.0 + 4e-16]]).unwrap_err(),
+        LinalgError::Pivot { row: 1 }
+    );
+    assert!(Cholesky::new(mat![[1.0, 0.0], [f64::NAN, 1.0]]).is_err());
+    assert!(matches!(Cholesky::new(Mat::zeros(2, 3)), Err(LinalgError::Shape { .. })));
+}
