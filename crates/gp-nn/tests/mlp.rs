@@ -1,0 +1,113 @@
+//! The network against hand-worked values and finite differences.
+
+use gp_nn::faer::{Mat, mat};
+use gp_nn::{Activation, Init, Mlp, NnError, Tape};
+use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
+
+#[test]
+fn outputs_follow_the_documented_layout_and_formulas() {
+    let gelu = |x: f64| {
+        0.5 * x * (1.0 + ((2.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3))).tanh())
+    };
+    let cases: [(Activation, &dyn Fn(f64) -> f64); 3] = [
+        (Activation::Relu, &|x| x.max(0.0)),
+        (Activation::Tanh, &f64::tanh),
+        (Activation::Gelu, &gelu),
+    ];
+    for (activation, f) in cases {
+        let mlp = Mlp::from_parameters(
+            &[2, 2, 1],
+            activation,
+            vec![1.0, 2.0, 3.0, -4.0, 0.5, 0.25, 2.0, 3.0, -1.0],
+        )
+        .unwrap();
+        for scale in [1.0, 40.0] {
+            let (a, b) = (0.1 * scale, 0.3 * scale);
+            let expected = 2.0 * f(a + 3.0 * b + 0.5) + 3.0 * f(2.0 * a - 4.0 * b + 0.25) - 1.0;
+            assert!((mlp.predict(mat![[a, b]].as_ref()).unwrap()[(0, 0)] - expected).abs() < 1e-13);
+        }
+    }
+}
+
+#[test]
+fn gradients_match_finite_differences_on_random_shapes() {
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(0);
+    let mut tape = Tape::default();
+    for activation in [Activation::Relu, Activation::Tanh, Activation::Gelu].repeat(8) {
+        let widths: Vec<usize> =
+            (0..rng.random_range(2..6)).map(|_| rng.random_range(1..10)).collect();
+        let mut mlp = Mlp::new(&widths, activation, &mut rng).unwrap();
+        mlp.parameters_mut().iter_mut().for_each(|p| *p += rng.random_range(-0.3..0.3));
+        let rows = rng.random_range(1..40);
+        let [x, weights] = [widths[0], widths[widths.len() - 1]]
+            .map(|width| Mat::from_fn(rows, width, |_, _| rng.random_range(-1.0..1.0)));
+
+        let (mut gradient, mut by_x) =
+            (vec![0.0; mlp.parameters().len()], Mat::zeros(rows, widths[0]));
+        mlp.forward(x.as_ref(), &mut tape).unwrap();
+        mlp.backward(x.as_ref(), &mut tape, weights.as_ref(), &mut gradient, Some(by_x.as_mut()))
+            .unwrap();
+
+        let check = |slope: f64, nudge: &dyn Fn(&mut Mlp, &mut Mat<f64>, f64)| {
+            let [above, below] = [1e-7, -1e-7].map(|h| {
+                let (mut mlp, mut x) = (mlp.clone(), x.clone());
+                nudge(&mut mlp, &mut x, h);
+                (mlp.predict(x.as_ref()).unwrap().transpose() * &weights)
+                    .diagonal()
+                    .column_vector()
+                    .sum()
+            });
+            assert!(((above - below) / 2e-7 - slope).abs() < 1e-6, "{activation:?} {widths:?}");
+        };
+        gradient
+            .iter()
+            .enumerate()
+            .for_each(|(p, &slope)| check(slope, &|mlp, _, h| mlp.parameters_mut()[p] += h));
+        (0..widths[0]).for_each(|k| check(by_x[(rows - 1, k)], &|_, x, h| x[(rows - 1, k)] += h));
+    }
+}
+
+#[test]
+fn starts_have_the_stated_variance() {
+    for (init, gain) in [(Init::LeCun, 1.0), (Init::He, 2.0)] {
+        let mlp = Mlp::with_init(
+            &[200, 500],
+            Activation::Relu,
+            init,
+            &mut Xoshiro256PlusPlus::seed_from_u64(1),
+        )
+        .unwrap();
+        let (weights, biases) = mlp.parameters().split_at(100_000);
+        assert!((weights.iter().map(|w| w * w).sum::<f64>() / 500.0 / gain - 1.0).abs() < 0.02);
+        assert_eq!(biases, [0.0; 500]);
+    }
+}
+
+#[test]
+fn bad_shapes_are_errors() {
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(0);
+    for widths in [&[][..], &[3], &[3, 0, 1], &[usize::MAX, 2]] {
+        assert!(matches!(
+            Mlp::new(widths, Activation::Relu, &mut rng),
+            Err(NnError::Widths { .. })
+        ));
+    }
+    let (mlp, x) = (Mlp::new(&[2, 1], Activation::Relu, &mut rng).unwrap(), Mat::zeros(4, 2));
+    assert!(mlp.predict(Mat::zeros(4, 3).as_ref()).is_err());
+    assert!(
+        mlp.backward(
+            x.as_ref(),
+            &mut Tape::default(),
+            Mat::zeros(4, 1).as_ref(),
+            &mut [0.0; 3],
+            None
+        )
+        .is_err()
+    );
+    assert!(
+        serde_json::from_str::<Mlp>(
+            r#"{"widths": [2, 1], "activation": "relu", "parameters": [1.0]}"#
+        )
+        .is_err()
+    );
+}

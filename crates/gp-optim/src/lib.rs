@@ -1,0 +1,15 @@
+#![doc = include_str!("../README.md")]
+
+mod descent;
+mod error;
+mod lbfgs;
+mod minimiser;
+mod rules;
+mod schedule;
+
+pub use descent::Descent;
+pub use error::OptimError;
+pub use lbfgs::Lbfgs;
+pub use minimiser::{Minimiser, Objective, Progress, Report, Stop};
+pub use rules::{Adam, Chain, Clip, Sgd, Update};
+pub use schedule::Schedule;
