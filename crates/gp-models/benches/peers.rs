@@ -1,0 +1,95 @@
+//! The cases that `peers/timing.py` times in other libraries, on the same work.
+#![allow(missing_docs, reason = "criterion's macros make undocumented items")]
+
+#[path = "../tests/models/sawtooth.rs"]
+mod sawtooth;
+
+use std::hint::black_box;
+use std::time::Duration;
+
+use criterion::{BenchmarkId, Criterion, SamplingMode, criterion_group, criterion_main};
+use gp_models::linalg::{Probes, Steps};
+use gp_models::prelude::*;
+
+const COLUMNS: usize = 8;
+
+fn normal(rows: usize, columns: usize, seed: u64) -> Mat<f64> {
+    Probes::Normal.draw(rows, columns, &mut Xoshiro256PlusPlus::seed_from_u64(seed))
+}
+
+fn regression(n: usize) -> (Mat<f64>, Mat<f64>) {
+    let (x, noise) = (normal(n, COLUMNS, 0), normal(n, 1, 2));
+    let y =
+        Mat::from_fn(n, 1, |i, _| (x[(i, 0)] * x[(i, 1)]).sin() + x[(i, 2)] + 0.1 * noise[(i, 0)]);
+    (x, y)
+}
+
+fn model() -> Gp<Matern52> {
+    let kernel = Matern52::ard().with_lengthscales([2.0; COLUMNS]).with_variance(1.0);
+    Gp::new(kernel).with_mean(Mean::zero()).with_noise(0.1).with_solver(Solver::Cholesky)
+}
+
+/// Times `name/size` for each size. `prepare` runs only for the cases that are asked for.
+fn case<T, W: FnMut() -> T>(
+    c: &mut Criterion,
+    name: &str,
+    sizes: &[usize],
+    prepare: impl Fn(usize) -> W,
+) {
+    let mut group = c.benchmark_group(name);
+    group.sampling_mode(SamplingMode::Flat);
+    for &n in sizes {
+        let mut work = None;
+        group.bench_function(BenchmarkId::from_parameter(n), |b| {
+            b.iter(work.get_or_insert_with(|| prepare(n)))
+        });
+    }
+}
+
+/// One evaluation of the loss and its gradient, with buffers kept as in training.
+fn training_step<K: Kernel + Clone>(
+    model: Gp<K>,
+    (x, y): (Mat<f64>, Mat<f64>),
+) -> impl FnMut() -> f64 {
+    let mut loss = model.loss(x, y).unwrap();
+    let free = loss.model().free_values();
+    let mut gradient = free.clone();
+    move || loss.evaluate(black_box(&free), &mut gradient).unwrap()
+}
+
+fn benchmarks(c: &mut Criterion) {
+    case(c, "deep-kernel", &[500], |_| {
+        let (model, (x, y)) = (sawtooth::model("initial"), sawtooth::data());
+        move || model.fit_with(&x, &y, sawtooth::optimiser().steps(800)).unwrap()
+    });
+    case(c, "exact-step", &[100, 500, 2000, 6000], |n| training_step(model(), regression(n)));
+    for (name, points) in [("predict-one", 1), ("predict-many", 10_000)] {
+        case(c, name, &[2000], |n| {
+            let (x, y) = regression(n);
+            let (posterior, queries) =
+                (model().condition(x, y).unwrap(), normal(points, COLUMNS, 1));
+            move || posterior.predict(&queries).unwrap()
+        });
+    }
+    case(c, "logpdf", &[30, 500], |n| {
+        let (x, y) = (Mat::from_fn(n, 1, |i, _| i as f64 / (n - 1) as f64), normal(n, 1, 1));
+        let model =
+            Gp::new(Rbf::isotropic().with_lengthscale(1.0).with_variance(Param::fixed(1.0)))
+                .with_mean(Mean::zero())
+                .with_noise((-1f64).exp())
+                .with_solver(Solver::Lanczos { probes: 500, steps: Steps::Fixed(6) });
+        // Everything is counted: drawing the probes, and allocating.
+        move || model.log_marginal_likelihood(&x, &y).unwrap()
+    });
+    case(c, "kernel-matmul", &[20_000], |n| {
+        let (model, x, v) = (model(), regression(n).0, normal(n, 16, 1));
+        move || model.kernel().gram_product(x.as_ref(), v.as_ref()).unwrap()
+    });
+}
+
+criterion_group! {
+    name = peers;
+    config = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(500)).measurement_time(Duration::from_secs(2));
+    targets = benchmarks
+}
+criterion_main!(peers);

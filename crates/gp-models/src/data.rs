@@ -1,0 +1,90 @@
+use faer::{Col, ColRef, Mat, MatRef};
+use gp_kernels::{KernelError, ensure_finite};
+
+use crate::GpError;
+
+/// Data that can be viewed, without a copy, as a matrix with a row for each point.
+///
+/// A slice of numbers is one column, and a slice of arrays is a row for each array. Any other
+/// layout goes in as a [`MatRef`].
+pub trait AsMatrix {
+    /// The view.
+    fn as_matrix(&self) -> MatRef<'_, f64>;
+}
+
+macro_rules! views {
+    ($([$($generics:tt)*] $type:ty: |$data:ident| $view:expr;)*) => {$(
+        impl<$($generics)*> AsMatrix for $type {
+            fn as_matrix(&self) -> MatRef<'_, f64> {
+                let $data = self;
+                $view
+            }
+        }
+    )*};
+}
+
+views! {
+    [T: AsMatrix + ?Sized] &T: |data| T::as_matrix(data);
+    [] Mat<f64>: |data| data.as_ref();
+    [] MatRef<'_, f64>: |data| *data;
+    [] Col<f64>: |data| data.as_mat();
+    [] ColRef<'_, f64>: |data| data.as_mat();
+    [] [f64]: |data| MatRef::from_column_major_slice(data, data.len(), 1);
+    [] Vec<f64>: |data| data[..].as_matrix();
+    [const N: usize] [f64; N]: |data| data[..].as_matrix();
+    [const D: usize] [[f64; D]]: |data| MatRef::from_row_major_slice(data.as_flattened(), data.len(), D);
+    [const D: usize] Vec<[f64; D]>: |data| data[..].as_matrix();
+    [const N: usize, const D: usize] [[f64; D]; N]: |data| data[..].as_matrix();
+}
+
+/// Training data that has been checked.
+#[derive(Clone, Debug)]
+pub(crate) struct Data {
+    pub x: Mat<f64>,
+    pub y: Mat<f64>,
+    /// The noise variance that is known for each row; zeros if none is.
+    pub known_noise: Vec<f64>,
+}
+
+impl Data {
+    pub fn new(
+        x: MatRef<'_, f64>,
+        y: MatRef<'_, f64>,
+        known_stds: Option<&[f64]>,
+    ) -> Result<Self, GpError> {
+        for (what, matrix) in [("x", x), ("y", y)] {
+            if matrix.nrows() == 0 || matrix.ncols() == 0 {
+                return Err(GpError::Empty { what, rows: matrix.nrows(), columns: matrix.ncols() });
+            }
+            ensure_finite(what, matrix)?;
+        }
+        KernelError::check_size("rows of y, to match x", x.nrows(), y.nrows())?;
+        let known_noise = known_stds
+            .map_or_else(|| Ok(vec![0.0; x.nrows()]), |stds| noise_variances(stds, x.nrows()))?;
+        Ok(Self { x: x.to_owned(), y: y.to_owned(), known_noise })
+    }
+
+    pub fn rows(&self) -> usize {
+        self.x.nrows()
+    }
+}
+
+/// The squares of standard deviations that the user gave, one for each row.
+pub(crate) fn noise_variances(stds: &[f64], rows: usize) -> Result<Vec<f64>, GpError> {
+    KernelError::check_size("rows of the known noise", rows, stds.len())?;
+    let square = |(row, &value): (usize, &f64)| {
+        if value >= 0.0 && (value * value).is_finite() {
+            return Ok(value * value);
+        }
+        let (name, problem) =
+            (format!("known noise of row {row}"), "must be finite and not negative");
+        Err(KernelError::InvalidParameter { name, value, problem }.into())
+    };
+    stds.iter().enumerate().map(square).collect()
+}
+
+/// Gives a reused buffer this shape, filled with zeros.
+pub(crate) fn zeroed(buffer: &mut Mat<f64>, (rows, columns): (usize, usize)) {
+    buffer.resize_with(rows, columns, |_, _| 0.0);
+    buffer.fill(0.0);
+}

@@ -1,0 +1,44 @@
+use gp_kernels::KernelError;
+use gp_linalg::LinalgError;
+use gp_nn::NnError;
+use gp_optim::OptimError;
+
+/// Why a model could not be fitted, or could not predict.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages document the fields")]
+pub enum GpError {
+    /// The data has no rows, or no columns.
+    #[error("{what} is empty: it has {rows} rows and {columns} columns")]
+    Empty { what: &'static str, rows: usize, columns: usize },
+    /// A value, a shape or a parameter is unusable.
+    #[error(transparent)]
+    Input(#[from] KernelError),
+    /// A factorisation or an iteration failed.
+    #[error(transparent)]
+    Linalg(#[from] LinalgError),
+    /// A network could not be built or run.
+    #[error(transparent)]
+    Network(#[from] NnError),
+    /// Training reached values that are not finite.
+    #[error("training diverged at step {step}; try a smaller rate, or clipping")]
+    Diverged { step: usize },
+    /// A setting is out of range, or does not go with another.
+    #[error("invalid setting: {0}")]
+    Setting(&'static str),
+}
+
+impl From<OptimError<GpError>> for GpError {
+    fn from(error: OptimError<GpError>) -> Self {
+        match error {
+            OptimError::Objective { source, .. } => source,
+            OptimError::NotFinite { step } => Self::Diverged { step },
+            OptimError::Setting(requirement) => Self::Setting(requirement),
+        }
+    }
+}
+
+/// `Ok` if `holds`, and otherwise the requirement that was broken.
+pub(crate) fn require(holds: bool, requirement: &'static str) -> Result<(), GpError> {
+    if holds { Ok(()) } else { Err(GpError::Setting(requirement)) }
+}

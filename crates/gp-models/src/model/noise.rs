@@ -1,0 +1,53 @@
+use gp_kernels::{Param, parameters};
+use serde::{Deserialize, Serialize};
+
+/// Independent Gaussian noise on the targets. Every figure is a standard deviation, in the
+/// target's units.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Noise {
+    pub(crate) std: Param,
+    known: Option<Vec<f64>>,
+}
+parameters!(Noise { std });
+
+impl Noise {
+    /// The same for every row, started from the data and learned. This is the default.
+    pub fn learned() -> Self {
+        Param::automatic().into()
+    }
+
+    /// The same for every row, and not learned. It may be zero.
+    pub fn fixed(std: f64) -> Self {
+        Param::fixed(std).into()
+    }
+
+    /// Known for each training row. A new point is taken to have their mean variance.
+    pub fn per_row(stds: impl Into<Vec<f64>>) -> Self {
+        Self { known: Some(stds.into()), ..Self::fixed(0.0) }
+    }
+
+    /// The standard deviation at a new point.
+    pub fn std(&self) -> f64 {
+        let known = self.known().unwrap_or_default();
+        let mean_variance: f64 = known.iter().map(|std| std * std / known.len() as f64).sum();
+        self.std.value().hypot(mean_variance.sqrt())
+    }
+
+    pub(crate) fn known(&self) -> Option<&[f64]> {
+        self.known.as_deref()
+    }
+}
+
+impl From<Param> for Noise {
+    fn from(std: Param) -> Self {
+        Self { std, known: None }
+    }
+}
+
+impl From<f64> for Noise {
+    /// Learned, from this start.
+    fn from(std: f64) -> Self {
+        Param::new(std).into()
+    }
+}

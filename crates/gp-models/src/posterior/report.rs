@@ -1,0 +1,21 @@
+use gp_optim::Stop;
+use serde::{Deserialize, Serialize};
+
+/// How fitting and conditioning went.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Report {
+    /// Why training ended, if there was any.
+    pub stop: Option<Stop>,
+    /// The loss before each training step.
+    pub history: Vec<f64>,
+    /// How often training evaluated the objective.
+    pub evaluations: usize,
+    /// ln p(y | x) at the final parameters, in nats.
+    pub log_marginal_likelihood: f64,
+    /// Its standard error; zero by Cholesky.
+    pub standard_error: f64,
+    /// The variance that had to be added to the diagonal for the factorisation to succeed.
+    pub jitter: f64,
+}

@@ -1,0 +1,84 @@
+use gp_kernels::{Kernel, KernelError, Parameters};
+
+use super::evaluator::Evaluator;
+use crate::data::Data;
+use crate::{AsMatrix, Gp, GpError};
+
+/// The log marginal likelihood at one setting of the parameters.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Evidence {
+    /// ln p(y | x), in nats.
+    pub value: f64,
+    /// The standard error of `value`; zero by Cholesky.
+    pub standard_error: f64,
+    /// The gradient by every parameter's value, fixed or not, in the order of
+    /// [`Parameters::parameters`]: the kernel, the noise, the mean, the scales.
+    pub gradient: Vec<f64>,
+    /// The jitter that the factorisation needed.
+    pub jitter: f64,
+}
+
+/// A model's training objective as a function of its free vector, for a loop of your own.
+/// Buffers are kept from one evaluation to the next.
+///
+/// ```
+/// use gp_models::prelude::*;
+///
+/// let mut loss = Gp::default().loss([0.0, 1.0, 2.5], [0.3, 0.9, 0.2])?;
+/// let mut free = loss.model().free_values();
+/// let mut gradient = vec![0.0; free.len()];
+/// let before = loss.evaluate(&free, &mut gradient)?;
+/// free.iter_mut().zip(&gradient).for_each(|(value, slope)| *value -= 0.01 * slope);
+/// assert!(loss.evaluate(&free, &mut gradient)? < before);
+/// # Ok::<(), GpError>(())
+/// ```
+pub struct Loss<K> {
+    model: Gp<K>,
+    data: Data,
+    evaluator: Evaluator,
+    free_len: usize,
+}
+
+impl<K: Kernel> Loss<K> {
+    /// The negative objective at `free`, summed over the rows and with any priors. Its gradient
+    /// is written to `gradient`.
+    pub fn evaluate(&mut self, free: &[f64], gradient: &mut [f64]) -> Result<f64, GpError> {
+        KernelError::check_size("free parameters", self.free_len, free.len())?;
+        KernelError::check_size("gradient entries", self.free_len, gradient.len())?;
+        // Jitter that stayed would make the value depend on the points tried before.
+        self.evaluator.jitter = 0.0;
+        self.evaluator.loss(&mut self.model, &self.data, free, gradient)
+    }
+
+    /// The model, at the point that was evaluated last.
+    pub fn model(&self) -> &Gp<K> {
+        &self.model
+    }
+}
+
+impl<K: Kernel + Clone> Gp<K> {
+    /// The log marginal likelihood and its gradient, at the current parameters.
+    pub fn log_marginal_likelihood(
+        &self,
+        x: impl AsMatrix,
+        y: impl AsMatrix,
+    ) -> Result<Evidence, GpError> {
+        let (model, data) = self.prepare(x, y)?;
+        let mut evaluator = Evaluator::new();
+        let density = evaluator.log_density(&model, &data)?;
+        let Evaluator { gradient, jitter, .. } = evaluator;
+        Ok(Evidence {
+            value: density.value,
+            standard_error: density.standard_error,
+            gradient,
+            jitter,
+        })
+    }
+
+    /// The training objective on this data.
+    pub fn loss(&self, x: impl AsMatrix, y: impl AsMatrix) -> Result<Loss<K>, GpError> {
+        let (model, data) = self.prepare(x, y)?;
+        Ok(Loss { free_len: model.free_values().len(), model, data, evaluator: Evaluator::new() })
+    }
+}

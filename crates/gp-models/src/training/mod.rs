@@ -1,0 +1,9 @@
+//! From a model and data to fitted parameters.
+
+mod evaluator;
+mod fit;
+mod loss;
+mod settings;
+
+pub use loss::{Evidence, Loss};
+pub use settings::{Progress, Training};

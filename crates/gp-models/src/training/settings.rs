@@ -1,0 +1,85 @@
+use std::ops::ControlFlow;
+
+use gp_optim::{Minimiser, Objective, OptimError};
+
+use crate::GpError;
+
+/// Where a fit has got to.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The steps taken so far.
+    pub step: usize,
+    /// The most that will be taken.
+    pub most_steps: usize,
+    /// The latest loss.
+    pub loss: f64,
+}
+
+pub(super) type Observer<'a> = dyn FnMut(Progress) -> ControlFlow<()> + 'a;
+
+/// How to train, for [`Gp::fit_with`](crate::Gp::fit_with). Any minimiser converts into one.
+///
+/// ```
+/// use std::ops::ControlFlow;
+/// use gp_models::prelude::*;
+///
+/// let training = Training::from(Adam::new(0.05).steps(100)).on_progress(|progress| {
+///     if progress.step < 10 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+/// });
+/// let fit = Gp::default().fit_with([0.0, 1.0, 2.5], [0.3, 0.9, 0.2], training)?;
+/// assert_eq!(fit.report().history.len(), 10);
+/// # Ok::<(), GpError>(())
+/// ```
+pub struct Training<'a> {
+    pub(super) minimiser: Option<Box<dyn AnyMinimiser + 'a>>,
+    pub(super) observer: Box<Observer<'a>>,
+}
+
+impl Default for Training<'_> {
+    fn default() -> Self {
+        Self { minimiser: None, observer: Box::new(|_| ControlFlow::Continue(())) }
+    }
+}
+
+impl<'a> Training<'a> {
+    /// Calls `observer` after each step. If it breaks, training ends, and the model is conditioned
+    /// at the parameters reached.
+    #[must_use]
+    pub fn on_progress(self, observer: impl FnMut(Progress) -> ControlFlow<()> + 'a) -> Self {
+        Self { observer: Box::new(observer), ..self }
+    }
+}
+
+impl<'a, M: Minimiser + 'a> From<M> for Training<'a> {
+    fn from(minimiser: M) -> Self {
+        Self { minimiser: Some(Box::new(minimiser)), ..Self::default() }
+    }
+}
+
+/// [`Minimiser`] with its error type settled, which lets it be boxed.
+pub(super) trait AnyMinimiser {
+    fn run(
+        &mut self,
+        x: &mut [f64],
+        objective: &mut Objective<'_, GpError>,
+        progress: &mut dyn FnMut(gp_optim::Progress<'_>) -> ControlFlow<()>,
+    ) -> Result<gp_optim::Report, OptimError<GpError>>;
+
+    fn avoids_failures(&self) -> bool;
+}
+
+impl<M: Minimiser> AnyMinimiser for M {
+    fn run(
+        &mut self,
+        x: &mut [f64],
+        objective: &mut Objective<'_, GpError>,
+        progress: &mut dyn FnMut(gp_optim::Progress<'_>) -> ControlFlow<()>,
+    ) -> Result<gp_optim::Report, OptimError<GpError>> {
+        self.minimise_with(x, objective, progress)
+    }
+
+    fn avoids_failures(&self) -> bool {
+        self.backs_off()
+    }
+}

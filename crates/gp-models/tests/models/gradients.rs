@@ -1,0 +1,90 @@
+//! Whole models' gradients against finite differences, and the solvers against each other.
+
+use gp_models::AsMatrix;
+use gp_models::kernels::Weights;
+use gp_models::linalg::Steps;
+use gp_models::prelude::*;
+
+use crate::{assert_close, normal, regression, rng};
+
+#[track_caller]
+pub fn assert_gradient<K: Kernel + Clone>(model: &Gp<K>, x: impl AsMatrix, y: impl AsMatrix) {
+    let mut loss = model.loss(x, y).unwrap();
+    // Away from the start, where a mean fitted by least squares would hide its own gradient.
+    let mut free = loss.model().free_values();
+    let mut nudges = rng(3);
+    free.iter_mut().for_each(|value| *value += nudges.random_range(-0.1..0.1));
+    let (mut gradient, mut unused) = (free.clone(), free.clone());
+    loss.evaluate(&free, &mut gradient).unwrap();
+    let numeric = |index: usize| {
+        let [above, below] = [1e-5, -1e-5].map(|h| {
+            let mut moved = free.clone();
+            moved[index] += h;
+            loss.evaluate(&moved, &mut unused).unwrap()
+        });
+        (above - below) / 2e-5
+    };
+    assert_close(&gradient, &(0..free.len()).map(numeric).collect::<Vec<_>>(), 1e-5);
+}
+
+fn deep(columns: usize, activation: Activation) -> Deep<Mlp, Matern32> {
+    Deep::new(Mlp::new(&[columns, 5, 4, 2], activation, &mut rng(0)).unwrap(), Matern32::ard())
+}
+
+#[test]
+fn both_solvers_have_the_gradient_of_their_value() {
+    for solver in [Solver::Cholesky, Solver::Lanczos { probes: 3, steps: Steps::Fixed(5) }] {
+        for (rows, columns) in [(2, 1), (13, 3), (65, 2), (131, 5)] {
+            let (x, y) = regression(rows, columns, 0);
+            assert_gradient(&Gp::default().with_solver(solver), &x, &y);
+            assert_gradient(&Gp::new(deep(columns, Activation::Gelu)).with_solver(solver), &x, &y);
+            assert_gradient(
+                &Gp::new(Rbf::isotropic()).with_mean(Mean::linear()).with_solver(solver),
+                &x,
+                normal(rows, 3, 1),
+            );
+        }
+    }
+}
+
+#[test]
+fn the_deep_kernel_pulls_back_to_raw_inputs() {
+    let (x, y) = regression(70, 3, 0);
+    let x = 50.0 * x;
+    let posterior = Gp::new(deep(2, Activation::Tanh).on([2, 0])).condition(&x, &y).unwrap();
+    let (kernel, v, direction) = (posterior.model().kernel(), normal(70, 1, 1), normal(70, 3, 2));
+    let by_inputs =
+        kernel.pullback(x.as_ref(), Weights::LowRank(v.as_ref(), v.as_ref())).unwrap().inputs;
+    let at = |h: f64| {
+        (v.transpose() * kernel.gram_product((&x + h * &direction).as_ref(), v.as_ref()).unwrap())
+            [(0, 0)]
+    };
+    assert_close(
+        &[(by_inputs.transpose() * &direction).diagonal().column_vector().sum()],
+        &[(at(1e-4) - at(-1e-4)) / 2e-4],
+        1e-7,
+    );
+}
+
+#[test]
+fn the_matrix_free_solver_fits_and_predicts_as_cholesky_does() {
+    let ((x, y), queries) = (regression(150, 2, 0), normal(10, 2, 9));
+    let [dense, free] = [Solver::Cholesky, Solver::lanczos()]
+        .map(|solver| Gp::default().with_solver(solver).fit(&x, &y).unwrap());
+    let (exact, estimate) = (dense.report(), free.report());
+    assert!(
+        (exact.log_marginal_likelihood - estimate.log_marginal_likelihood).abs()
+            < 3.0 * estimate.standard_error
+    );
+    assert_close(
+        &free.predict(&queries).unwrap().mean,
+        &dense.predict(&queries).unwrap().mean,
+        0.02,
+    );
+
+    let [dense, free] =
+        [&dense, &dense.model().clone().with_solver(Solver::lanczos()).condition(&x, &y).unwrap()]
+            .map(|p| p.predict(&queries).unwrap());
+    assert_close(&free.mean, &dense.mean, 1e-5);
+    assert_close(&free.variance, &dense.variance, 1e-5);
+}

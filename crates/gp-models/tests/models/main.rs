@@ -1,0 +1,39 @@
+//! gp-models against GPJax's numbers, finite differences, closed forms and snapshots.
+
+mod bad_input;
+mod gpjax;
+mod gradients;
+mod sawtooth;
+mod snapshots;
+
+use gp_models::linalg::Probes;
+use gp_models::prelude::*;
+
+fn rng(seed: u64) -> Xoshiro256PlusPlus {
+    Xoshiro256PlusPlus::seed_from_u64(seed)
+}
+
+fn normal(rows: usize, columns: usize, seed: u64) -> Mat<f64> {
+    Probes::Normal.draw(rows, columns, &mut rng(seed))
+}
+
+/// A smooth function of the first and last columns, with noise of standard deviation 0.1.
+fn regression(rows: usize, columns: usize, seed: u64) -> (Mat<f64>, Vec<f64>) {
+    let (x, noise) = (normal(rows, columns, seed), normal(rows, 1, seed + 1000));
+    let y = (0..rows)
+        .map(|i| (2.0 * x[(i, 0)]).sin() + 0.5 * x[(i, columns - 1)] + 0.1 * noise[(i, 0)])
+        .collect();
+    (x, y)
+}
+
+/// Checks each entry to within `tolerance`, relative to the truth where that exceeds 1.
+#[track_caller]
+fn assert_close(ours: &[f64], truth: &[f64], tolerance: f64) {
+    assert_eq!(ours.len(), truth.len());
+    for (index, (ours, truth)) in ours.iter().zip(truth).enumerate() {
+        assert!(
+            (ours - truth).abs() <= tolerance * truth.abs().max(1.0),
+            "entry {index}: {ours} against {truth}"
+        );
+    }
+}

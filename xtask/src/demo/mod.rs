@@ -1,0 +1,78 @@
+//! `cargo xtask demo`. Each demo uses only the public API, and is meant to be read.
+
+mod deep_kernel;
+mod logpdf;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use serde_json::{Map, Value};
+
+use crate::plot::Chart;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Which demo to run [default: every quick one]
+    name: Option<Name>,
+    /// Seeds the data and every other random choice
+    #[arg(long, default_value_t = 0, value_name = "S")]
+    seed: u64,
+    /// Where to write the plots
+    #[arg(long, default_value = "target/demo", value_name = "DIR")]
+    out: PathBuf,
+    /// Print one JSON object; with no name, it holds each demo's object under that demo's name
+    #[arg(long)]
+    json: bool,
+    /// The widths of the hidden layers in `deep-kernel`
+    #[arg(long, default_value = "32", value_delimiter = ',', value_name = "W,W")]
+    hidden: Vec<usize>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Name {
+    /// A network and a Matérn kernel learn a sawtooth together
+    DeepKernel,
+    /// A Gaussian log-density and its gradient, matrix-free and dense
+    Logpdf,
+}
+
+const QUICK: [Name; 2] = [Name::DeepKernel, Name::Logpdf];
+
+/// What a demo found.
+struct Outcome {
+    text: String,
+    figures: Value,
+    /// Each with its file's name.
+    charts: Vec<(&'static str, Chart)>,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    std::fs::create_dir_all(&arguments.out)
+        .with_context(|| format!("cannot create {}", arguments.out.display()))?;
+    let mut all = Map::new();
+    for name in arguments.name.map_or(QUICK.to_vec(), |name| vec![name]) {
+        let outcome = match name {
+            Name::DeepKernel => deep_kernel::run(arguments.seed, &arguments.hidden),
+            Name::Logpdf => logpdf::run(arguments.seed),
+        }?;
+        let name = name.to_possible_value().expect("no demo is hidden").get_name().to_owned();
+        if !arguments.json {
+            println!("== {name} ==\n{}", outcome.text);
+        }
+        for (file, chart) in outcome.charts {
+            let path = arguments.out.join(file);
+            chart.save(&path)?;
+            if !arguments.json {
+                println!("plot: {}", path.display());
+            }
+        }
+        all.insert(name, outcome.figures);
+    }
+    match (arguments.json, all.values().next()) {
+        (true, Some(figures)) if arguments.name.is_some() => println!("{figures}"),
+        (true, _) => println!("{}", Value::Object(all)),
+        (false, _) => {}
+    }
+    Ok(())
+}
