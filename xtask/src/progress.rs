@@ -14,7 +14,7 @@ pub fn shown<'a>(label: &str, training: impl Into<Training<'a>>) -> Training<'a>
     training.into().on_progress(move |progress| {
         bar.set_length(progress.most_steps as u64);
         bar.set_position(progress.step as u64);
-        bar.set_message(format!("loss {:.2}", progress.loss));
+        bar.set_message(format!("{}, loss {:.2}", progress.stage, progress.loss));
         ControlFlow::Continue(())
     })
 }

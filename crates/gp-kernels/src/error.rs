@@ -23,11 +23,26 @@ pub enum KernelError {
     )]
     ColumnOutOfRange { column: usize, columns: usize },
     /// Two sets of points were encoded apart, so their features cannot be compared.
-    #[error("the two sets of points are unrelated; make the second with `Points::others`")]
+    #[error(
+        "the two sets of points are unrelated; make the second with `Points::others` and the same kernel"
+    )]
     UnrelatedPoints,
+    /// [`check_gradient`](crate::check_gradient) found a wrong derivative.
+    #[error("the derivative by {by} is {analytic:e}, but finite differences give {numeric:e}")]
+    WrongGradient { by: String, analytic: f64, numeric: f64 },
 }
 
 impl KernelError {
+    /// A variance stays a variance, whatever transform the user gave it.
+    pub(crate) fn check_sign(name: &str, value: f64) -> Result<f64, Self> {
+        let problem = "must not be negative";
+        if value >= 0.0 {
+            Ok(value)
+        } else {
+            Err(Self::InvalidParameter { name: name.into(), value, problem })
+        }
+    }
+
     /// `Ok` if the two sizes agree, and otherwise [`KernelError::Shape`].
     pub fn check_size(what: &'static str, expected: usize, found: usize) -> Result<(), Self> {
         if expected == found { Ok(()) } else { Err(Self::Shape { what, expected, found }) }

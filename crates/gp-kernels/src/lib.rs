@@ -2,6 +2,7 @@
 
 mod engine;
 mod error;
+mod formulas;
 mod kernel;
 mod kernels;
 pub mod params;
@@ -10,7 +11,7 @@ mod simd;
 pub use engine::{Adjoint, Encoding, Leaves, Points, Weights};
 pub use error::{KernelError, ensure_finite};
 pub use faer;
-pub use kernel::{Gradient, Kernel, Start, mean_and_spread};
+pub use kernel::{Gradient, Kernel, Start, check_gradient, mean_and_spread};
 pub use kernels::*;
 pub use params::{Param, Parameters, Prior, Transform};
 pub use simd::VectorWidth;

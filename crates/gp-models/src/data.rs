@@ -1,5 +1,8 @@
 use faer::{Col, ColRef, Mat, MatRef};
 use gp_kernels::{KernelError, ensure_finite};
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::seq::SliceRandom;
 
 use crate::GpError;
 
@@ -66,6 +69,44 @@ impl Data {
 
     pub fn rows(&self) -> usize {
         self.x.nrows()
+    }
+
+    pub fn select(&self, rows: &[usize]) -> Self {
+        let pick = |matrix: &Mat<f64>| {
+            Mat::from_fn(rows.len(), matrix.ncols(), |i, j| matrix[(rows[i], j)])
+        };
+        Self {
+            x: pick(&self.x),
+            y: pick(&self.y),
+            known_noise: rows.iter().map(|&row| self.known_noise[row]).collect(),
+        }
+    }
+
+    /// At most `count` rows, drawn without replacement and kept in order.
+    pub fn sample(&self, count: usize, seed: u64) -> Self {
+        let mut rows: Vec<usize> = (0..self.rows()).collect();
+        let (drawn, _) = rows.partial_shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(seed), count);
+        drawn.sort_unstable();
+        self.select(drawn)
+    }
+
+    pub fn followed_by(&self, more: &Self) -> Result<Self, GpError> {
+        KernelError::check_size(
+            "columns of x, to match the training data",
+            self.x.ncols(),
+            more.x.ncols(),
+        )?;
+        KernelError::check_size(
+            "columns of y, to match the training data",
+            self.y.ncols(),
+            more.y.ncols(),
+        )?;
+        let known_noise = [&self.known_noise[..], &more.known_noise].concat();
+        Ok(Self {
+            x: faer::concat![[self.x], [more.x]],
+            y: faer::concat![[self.y], [more.y]],
+            known_noise,
+        })
     }
 }
 

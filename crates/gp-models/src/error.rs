@@ -26,11 +26,22 @@ pub enum GpError {
     /// A setting is out of range, or does not go with another.
     #[error("invalid setting: {0}")]
     Setting(&'static str),
+    /// The operation needs a Cholesky factor, and this posterior is matrix-free.
+    #[error("{0} needs the Cholesky solver")]
+    NeedsCholesky(&'static str),
+    /// A saved model is not what was written.
+    #[error("{0}")]
+    Altered(&'static str),
 }
 
 impl From<OptimError<GpError>> for GpError {
     fn from(error: OptimError<GpError>) -> Self {
         match error {
+            // What was usable at the start has been moved there by the optimiser.
+            OptimError::Objective {
+                step: step @ 1..,
+                source: Self::Input(_) | Self::Linalg(LinalgError::NotFinite { .. }),
+            } => Self::Diverged { step },
             OptimError::Objective { source, .. } => source,
             OptimError::NotFinite { step } => Self::Diverged { step },
             OptimError::Setting(requirement) => Self::Setting(requirement),

@@ -1,19 +1,22 @@
 #![doc = include_str!("../README.md")]
 
+mod any;
 mod data;
 mod deep;
 mod error;
 mod model;
+mod normal;
 mod posterior;
 mod solver;
 mod training;
 
+pub use any::{AnyKernel, ParseError};
 pub use data::AsMatrix;
 pub use deep::{Deep, FeatureMap};
 pub use error::GpError;
-pub use model::{Gp, Mean, Noise};
-pub use posterior::{Posterior, Prediction, Report};
-pub use solver::Solver;
+pub use model::{Gp, Mean, Noise, Objective};
+pub use posterior::{InputGradients, Posterior, Prediction, Report};
+pub use solver::{Solver, SolverKind};
 pub use training::{Evidence, Loss, Progress, Training};
 pub use {faer, gp_kernels as kernels, gp_linalg as linalg, gp_nn as nn, gp_optim as optim, rand};
 
@@ -21,12 +24,17 @@ pub use {faer, gp_kernels as kernels, gp_linalg as linalg, gp_nn as nn, gp_optim
 pub mod prelude {
     pub use faer::{Mat, MatRef, mat};
     pub use gp_kernels::{
-        Kernel, Matern12, Matern32, Matern52, Param, Parameters, Prior, Rbf, Transform,
+        Constant, Kernel, Linear, Matern12, Matern32, Matern52, Param, Parameters, Periodic,
+        Polynomial, PoweredExponential, Prior, RationalQuadratic, Rbf, SpectralMixture, Transform,
+        White,
     };
     pub use gp_nn::{Activation, Mlp};
     pub use gp_optim::{Adam, Clip, Lbfgs, Schedule, Sgd, Update};
     pub use rand::rngs::Xoshiro256PlusPlus;
     pub use rand::{RngExt, SeedableRng};
 
-    pub use crate::{Deep, Gp, GpError, Mean, Noise, Posterior, Prediction, Solver, Training};
+    pub use crate::{
+        AnyKernel, Deep, Gp, GpError, Mean, Noise, Objective, Posterior, Prediction, Solver,
+        Training,
+    };
 }

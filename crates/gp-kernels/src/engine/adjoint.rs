@@ -1,3 +1,5 @@
+use faer::MatMut;
+
 use super::{Encoding, Lane, Points, TILE};
 
 /// Gradients by the features of a set of points: what a pullback over pairs leaves for
@@ -34,9 +36,32 @@ pub struct Leaves<'a> {
 
 impl Leaves<'_> {
     /// The gradient by feature `f` of row `i` of a leaf.
-    pub(crate) fn feature(self, leaf: &Encoding, f: usize, i: usize) -> f64 {
+    fn feature(self, leaf: &Encoding, f: usize, i: usize) -> f64 {
         self.adjoint.lanes[i / TILE * self.adjoint.block_len + self.offset + leaf.offset + f].0
             [i % TILE]
+    }
+
+    /// For a feature that is input column `f`, shifted and times `factor`: adds the gradient by
+    /// that column to `inputs`, and returns the gradient by ln `factor`.
+    pub(crate) fn through_factor(
+        self,
+        leaf: &Encoding,
+        f: usize,
+        rows: usize,
+        factor: f64,
+        inputs: &mut Option<MatMut<'_, f64>>,
+    ) -> f64 {
+        if let Some(inputs) = inputs {
+            (0..rows).for_each(|i| inputs[(i, f)] += factor * self.feature(leaf, f, i));
+        }
+        (0..rows).map(|i| self.feature(leaf, f, i) * leaf.feature(f, i)).sum()
+    }
+
+    /// For features `f` and `f + 1` that are r cos φ and r sin φ: the gradients by ln r and by φ.
+    pub(crate) fn on_circle(self, leaf: &Encoding, f: usize, i: usize) -> (f64, f64) {
+        let [(cos, by_cos), (sin, by_sin)] =
+            [f, f + 1].map(|f| (leaf.feature(f, i), self.feature(leaf, f, i)));
+        (by_cos * cos + by_sin * sin, by_sin * cos - by_cos * sin)
     }
 
     /// The gradient by number `index` of a leaf's formula.

@@ -54,6 +54,13 @@ impl Encoding {
         )
     }
 
+    /// Makes this a sum or a product, and returns its operands' encodings.
+    pub(crate) fn combined(&mut self, operation: Operation, count: usize) -> &mut [Encoding] {
+        self.node = Node::Combined(operation);
+        self.children.resize_with(count, Self::default);
+        &mut self.children
+    }
+
     /// Makes this a leaf, where `feature(f, i, origin)` is feature `f` of row `i`.
     ///
     /// The origin is a typical row, shared by all sets that are compared with each other.
@@ -95,6 +102,40 @@ impl Encoding {
     /// Feature `f` of row `i` of a leaf.
     pub(crate) fn feature(&self, f: usize, i: usize) -> f64 {
         self.features[i / TILE * self.width + f].0[i % TILE]
+    }
+
+    pub(crate) fn origin(&self, column: usize) -> f64 {
+        self.origin[column]
+    }
+
+    /// The terms of the outermost sum, with nested sums opened up.
+    pub(super) fn terms(&self) -> Vec<&Self> {
+        match self.node {
+            Node::Combined(Operation::Sum) => self.children.iter().flat_map(Self::terms).collect(),
+            _ => vec![self],
+        }
+    }
+
+    /// Becomes a copy of the given rows of `source`, fit for evaluating but not for decoding.
+    pub(super) fn gather(&mut self, source: &Self, rows: &[usize]) {
+        (self.node, self.width) = (source.node.clone(), source.width);
+        self.origin.clone_from(&source.origin);
+        self.features.clear();
+        if let Node::Leaf(_) = self.node {
+            self.features.resize(rows.len().div_ceil(TILE) * self.width, Lane::ZERO);
+            for (block, rows) in self.features.chunks_mut(self.width.max(1)).zip(rows.chunks(TILE))
+            {
+                for (slot, &row) in rows.iter().enumerate() {
+                    let lanes = block.iter_mut().zip(source.block(row / TILE));
+                    lanes.for_each(|(to, from)| to.0[slot] = from.0[row % TILE]);
+                }
+            }
+        }
+        self.children.resize_with(source.children.len(), Self::default);
+        self.children
+            .iter_mut()
+            .zip(&source.children)
+            .for_each(|(own, other)| own.gather(other, rows));
     }
 
     pub(super) fn block(&self, block: usize) -> &[Lane] {

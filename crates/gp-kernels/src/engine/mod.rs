@@ -17,4 +17,4 @@ pub(crate) use encoding::Operation;
 pub(crate) use formula::{Formula, Pair, Sink};
 pub use points::Points;
 pub use pullback::Weights;
-pub(crate) use tile::{Lane, TILE, Tile, multiply_and_sum};
+pub(crate) use tile::{Lane, TILE, Tile, multiply_and_sum, view, view_mut};

@@ -1,9 +1,11 @@
+use std::hash::{DefaultHasher, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use faer::{MatMut, MatRef};
 
 use super::evaluate::Site;
 use super::{Encoding, Leaves, TILE};
+use crate::params::{Entry, Walk};
 use crate::{Kernel, KernelError, VectorWidth, ensure_finite};
 
 /// Points that a kernel has encoded, ready for any number of operations on pairs.
@@ -30,6 +32,9 @@ pub struct Points {
     columns: usize,
     /// Shared by the sets that may be compared with each other.
     family: u64,
+    term: Option<usize>,
+    /// A digest of the parameters that encoded them.
+    stamp: u64,
     width: VectorWidth,
     pub(super) adjoint_lanes: usize,
 }
@@ -62,6 +67,7 @@ impl Points {
         static FAMILIES: AtomicU64 = AtomicU64::new(1);
         kernel.validate()?;
         self.root.stand_alone();
+        self.stamp = stamp(kernel);
         (self.family, self.width) =
             (FAMILIES.fetch_add(1, Ordering::Relaxed), VectorWidth::default());
         self.fill(kernel, x)
@@ -75,7 +81,11 @@ impl Points {
         x: MatRef<'_, f64>,
     ) -> Result<(), KernelError> {
         KernelError::check_size("input columns", reference.columns, x.ncols())?;
+        if stamp(kernel) != reference.stamp {
+            return Err(KernelError::UnrelatedPoints);
+        }
         self.root.inherit(&reference.root);
+        self.stamp = reference.stamp;
         (self.family, self.width) = (reference.family, reference.width);
         self.fill(kernel, x)
     }
@@ -85,12 +95,52 @@ impl Points {
         kernel: &(impl Kernel + ?Sized),
         x: MatRef<'_, f64>,
     ) -> Result<(), KernelError> {
-        self.len = 0;
+        (self.len, self.term) = (0, None);
         ensure_finite("x", x)?;
         kernel.encode(x, &mut self.root)?;
+        // Variances bound the covariances, so this rules out overflow for every pair.
+        if let Some((row, value)) =
+            (0..x.nrows()).map(|i| self.root.variance(i)).enumerate().find(|(_, v)| !v.is_finite())
+        {
+            return Err(KernelError::NotFinite {
+                what: "the kernel's diagonal",
+                row,
+                column: row,
+                value,
+            });
+        }
         (self.len, self.columns) = x.shape();
         self.adjoint_lanes = self.root.lay_out(0);
         Ok(())
+    }
+
+    /// Becomes the given rows of `source`, reusing the buffers here. The result can be compared
+    /// with whatever `source` can, but not decoded.
+    ///
+    /// # Panics
+    /// If a row is out of range.
+    pub fn select(&mut self, source: &Self, rows: &[usize]) {
+        assert!(rows.iter().all(|&row| row < source.len), "a selected row is out of range");
+        self.gather(source, &source.root, rows);
+    }
+
+    /// The same points under each term of the kernel's outermost sum. The result cannot be decoded.
+    pub fn terms(&self) -> Vec<Self> {
+        let rows: Vec<usize> = (0..self.len).collect();
+        let term = |(index, node): (usize, &Encoding)| {
+            let mut term = Self::default();
+            term.gather(self, node, &rows);
+            term.term = Some(index);
+            term
+        };
+        self.root.terms().into_iter().enumerate().map(term).collect()
+    }
+
+    fn gather(&mut self, source: &Self, node: &Encoding, rows: &[usize]) {
+        self.root.gather(node, rows);
+        (self.len, self.columns, self.width) = (rows.len(), source.columns, source.width);
+        (self.family, self.term, self.stamp) = (source.family, source.term, source.stamp);
+        self.adjoint_lanes = self.root.lay_out(0);
     }
 
     /// Finishes a pullback: adds to `gradient`, in the full layout of the kernel's parameters, and
@@ -131,7 +181,8 @@ impl Points {
 
     /// Checks that `other` may be compared with these points.
     pub(super) fn check_related(&self, other: &Self) -> Result<(), KernelError> {
-        let related = self.family == other.family && self.adjoint_lanes == other.adjoint_lanes;
+        let related = (self.family, self.term, self.adjoint_lanes)
+            == (other.family, other.term, other.adjoint_lanes);
         if related { Ok(()) } else { Err(KernelError::UnrelatedPoints) }
     }
 
@@ -142,6 +193,18 @@ impl Points {
         pairs.saturating_mul(PROFILE + self.adjoint_lanes + extra) > 2_000_000
             && rayon::current_num_threads() > 1
     }
+}
+
+/// Enough to notice a training step or another kernel, without reading a whole network.
+fn stamp(kernel: &(impl Kernel + ?Sized)) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    Walk::run(kernel, false, |_, entry| match entry {
+        Entry::Param(param) => hasher.write_u64(param.value().to_bits()),
+        Entry::Block { values, .. } => {
+            values.iter().take(4).for_each(|value| hasher.write_u64(value.to_bits()))
+        }
+    });
+    hasher.finish()
 }
 
 pub(super) fn check_shape(

@@ -18,6 +18,8 @@ pub enum Weights<'a> {
     Dense(MatRef<'a, f64>),
     /// A symmetric matrix, of which only the lower triangle is read.
     Symmetric(MatRef<'a, f64>),
+    /// A diagonal matrix, by its diagonal.
+    Diagonal(&'a [f64]),
     /// W = U Vᵀ, formed a tile at a time.
     LowRank(MatRef<'a, f64>, MatRef<'a, f64>),
 }
@@ -26,6 +28,7 @@ impl Weights<'_> {
     fn check(self, rows: usize, columns: usize) -> Result<(), KernelError> {
         match self {
             Self::Dense(w) => check_shape(w.shape(), rows, columns),
+            Self::Diagonal(w) => check_shape((w.len(), w.len()), rows, columns),
             Self::Symmetric(w) => {
                 check_shape(w.shape(), rows, columns).and(check_shape(w.shape(), rows, rows))
             }
@@ -56,6 +59,10 @@ impl Weights<'_> {
                 if mirrored {
                     out += w.submatrix(left, top, columns, rows).transpose();
                 }
+            }
+            Self::Diagonal(w) => {
+                out.fill(0.0);
+                (0..if top == left { rows } else { 0 }).for_each(|i| out[(i, i)] = w[top + i]);
             }
             Self::Symmetric(w) if mirrored => {
                 copy(out, w.submatrix(top, left, rows, columns));
@@ -109,7 +116,10 @@ impl Points {
             &|i, j, rows, columns| {
                 let site = self.site(self, i, j);
                 if let Some(columns) = columns {
-                    return self.pull_back_tile(site, weights, true, rows, columns);
+                    if !weights.iter().all(|w| matches!(w, Weights::Diagonal(_))) {
+                        self.pull_back_tile(site, weights, true, rows, columns);
+                    }
+                    return;
                 }
                 let mut columns = vec![Lane::ZERO; len];
                 self.pull_back_tile(site, weights, false, rows, &mut columns);

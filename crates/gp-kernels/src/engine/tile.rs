@@ -23,14 +23,19 @@ impl Lane {
 /// padding, and zero where the tile holds weights.
 pub(crate) type Tile = [Lane; TILE];
 
-pub(super) fn view(tile: &Tile, rows: usize, columns: usize) -> MatRef<'_, f64> {
-    MatRef::from_column_major_slice(bytemuck::cast_slice(tile), TILE, TILE)
-        .submatrix(0, 0, rows, columns)
+/// The leading part of some lanes, as a matrix with a column for each.
+pub(crate) fn view(lanes: &[Lane], rows: usize, columns: usize) -> MatRef<'_, f64> {
+    MatRef::from_column_major_slice(bytemuck::cast_slice(&lanes[..columns]), TILE, columns)
+        .subrows(0, rows)
 }
 
-pub(super) fn view_mut(tile: &mut Tile, rows: usize, columns: usize) -> MatMut<'_, f64> {
-    MatMut::from_column_major_slice_mut(bytemuck::cast_slice_mut(tile), TILE, TILE)
-        .submatrix_mut(0, 0, rows, columns)
+pub(crate) fn view_mut(lanes: &mut [Lane], rows: usize, columns: usize) -> MatMut<'_, f64> {
+    MatMut::from_column_major_slice_mut(
+        bytemuck::cast_slice_mut(&mut lanes[..columns]),
+        TILE,
+        columns,
+    )
+    .subrows_mut(0, rows)
 }
 
 /// Lends `count` tiles of this thread's scratch space, with stale contents.

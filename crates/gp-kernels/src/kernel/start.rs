@@ -1,19 +1,30 @@
+use std::cell::RefCell;
+use std::rc::Rc;
+
 use faer::{ColRef, MatRef};
 
+use super::spectrum::Spectrum;
+
 /// What a kernel may look at to choose its starting values.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Start<'a> {
     /// The inputs, a row for each point.
     pub x: MatRef<'a, f64>,
+    /// The targets, less their mean.
+    pub y: ColRef<'a, f64>,
     /// The variance that this kernel should explain.
     pub variance: f64,
+    /// Which restart this is. Attempt 0 is the best guess, and later ones should differ from it.
+    pub attempt: usize,
+    /// What the earlier parts of a composite kernel have started from.
+    claims: Rc<RefCell<Vec<(&'static str, u64)>>>,
 }
 
 impl<'a> Start<'a> {
-    /// A start for a kernel that should explain `variance` over the inputs `x`.
-    pub fn new(x: MatRef<'a, f64>, variance: f64) -> Self {
-        Self { x, variance }
+    /// The start numbered `attempt`, for a kernel that should explain `variance` of `y` over `x`.
+    pub fn new(x: MatRef<'a, f64>, y: ColRef<'a, f64>, variance: f64, attempt: usize) -> Self {
+        Self { x, y, variance, attempt, claims: Rc::default() }
     }
 
     /// The same start, for a kernel that sees other inputs.
@@ -28,6 +39,37 @@ impl<'a> Start<'a> {
     /// The standard deviation of each column of the inputs, and zero for a constant one.
     pub fn spreads(&self) -> Vec<f64> {
         self.x.col_iter().map(|column| mean_and_spread(column).1).collect()
+    }
+
+    /// How many earlier parts started the same kind of parameter from these inputs. Twins that
+    /// start alike would stay alike.
+    pub(crate) fn claim(&self, kind: &'static str) -> usize {
+        let claim = (kind, self.spreads().iter().sum::<f64>().to_bits());
+        let mut claims = self.claims.borrow_mut();
+        claims.push(claim);
+        claims.iter().filter(|earlier| **earlier == claim).count() - 1
+    }
+
+    /// This attempt's factor on the usual lengthscale of a column: from a few spacings between
+    /// rows to a few times the data's extent.
+    pub(crate) fn stretch(&self, column: usize) -> f64 {
+        let short = (8.0 * (self.x.nrows() as f64).powf(-1.0 / self.x.ncols() as f64)).min(0.3);
+        match self.attempt {
+            0 => 1.0,
+            1 => short,
+            2 => 3.0,
+            3 => short.sqrt(),
+            attempt => {
+                short
+                    * (3.0 / short).powf(
+                        (0.618_034 * (attempt * (2 * column + 1) + column * column) as f64).fract(),
+                    )
+            }
+        }
+    }
+
+    pub(crate) fn spectrum(&self, column: usize) -> Spectrum {
+        Spectrum::new(self.x.col(column), self.y)
     }
 }
 

@@ -3,7 +3,8 @@ use std::fmt;
 use faer::{Mat, MatMut, MatRef};
 use serde::{Deserialize, Serialize};
 
-use crate::{Encoding, Kernel, KernelError, Leaves, Start, parameters};
+use super::text::operand;
+use crate::{Encoding, Kernel, KernelError, Leaves, Start, kernel_operators, parameters};
 
 /// A kernel that sees only some columns of the inputs. Made by [`Kernel::on`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -13,6 +14,7 @@ pub struct Columns<K> {
     columns: Vec<usize>,
 }
 parameters!([K: Kernel] Columns<K> { ..kernel });
+kernel_operators!([K: Kernel] Columns<K>);
 
 impl<K> Columns<K> {
     pub(crate) fn new(kernel: K, columns: impl IntoIterator<Item = usize>) -> Self {
@@ -77,6 +79,6 @@ impl<K: Kernel> Kernel for Columns<K> {
 
 impl<K: Kernel> fmt::Display for Columns<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{:?}", self.kernel, self.columns)
+        write!(f, "{}{:?}", operand(&self.kernel, &['+', '*']), self.columns)
     }
 }

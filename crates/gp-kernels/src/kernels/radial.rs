@@ -5,13 +5,11 @@ use std::fmt;
 use faer::{MatMut, MatRef};
 use serde::{Deserialize, Serialize};
 
-use super::distance::Distance;
 use super::per_column::PerColumn;
-use super::profile::Profile;
-use crate::{Encoding, Kernel, KernelError, Leaves, Param, Start, parameters};
-
-/// How far an automatic parameter may move from its start, as a factor either way.
-pub(super) const REACH: f64 = 1e6;
+use super::text::Call;
+use super::{REACH, setter, suggest_variance};
+use crate::formulas::{Distance, Profile};
+use crate::{Encoding, Kernel, KernelError, Leaves, Param, Start, kernel_operators, parameters};
 
 fn encode(
     lengthscale: &PerColumn,
@@ -19,6 +17,19 @@ fn encode(
     x: MatRef<'_, f64>,
     encoding: &mut Encoding,
 ) -> Result<(), KernelError> {
+    KernelError::check_sign("variance", formula.variance)?;
+    let refuse = |name: &str, value: f64, problem| {
+        Err(KernelError::InvalidParameter { name: name.into(), value, problem })
+    };
+    match formula.profile {
+        Profile::RationalQuadratic(alpha) if alpha < 1e-300 => {
+            return refuse("alpha", alpha, "must be positive");
+        }
+        Profile::PoweredExponential(power) if power <= 0.0 || power > 2.0 => {
+            return refuse("power", power, "must be in (0, 2]");
+        }
+        _ => {}
+    }
     let mut factors = lengthscale.values("lengthscales", x.ncols())?;
     factors.iter_mut().for_each(|factor| *factor = formula.profile.stretch().sqrt() / *factor);
     encoding.leaf(formula, x, x.ncols(), |f, i, origin| (x[(i, f)] - origin[f]) * factors[f])
@@ -34,45 +45,45 @@ fn decode(
     mut inputs: Option<MatMut<'_, f64>>,
 ) {
     for f in 0..x.ncols() {
-        let index = lengthscale.index(f);
-        let length = lengthscale.params[index].value();
-        let by_feature = (0..x.nrows()).map(|i| leaves.feature(encoding, f, i));
-        gradient[index] -=
-            by_feature.clone().enumerate().map(|(i, g)| g * encoding.feature(f, i)).sum::<f64>()
-                / length;
-        if let Some(inputs) = &mut inputs {
-            let factor = profile.stretch().sqrt() / length;
-            by_feature.enumerate().for_each(|(i, g)| inputs[(i, f)] += g * factor);
-        }
+        let length = lengthscale.value(f);
+        let by_log_factor = leaves.through_factor(
+            encoding,
+            f,
+            x.nrows(),
+            profile.stretch().sqrt() / length,
+            &mut inputs,
+        );
+        gradient[lengthscale.index(f)] -= by_log_factor / length;
     }
     for (index, by_scalar) in gradient[lengthscale.params.len()..].iter_mut().enumerate() {
         *by_scalar += leaves.scalar(encoding, index);
     }
 }
 
-/// Starts the lengthscales where a typical pair of rows is about one apart.
+/// A second kernel on the same inputs starts five times shorter than the first, and so on.
 fn start(
     lengthscale: &mut PerColumn,
     variance: &mut Param,
-    data: Start<'_>,
+    data: &Start<'_>,
 ) -> Result<(), KernelError> {
     lengthscale.expand("lengthscales", data.x.ncols())?;
-    let mut spreads = data.spreads();
-    if lengthscale.shared {
-        spreads = vec![spreads.into_iter().fold(0.0, f64::hypot)];
+    let shortening = 0.2f64.powi((data.claim("lengthscale") % 5) as i32);
+    // A constant column is given no effect, in any unit, unless there is no other.
+    let unused = if data.spreads().iter().any(|spread| *spread > 0.0) { 1e100 } else { 1.0 };
+    for (k, (param, length)) in lengthscale.with_typical_lengths(data).enumerate() {
+        match length {
+            Some(length) => {
+                param.suggest(length * shortening * data.stretch(k), length / REACH, length * REACH)
+            }
+            None => param.leave_undetermined(unused),
+        }
     }
-    let varying = spreads.iter().filter(|spread| **spread > 0.0).count() as f64;
-    for (param, spread) in lengthscale.params.iter_mut().zip(spreads) {
-        // A constant column says nothing about its effect, and is given none in any unit.
-        let length = if spread > 0.0 { spread * varying.sqrt() } else { 1e100 };
-        param.suggest(length, length / REACH, length * REACH);
-    }
-    variance.suggest(data.variance, data.variance / (REACH * REACH), data.variance * REACH);
+    suggest_variance(variance, data.variance);
     Ok(())
 }
 
 macro_rules! radial_kernel {
-    ($(#[$doc:meta])* $name:ident, $text:literal) => {
+    ($(#[$doc:meta])* $name:ident, $text:literal $(, $shape:ident: $new:expr, starts at $start:expr)?) => {
         $(#[$doc])*
         ///
         /// Here r² = Σ (xₖ − x′ₖ)² / ℓₖ², and σ² is the variance.
@@ -81,13 +92,15 @@ macro_rules! radial_kernel {
         pub struct $name {
             lengthscale: PerColumn,
             variance: Param,
+            $($shape: Param,)?
         }
-        parameters!($name as $text { lengthscale, variance });
+        parameters!($name as $text { lengthscale, variance $(, $shape)? });
+        kernel_operators!($name);
 
         impl $name {
             /// With a lengthscale for each column, counted when the kernel meets its data.
             pub fn ard() -> Self {
-                Self { lengthscale: PerColumn::automatic(false), variance: Param::automatic() }
+                Self { lengthscale: PerColumn::automatic(false), variance: Param::automatic(), $($shape: $new)? }
             }
 
             /// With one lengthscale for all columns.
@@ -95,33 +108,26 @@ macro_rules! radial_kernel {
                 Self { lengthscale: PerColumn::automatic(true), ..Self::ard() }
             }
 
-            /// Sets the lengthscale, or every column's.
-            #[must_use]
-            pub fn with_lengthscale(mut self, lengthscale: impl Into<Param>) -> Self {
-                self.lengthscale.params = vec![lengthscale.into()];
-                self
+            setter! {
+                /// Sets the lengthscale, or every column's.
+                with_lengthscale,
+                /// Gives each column its own lengthscale.
+                with_lengthscales => lengthscale
             }
-
-            /// Gives each column its own lengthscale.
-            #[must_use]
-            pub fn with_lengthscales(self, lengthscales: impl IntoIterator<Item = impl Into<Param>>) -> Self {
-                Self { lengthscale: PerColumn::each(lengthscales), ..self }
-            }
-
-            /// Sets the variance σ².
-            #[must_use]
-            pub fn with_variance(self, variance: impl Into<Param>) -> Self {
-                Self { variance: variance.into(), ..self }
+            setter! {
+                /// Sets the variance σ².
+                with_variance => variance
             }
 
             fn profile(&self) -> Profile {
-                Profile::$name
+                Profile::$name$((self.$shape.value()))?
             }
         }
 
         impl Kernel for $name {
             fn encode(&self, x: MatRef<'_, f64>, encoding: &mut Encoding) -> Result<(), KernelError> {
-                encode(&self.lengthscale, Distance { profile: self.profile(), variance: self.variance.value() }, x, encoding)
+                let formula = Distance { profile: self.profile(), variance: self.variance.value() };
+                encode(&self.lengthscale, formula, x, encoding)
             }
 
             fn decode(
@@ -136,13 +142,19 @@ macro_rules! radial_kernel {
             }
 
             fn start(&mut self, data: Start<'_>) -> Result<(), KernelError> {
-                start(&mut self.lengthscale, &mut self.variance, data)
+                $(self.$shape.suggest($start, 1e-2, 1e4);)?
+                start(&mut self.lengthscale, &mut self.variance, &data)
             }
         }
 
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str($text)
+                Call::new($text)
+                    .flag("isotropic", self.lengthscale.shared)
+                    .params("lengthscale", &self.lengthscale.params)
+                    .param("variance", &self.variance)
+                    $(.param(stringify!($shape), &self.$shape))?
+                    .write(f)
             }
         }
     };
@@ -163,4 +175,27 @@ radial_kernel! {
 radial_kernel! {
     /// Matérn 5/2, σ² (1 + √5 r + 5r²/3) exp(−√5 r), for functions with two derivatives.
     Matern52, "matern52"
+}
+radial_kernel! {
+    /// σ² (1 + r²/2α)^−α: a mixture of RBFs over many lengthscales, and one RBF as α grows.
+    RationalQuadratic, "rational_quadratic", alpha: Param::automatic(), starts at 1.0
+}
+radial_kernel! {
+    /// σ² exp(−r^p) with 0 < p ≤ 2, which learns how rough the function is.
+    PoweredExponential, "powered_exponential", power: Param::automatic().at_most(2.0), starts at 1.5
+}
+
+impl RationalQuadratic {
+    setter! {
+        /// Sets α.
+        with_alpha => alpha
+    }
+}
+
+impl PoweredExponential {
+    /// Sets the power p, which training keeps at 2 or below.
+    #[must_use]
+    pub fn with_power(self, power: impl Into<Param>) -> Self {
+        Self { power: power.into().at_most(2.0), ..self }
+    }
 }

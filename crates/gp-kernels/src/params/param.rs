@@ -23,10 +23,13 @@ pub struct Param {
     source: Source,
     fixed: bool,
     transform: Transform,
-    /// The optimiser's unit, after the transform.
+    /// The optimiser's zero and its unit, after the transform.
+    anchor: f64,
     step: f64,
     lower: Option<f64>,
     upper: Option<f64>,
+    /// Bounds from the data, which serve where the user gave none.
+    limits: [Option<f64>; 2],
     prior: Option<Prior>,
 }
 
@@ -36,6 +39,8 @@ enum Source {
     Automatic,
     Given,
     Fitted,
+    /// Automatic, but the data said nothing about it.
+    Undetermined,
 }
 
 impl Param {
@@ -56,7 +61,9 @@ impl Param {
             source: Source::Automatic,
             fixed: false,
             transform: Transform::Log,
+            anchor: 0.0,
             step: 1.0,
+            limits: [None; 2],
             lower: None,
             upper: None,
             prior: None,
@@ -88,8 +95,13 @@ impl Param {
 
     /// Changes how the optimiser sees the parameter.
     #[must_use]
-    pub fn with_transform(self, transform: Transform) -> Self {
-        Self { transform, ..self }
+    pub fn with_transform(mut self, transform: Transform) -> Self {
+        self.transform = transform;
+        if self.is_automatic() {
+            self.value =
+                self.within_bounds(if transform == Transform::Identity { 0.0 } else { 1.0 });
+        }
+        self
     }
 
     /// The current value.
@@ -99,28 +111,67 @@ impl Param {
 
     /// Whether training leaves it alone.
     pub fn is_fixed(&self) -> bool {
-        self.fixed || (self.lower.is_some() && self.lower == self.upper)
+        self.fixed
+            || self.source == Source::Undetermined
+            || (self.lower.is_some() && self.lower == self.upper)
     }
 
     /// Whether it is still waiting for a start from the data.
     pub fn is_automatic(&self) -> bool {
-        self.source == Source::Automatic
+        matches!(self.source, Source::Automatic | Source::Undetermined)
     }
 
-    /// Offers a start from the data, with limits that keep a degenerate fit finite. It is taken
-    /// only by an automatic parameter, and the user's own bounds come first.
+    /// Offers a start from the data, with limits that keep a degenerate fit finite. Only an
+    /// automatic parameter takes the value, a fitted one takes the limits, and the user's own
+    /// bounds come before both.
     pub fn suggest(&mut self, value: f64, lower: f64, upper: f64) {
+        if self.source == Source::Given {
+            return;
+        }
+        self.limits = [None; 2];
         if self.is_automatic() {
-            self.source = Source::Fitted;
-            self.value = self.within_bounds(value);
-            self.lower = self.lower.or((lower.is_finite() && lower < self.value).then_some(lower));
-            self.upper = self.upper.or((upper.is_finite() && upper > self.value).then_some(upper));
+            (self.value, self.source) = (self.within_bounds(value), Source::Fitted);
+            self.set_step(self.step);
+        }
+        let limit = |limit: f64, holds: bool| (limit.is_finite() && holds).then_some(limit);
+        self.limits = [limit(lower, lower <= self.value), limit(upper, upper >= self.value)];
+    }
+
+    /// Holds an automatic parameter at `value` for now, because the data says nothing about it.
+    pub(crate) fn leave_undetermined(&mut self, value: f64) {
+        if self.is_automatic() {
+            (self.value, self.source) = (self.within_bounds(value), Source::Undetermined);
         }
     }
 
-    /// Sets how far the transformed value moves when the optimiser takes a step of 1.
+    /// Sets how far the transformed value moves when the optimiser takes a step of 1. The
+    /// optimiser's zero, toward which weight decay pulls, becomes the current value.
     pub fn set_step(&mut self, step: f64) {
-        self.step = step;
+        let anchor = self.transform.free(self.value);
+        (self.anchor, self.step) = (if anchor.is_finite() { anchor } else { 0.0 }, step);
+    }
+
+    /// Lowers the upper bound to `limit`, past which the parameter has no meaning.
+    pub(crate) fn at_most(self, limit: f64) -> Self {
+        let (lower, upper) = self.bounds();
+        self.bounded(lower, if upper > limit { limit } else { upper })
+    }
+
+    /// Takes the place of `old`. A parameter of either sign stays one.
+    pub(super) fn replace(self, old: &mut Self) {
+        *old = if old.transform == Transform::Identity {
+            self.with_transform(Transform::Identity)
+        } else {
+            self
+        };
+    }
+
+    /// The value as a kernel's text has it, if it is still the one that the user gave.
+    pub(crate) fn as_given(&self) -> Option<String> {
+        let plain = self.value == 0.0 || (1e-5..1e9).contains(&self.value.abs());
+        let value = if plain { self.value.to_string() } else { format!("{:e}", self.value) };
+        (self.source == Source::Given)
+            .then(|| if self.fixed { format!("fixed({value})") } else { value })
     }
 
     /// The nearest value that is comfortably inside the bounds, where gradients do not vanish.
@@ -138,28 +189,32 @@ impl Param {
     }
 
     fn bounds(&self) -> (f64, f64) {
-        (self.lower.unwrap_or(f64::NEG_INFINITY), self.upper.unwrap_or(f64::INFINITY))
+        (
+            self.lower.or(self.limits[0]).unwrap_or(f64::NEG_INFINITY),
+            self.upper.or(self.limits[1]).unwrap_or(f64::INFINITY),
+        )
     }
 
     /// The optimiser's unit and the bounds in that unit. A narrow interval is stretched, so that
     /// the clamp's two bends stay apart.
     fn frame(&self) -> (f64, SoftClamp) {
         let (lower, upper) = self.bounds();
-        let (lower, upper) = (self.transform.free(lower), self.transform.free(upper));
+        let (lower, upper) =
+            (self.transform.free(lower) - self.anchor, self.transform.free(upper) - self.anchor);
         let step = self.step.min((upper - lower) / 4.0);
         (step, SoftClamp { lower: lower / step, upper: upper / step })
     }
 
     pub(super) fn free(&self) -> f64 {
         let (step, clamp) = self.frame();
-        clamp.invert(self.transform.free(self.value) / step)
+        clamp.invert((self.transform.free(self.value) - self.anchor) / step)
     }
 
     /// The value at a free coordinate, and its derivative by that coordinate.
     pub(super) fn at_free(&self, free: f64) -> (f64, f64) {
         let (step, clamp) = self.frame();
         let (clamped, clamp_slope) = clamp.apply(free);
-        let (value, slope) = self.transform.value(clamped * step);
+        let (value, slope) = self.transform.value(self.anchor + clamped * step);
         let (lower, upper) = self.bounds();
         (
             if value.is_nan() { value } else { value.max(lower).min(upper) },
@@ -190,7 +245,7 @@ impl Param {
             (lower <= upper, "has bounds that are not in order"),
             (lower <= self.value && self.value <= upper, "is outside its bounds"),
             (self.prior.is_none_or(|prior| prior.admits(self.value)), "has an invalid prior"),
-            (self.step > 0.0 && self.step.is_finite(), "has an invalid step"),
+            (self.step > 0.0 && (self.step + self.anchor).is_finite(), "has an invalid step"),
         ];
         checks.into_iter().find(|(holds, _)| !holds).map(|(_, problem)| problem)
     }
@@ -211,6 +266,9 @@ impl From<f64> for Param {
 impl fmt::Display for Param {
     /// The value to four significant digits, then whatever holds it in place.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.source == Source::Undetermined {
+            return f.write_str("unused (its input is constant)");
+        }
         let magnitude = if self.value == 0.0 { 0.0 } else { self.value.abs().log10().floor() };
         if (-3.0..6.0).contains(&magnitude) {
             write!(f, "{:.*}", (3.0 - magnitude).max(0.0) as usize, self.value)?;
@@ -221,7 +279,7 @@ impl fmt::Display for Param {
             return f.write_str(" (fixed)");
         }
         let (step, clamp) = self.frame();
-        let position = self.transform.free(self.value) / step;
+        let position = (self.transform.free(self.value) - self.anchor) / step;
         if position - clamp.lower < 0.05 {
             f.write_str(" (at its lower bound)")?;
         } else if clamp.upper - position < 0.05 {

@@ -35,7 +35,7 @@ pub trait Parameters {
         self.walk_mut(&mut |entry| {
             if let EntryMut::Param(old) = entry {
                 if position == wanted {
-                    old.clone_from(&param);
+                    param.clone().replace(old);
                 }
                 position += 1;
             }
@@ -69,6 +69,18 @@ pub trait Parameters {
             _ => {}
         });
         free
+    }
+
+    /// For each entry of the free vector, whether it is a weight that weight decay is meant for.
+    fn decay_mask(&self) -> Vec<bool> {
+        let mut mask = Vec::new();
+        Walk::run(self, false, |_, entry| {
+            mask.resize(
+                mask.len() + entry.free_len(),
+                matches!(entry, Entry::Block { decays: true, .. }),
+            )
+        });
+        mask
     }
 
     /// Moves to a point of the free vector.

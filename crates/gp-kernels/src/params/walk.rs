@@ -33,6 +33,12 @@ pub enum EntryMut<'a> {
 }
 
 impl Entry<'_> {
+    /// How many entries of the free vector it has.
+    pub fn free_len(self) -> usize {
+        let (len, fixed) = self.extent();
+        if fixed { 0 } else { len }
+    }
+
     /// How many numbers the entry holds, and whether they are fixed.
     pub(super) fn extent(self) -> (usize, bool) {
         match self {
@@ -56,7 +62,7 @@ struct Names {
 }
 
 impl<'a> Walk<'a, '_> {
-    pub(super) fn run<P: Parameters + ?Sized>(
+    pub(crate) fn run<P: Parameters + ?Sized>(
         set: &'a P,
         named: bool,
         mut visit: impl FnMut(&str, Entry<'a>),

@@ -1,12 +1,13 @@
 use dyn_stack::{MemBuffer, MemStack};
-use faer::{Mat, MatMut, MatRef, Par};
+use faer::linalg::matmul::matmul;
+use faer::{Accum, Mat, MatMut, MatRef, Par};
 
 use super::factor::{
-    factor, factor_scratch, log_determinant, solve_lower, solve_parallelism, solve_upper,
+    factor, factor_scratch, is_sound, log_determinant, solve_lower, solve_parallelism, solve_upper,
 };
 use super::objective::whiten_and_score;
-use crate::LinalgError;
 use crate::error::check_vectors;
+use crate::{LinalgError, parallelism};
 
 /// The factorisation K = L Lᵀ of a positive definite matrix.
 ///
@@ -36,6 +37,62 @@ impl Cholesky {
     /// The lower-triangular factor L.
     pub fn factor(&self) -> MatRef<'_, f64> {
         self.factor.as_ref()
+    }
+
+    /// Grows K by some rows and columns, in O(n²) for each. `columns` holds the new columns in
+    /// full, their diagonal block last. After an error, the factor is as it was.
+    pub fn extend(&mut self, columns: MatRef<'_, f64>) -> Result<(), LinalgError> {
+        let (n, added) = (self.factor.nrows(), columns.ncols());
+        check_vectors("the new columns", n + added, columns)?;
+        let (mut side, mut corner) =
+            (columns.subrows(0, n).to_owned(), columns.subrows(n, added).to_owned());
+        self.whiten(side.as_mut(), solve_parallelism((n, added)));
+        matmul(
+            corner.as_mut(),
+            Accum::Add,
+            side.transpose(),
+            &side,
+            -1.0,
+            parallelism(n * added * added),
+        );
+        let corner = Self::new(corner).map_err(|error| match error {
+            LinalgError::Pivot { row } => LinalgError::Pivot { row: n + row },
+            other => other,
+        })?;
+        if let Some(i) =
+            (0..added).find(|&i| !is_sound(corner.factor[(i, i)], columns[(n + i, i)], n + added))
+        {
+            return Err(LinalgError::Pivot { row: n + i });
+        }
+        // Room to spare, so that adding rows one at a time does not copy the factor each time.
+        let room = (n + added).next_multiple_of(64) + 8;
+        self.factor.reserve(room, room);
+        self.factor.resize_with(n + added, n + added, |_, _| 0.0);
+        self.factor.submatrix_mut(n, 0, added, n).copy_from(side.transpose());
+        self.factor.submatrix_mut(n, n, added, added).copy_from(corner.factor);
+        Ok(())
+    }
+
+    /// Keeps only the leading `size` rows and columns of K.
+    pub fn truncate(&mut self, size: usize) {
+        self.factor.truncate(size.min(self.factor.nrows()), size.min(self.factor.nrows()));
+    }
+
+    /// The diagonal of K⁻¹.
+    pub fn inverse_diagonal(&self) -> Vec<f64> {
+        // Entry i is the squared length of column i of L⁻¹, which is zero above row i.
+        let n = self.factor.nrows();
+        let panel = |first: usize| {
+            let mut columns = Mat::identity(n - first, 256.min(n - first));
+            let par = solve_parallelism(columns.shape());
+            solve_lower(
+                self.factor.submatrix(first, first, n - first, n - first),
+                columns.as_mut(),
+                par,
+            );
+            columns.col_iter().map(|column| column.squared_norm_l2()).collect::<Vec<_>>()
+        };
+        (0..n).step_by(256).flat_map(panel).collect()
     }
 
     /// ln det K

@@ -42,9 +42,14 @@ pub(super) fn factor(mut matrix: MatMut<'_, f64>, stack: &mut MemStack) -> Resul
         Default::default(),
     )
     .map_err(|LltError::NonPositivePivot { index }| LinalgError::Pivot { row: index })?;
-    let sound =
-        |i: usize| matrix[(i, i)].powi(2) > 8.0 * f64::EPSILON * (n as f64).sqrt() * diagonal[i];
-    (0..n).find(|&i| !sound(i)).map_or(Ok(()), |row| Err(LinalgError::Pivot { row }))
+    (0..n)
+        .find(|&i| !is_sound(matrix[(i, i)], diagonal[i], n))
+        .map_or(Ok(()), |row| Err(LinalgError::Pivot { row }))
+}
+
+/// Whether a pivot stands clear of the rounding in the diagonal entry that it came from.
+pub(super) fn is_sound(pivot: f64, diagonal: f64, n: usize) -> bool {
+    pivot * pivot > 8.0 * f64::EPSILON * (n as f64).sqrt() * diagonal
 }
 
 pub(super) fn invert_scratch(n: usize) -> StackReq {

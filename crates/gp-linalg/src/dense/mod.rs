@@ -8,4 +8,4 @@ mod factor;
 mod objective;
 
 pub use cholesky::Cholesky;
-pub use objective::{log_density_in_place, scratch};
+pub use objective::{leave_one_out_in_place, leave_one_out_scratch, log_density_in_place, scratch};

@@ -1,16 +1,18 @@
 use dyn_stack::{MemStack, StackReq};
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
-use faer::{Accum, MatMut, MatRef, Par};
+use faer::linalg::{temp_mat_scratch, temp_mat_zeroed};
+use faer::mat::AsMatMut;
+use faer::{Accum, Mat, MatMut, MatRef, Par};
 
 use super::factor::{
     factor, factor_scratch, invert, invert_scratch, log_determinant, solve_lower,
     solve_parallelism, solve_upper,
 };
-use crate::LinalgError;
 use crate::density::gaussian;
 use crate::error::check_vectors;
+use crate::{LinalgError, Operator, parallelism};
 
-/// The scratch space that this module's functions need for a matrix of size `n`.
+/// The scratch space that [`log_density_in_place`] needs for a matrix of size `n`.
 pub fn scratch(n: usize) -> StackReq {
     factor_scratch(n).or(invert_scratch(n))
 }
@@ -55,6 +57,68 @@ pub fn log_density_in_place(
         0.5,
         Par::Seq,
     );
+    Ok(value)
+}
+
+/// The scratch space that [`leave_one_out_in_place`] needs for a matrix of size `n`.
+pub fn leave_one_out_scratch(n: usize) -> StackReq {
+    scratch(n).or(temp_mat_scratch::<f64>(n, n))
+}
+
+/// The leave-one-out log-density Σᵢ ln p(yᵢ | the other rows), summed over the columns of `y`.
+///
+/// As in [`log_density_in_place`], `y` becomes minus the derivative by y, and the lower triangle
+/// of `matrix` the derivative by K. With κ = K⁻¹ and α = κ y, row i has the residual αᵢ / κᵢᵢ and
+/// the variance 1 / κᵢᵢ (Rasmussen and Williams, 2006, section 5.4.2).
+pub fn leave_one_out_in_place(
+    mut matrix: MatMut<'_, f64>,
+    mut y: MatMut<'_, f64>,
+    stack: &mut MemStack,
+) -> Result<f64, LinalgError> {
+    use BlockStructure::{Rectangular, TriangularLower};
+    let (n, t) = y.shape();
+    check_vectors("y", matrix.nrows(), y.as_ref())?;
+    factor(matrix.as_mut(), stack)?;
+    let mut alpha = y.to_owned();
+    solve_lower(matrix.as_ref(), alpha.as_mut(), solve_parallelism((n, t)));
+    solve_upper(matrix.as_ref(), alpha.as_mut(), solve_parallelism((n, t)));
+    invert(matrix.as_mut(), 1.0, stack);
+
+    let (mut inverse, _) = temp_mat_zeroed::<f64, _, _>(n, n, stack);
+    let mut inverse = inverse.as_mat_mut();
+    inverse.copy_from_triangular_lower(matrix.as_ref());
+    inverse.as_mut().transpose_mut().copy_from_strict_triangular_lower(matrix.as_ref());
+    let residuals = Mat::from_fn(n, t, |i, j| alpha[(i, j)] / matrix[(i, i)]);
+    inverse.as_ref().apply(y.as_mut(), residuals.as_ref());
+    let quadratic = alpha
+        .col_iter()
+        .zip(residuals.col_iter())
+        .map(|(alpha, residual)| alpha.transpose() * residual)
+        .sum();
+    let value = gaussian((n, t), quadratic, -(0..n).map(|i| matrix[(i, i)].ln()).sum::<f64>())?;
+
+    // W = sym((κ r) αᵀ) − κ D κ, where r holds the residuals and Dᵢ = (t / κᵢᵢ + |rᵢ|²) / 2.
+    for (i, column) in inverse.as_mut().col_iter_mut().enumerate() {
+        let root = (0.5 * (t as f64 / matrix[(i, i)] + residuals.row(i).squared_norm_l2())).sqrt();
+        column.iter_mut().for_each(|entry| *entry *= root);
+    }
+    let mut add = |accum, left: MatRef<'_, f64>, right: MatRef<'_, f64>, factor: f64| {
+        let par = parallelism(n * n * left.ncols() / 2);
+        matmul(
+            matrix.as_mut(),
+            TriangularLower,
+            accum,
+            left,
+            Rectangular,
+            right.transpose(),
+            Rectangular,
+            factor,
+            par,
+        );
+    };
+    add(Accum::Replace, inverse.as_ref(), inverse.as_ref(), -1.0);
+    add(Accum::Add, y.as_ref(), alpha.as_ref(), 0.5);
+    add(Accum::Add, alpha.as_ref(), y.as_ref(), 0.5);
     Ok(value)
 }
 

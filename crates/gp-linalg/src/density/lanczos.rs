@@ -7,8 +7,9 @@ use crate::{Cg, Differentiable, LinalgError, Operator, Quadrature, Steps};
 /// The Gaussian log-density by conjugate gradients and stochastic Lanczos quadrature.
 ///
 /// Its gradient goes through the Lanczos recurrence, so for given probes it is the exact
-/// derivative of the estimate, and a line search can rely on it. Buffers are kept from one use to
-/// the next. The crate's front page has an example.
+/// derivative of the estimate, and a line search can rely on it. Where an adaptive number of steps
+/// changes, the estimate jumps by about a fiftieth of its standard error. Buffers are kept from one
+/// use to the next. The crate's front page has an example.
 #[derive(Clone, Debug, Default)]
 pub struct LanczosDensity {
     cg: Cg,

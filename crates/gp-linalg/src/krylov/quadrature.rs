@@ -90,17 +90,23 @@ impl Quadrature {
         }
         // Checks come at steps that grow by half. One step's change would say little about a slow
         // tail, but the change over a third of all the steps is comparable to what remains.
-        let mut estimate = self.estimate_after(operator, function, 4.min(most.div_ceil(2)))?;
+        let mut checks: Vec<usize> =
+            std::iter::successors(Some(most), |&steps| (steps > 4).then_some(steps - steps / 3))
+                .collect();
+        let mut estimate = self.estimate_after(
+            operator,
+            function,
+            checks.pop().unwrap_or(most).min(most.div_ceil(2)),
+        )?;
         while !self.lanczos.is_exact() {
-            let (steps, earlier) =
-                (self.steps_taken() + self.steps_taken().div_ceil(2), estimate.value);
-            estimate = self.estimate_after(operator, function, steps.min(most))?;
+            let (steps, earlier) = (checks.pop().unwrap_or(most), estimate.value);
+            estimate = self.estimate_after(operator, function, steps)?;
             let scatter = if probes.ncols() > 1 { estimate.standard_error } else { 0.0 };
             let magnitude =
                 self.samples.iter().fold(0.0, |most: f64, sample| most.max(sample.abs()));
             let (reached, wanted) =
                 ((estimate.value - earlier).abs(), (0.02 * scatter).max(1e-10 * magnitude));
-            if self.lanczos.is_exact() || (reached <= wanted && steps <= most) {
+            if self.lanczos.is_exact() || (reached <= wanted && most > 1) {
                 break;
             }
             if steps >= most {

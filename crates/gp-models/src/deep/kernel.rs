@@ -3,7 +3,8 @@ use std::fmt;
 use faer::{Mat, MatMut, MatRef};
 use gp_kernels::params::{Entry, EntryMut, Walk};
 use gp_kernels::{
-    Encoding, Kernel, KernelError, Leaves, Parameters, Start, ensure_finite, mean_and_spread,
+    Encoding, Kernel, KernelError, Leaves, Parameters, Start, ensure_finite, kernel_operators,
+    mean_and_spread,
 };
 use serde::{Deserialize, Serialize};
 
@@ -38,6 +39,8 @@ pub struct Deep<F, K> {
     frozen: bool,
 }
 
+kernel_operators!([F: FeatureMap, K: Kernel] Deep<F, K>);
+
 /// What an encoding keeps for its decoding.
 struct Pass<T> {
     inputs: Mat<f64>,
@@ -71,7 +74,8 @@ impl<F: FeatureMap, K: Kernel> Deep<F, K> {
         Self { standardises: false, standardiser: Vec::new(), ..self }
     }
 
-    /// Keeps the map's weights as they are, so that training moves only the base kernel.
+    /// Keeps the map's weights as they are, so that training moves only the base kernel. A map that
+    /// was trained elsewhere on raw inputs also needs [`Self::on_raw_inputs`].
     #[must_use]
     pub fn freeze(self) -> Self {
         Self { frozen: true, ..self }
@@ -103,6 +107,13 @@ impl<F: FeatureMap, K: Kernel> Deep<F, K> {
 
     fn forward(&self, x: MatRef<'_, f64>, pass: &mut Pass<F::Tape>) -> Result<(), KernelError> {
         check_inputs(&self.map, x)?;
+        if !self.standardiser.is_empty() {
+            KernelError::check_size(
+                "entries of the standardising layer",
+                2 * x.ncols(),
+                self.standardiser.len(),
+            )?;
+        }
         zeroed(&mut pass.inputs, x.shape());
         for (k, column) in x.col_iter().enumerate() {
             let (shift, factor) = self.standard(k);
@@ -192,6 +203,7 @@ impl<F: FeatureMap, K: Kernel> Kernel for Deep<F, K> {
     }
 
     fn start(&mut self, data: Start<'_>) -> Result<(), KernelError> {
+        check_inputs(&self.map, data.x)?;
         if self.standardises && self.standardiser.is_empty() {
             let (means, spreads): (Vec<f64>, Vec<f64>) =
                 data.x.col_iter().map(mean_and_spread).unzip();

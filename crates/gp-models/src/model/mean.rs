@@ -1,4 +1,5 @@
-use faer::{Mat, MatMut, MatRef};
+use faer::linalg::matmul::matmul;
+use faer::{Accum, Mat, MatMut, MatRef, Par};
 use gp_kernels::{KernelError, Param, Transform, mean_and_spread, parameters};
 use gp_linalg::Cholesky;
 use serde::{Deserialize, Serialize};
@@ -95,6 +96,20 @@ impl Mean {
         Ok(())
     }
 
+    pub(crate) fn check(&self, data: &Data) -> Result<(), KernelError> {
+        let (columns, targets) =
+            (if self.slope.is_empty() { 0 } else { data.x.ncols() }, data.y.ncols());
+        KernelError::check_size("input columns of the mean", columns, self.centre.len())?;
+        KernelError::check_size("slopes of the mean", columns * targets, self.slope.len())?;
+        let levels = if self.level.is_empty() && columns == 0 { 0 } else { targets };
+        KernelError::check_size("levels of the mean", levels, self.level.len())
+    }
+
+    /// The slope of target `j` along input `k`.
+    pub(crate) fn slope(&self, j: usize, k: usize) -> f64 {
+        self.slope.get(j * self.centre.len() + k).map_or(0.0, Param::value)
+    }
+
     /// The slopes of target `j`, each with its column's centre.
     fn slopes(&self, j: usize) -> impl Iterator<Item = (f64, f64)> {
         self.slope
@@ -159,6 +174,9 @@ fn least_squares(
     };
     let x = Mat::from_fn(data.rows(), inputs.len(), |i, k| standard(data.x[(i, k)], inputs[k]));
     let y = Mat::from_fn(data.rows(), outputs.len(), |i, j| data.y[(i, j)] - outputs[j].0);
-    let normal = x.transpose() * &x + Mat::<f64>::identity(inputs.len(), inputs.len());
-    Ok(Cholesky::new(normal)?.solve((x.transpose() * y).as_ref())?)
+    let (mut normal, mut moments) =
+        (Mat::identity(x.ncols(), x.ncols()), Mat::zeros(x.ncols(), y.ncols()));
+    matmul(normal.as_mut(), Accum::Add, x.transpose(), &x, 1.0, Par::Seq);
+    matmul(moments.as_mut(), Accum::Add, x.transpose(), y, 1.0, Par::Seq);
+    Ok(Cholesky::new(normal)?.solve(moments.as_ref())?)
 }

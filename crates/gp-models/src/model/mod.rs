@@ -2,8 +2,9 @@
 
 mod mean;
 mod noise;
+mod version;
 
-use faer::{Mat, MatRef};
+use faer::{ColRef, Mat, MatMut, MatRef};
 use gp_kernels::{
     Kernel, KernelError, Matern52, Param, Parameters, Start, ensure_finite, mean_and_spread,
     parameters,
@@ -11,6 +12,7 @@ use gp_kernels::{
 pub use mean::Mean;
 pub use noise::Noise;
 use serde::{Deserialize, Serialize};
+pub(crate) use version::FormatVersion;
 
 use crate::data::Data;
 use crate::error::require;
@@ -27,15 +29,28 @@ use crate::{AsMatrix, GpError, Solver};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Gp<K: ?Sized> {
+    format_version: FormatVersion,
     pub(crate) mean: Mean,
     pub(crate) noise: Noise,
     pub(crate) scale: Vec<Param>,
     pub(crate) jitter: f64,
     pub(crate) solver: Solver,
+    pub(crate) objective: Objective,
     pub(crate) seed: u64,
     pub(crate) kernel: K,
 }
 parameters!([K: Kernel + ?Sized] Gp<K> { ..kernel, noise, mean, scale });
+
+/// What training maximises.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Objective {
+    /// ln p(y | x)
+    #[default]
+    MarginalLikelihood,
+    /// Σ ln p(yᵢ | the other rows), which suffers less from a wrong kernel. It needs Cholesky.
+    LeaveOneOut,
+}
 
 /// A model of any kernel. The numerical code takes this, so that it is compiled once.
 pub(crate) type Model<'a> = Gp<dyn Kernel + 'a>;
@@ -52,6 +67,8 @@ impl<K: Kernel> Gp<K> {
     pub fn new(kernel: K) -> Self {
         let (mean, noise) = (Mean::constant(), Noise::learned());
         Self {
+            format_version: FormatVersion::CURRENT,
+            objective: Objective::default(),
             kernel,
             mean,
             noise,
@@ -87,6 +104,12 @@ impl<K: Kernel> Gp<K> {
         Self { solver, ..self }
     }
 
+    /// Sets what training maximises.
+    #[must_use]
+    pub fn with_objective(self, objective: Objective) -> Self {
+        Self { objective, ..self }
+    }
+
     /// Seeds every random choice of fitting and conditioning. The default is 0.
     #[must_use]
     pub fn with_seed(self, seed: u64) -> Self {
@@ -113,47 +136,69 @@ impl<K: Kernel> Gp<K> {
         K: Clone,
     {
         let data = Data::new(x.as_matrix(), y.as_matrix(), self.noise.known())?;
+        Ok((self.started(&data, 0)?, data))
+    }
+
+    /// A copy whose automatic parameters have the values of one restart.
+    pub(crate) fn started(&self, data: &Data, attempt: usize) -> Result<Self, GpError>
+    where
+        K: Clone,
+    {
         let mut model = self.clone();
-        Model::start(&mut model, &data)?;
-        Ok((model, data))
+        Model::start(&mut model, data, attempt)?;
+        Ok(model)
     }
 }
 
 impl Model<'_> {
-    /// Gives every automatic parameter its value.
-    pub(crate) fn start(&mut self, data: &Data) -> Result<(), GpError> {
-        require(
-            (0.0..f64::INFINITY).contains(&self.jitter),
-            "jitter must be finite and not negative",
-        )?;
+    fn start(&mut self, data: &Data, attempt: usize) -> Result<(), GpError> {
         self.validate()?;
         self.mean.start(data)?;
         if self.scale.is_empty() {
             self.scale = vec![Param::automatic(); data.y.ncols() - 1];
         }
-        KernelError::check_size("target columns", self.scale.len() + 1, data.y.ncols())?;
+        self.check(data)?;
 
         let mut centred = data.y.clone();
         self.mean.add_to(data.x.as_ref(), -1.0, centred.as_mut());
-        let size = |j: usize| {
-            let sizes =
-                [centred.col(j), data.y.col(j)].map(|y| y.norm_l2() / (data.rows() as f64).sqrt());
-            // A mean that explains everything leaves rounding, which is no guide to the units.
-            let floor = 1e-3 * mean_and_spread(data.y.col(j)).1;
-            [sizes[0].max(floor), sizes[1]].into_iter().find(|size| *size > 0.0).unwrap_or(1.0)
-        };
-        let first = size(0);
+        let sizes: Vec<TargetSize> =
+            (0..data.y.ncols()).map(|j| TargetSize::new(data.y.col(j), centred.col(j))).collect();
+        let usable = |size: &TargetSize| size.varying > 1e-140 && size.whole < 1e140;
         require(
-            (1e-140..1e140).contains(&first),
+            sizes.iter().all(usable),
             "the targets' size must be between 1e-140 and 1e140; rescale them",
         )?;
-        for (j, scale) in self.scale.iter_mut().enumerate() {
-            let ratio = size(j + 1) / first;
+        let TargetSize { whole, varying } = sizes[0];
+        for (scale, size) in self.scale.iter_mut().zip(&sizes[1..]) {
+            let ratio = size.varying / varying;
             scale.suggest(ratio, 1e-6 * ratio, 1e6 * ratio);
         }
-        self.noise.std.suggest(0.3 * first, 1e-5 * first, 10.0 * first);
-        self.kernel.start(Start::new(data.x.as_ref(), first * first))?;
+        self.noise.std.suggest(
+            [0.3, 0.1, 0.03, 0.1][attempt % 4] * varying,
+            1e-5 * varying,
+            10.0 * whole,
+        );
+        self.kernel.start(Start::new(data.x.as_ref(), centred.col(0), whole * whole, attempt))?;
         Ok(self.validate()?)
+    }
+
+    /// Checks that a model which has started fits this data.
+    pub(crate) fn check(&self, data: &Data) -> Result<(), GpError> {
+        require(
+            (0.0..f64::INFINITY).contains(&self.jitter),
+            "jitter must be finite and not negative",
+        )?;
+        KernelError::check_size("target columns", self.scale.len() + 1, data.y.ncols())?;
+        self.mean.check(data)?;
+        Ok(self.validate()?)
+    }
+
+    /// Adds m(x) to values that are laid out target after target.
+    pub(crate) fn add_mean(&self, x: MatRef<'_, f64>, values: &mut [f64]) -> Result<(), GpError> {
+        let mut values =
+            MatMut::from_column_major_slice_mut(values, x.nrows(), self.scale.len() + 1);
+        self.mean.add_to(x, 1.0, values.as_mut());
+        Ok(ensure_finite("the predicted mean", values.as_ref())?)
     }
 
     /// The factor between target `j` and the shared process.
@@ -187,5 +232,28 @@ impl Model<'_> {
     pub(crate) fn diagonal_noise(&self, data: &Data, extra_jitter: f64) -> Vec<f64> {
         let shared = self.noise.std.value().powi(2) + self.jitter + extra_jitter;
         data.known_noise.iter().map(|known| known + shared).collect()
+    }
+}
+
+/// How large a target is, once its prior mean is taken off. Neither size is zero.
+#[derive(Clone, Copy)]
+struct TargetSize {
+    /// The root mean square, which the kernel has to explain.
+    whole: f64,
+    /// The same without any offset, which is all that noise can be blamed for.
+    varying: f64,
+}
+
+impl TargetSize {
+    fn new(y: ColRef<'_, f64>, centred: ColRef<'_, f64>) -> Self {
+        let ((offset, spread), (level, raw_spread)) =
+            (mean_and_spread(centred), mean_and_spread(y));
+        // A mean that explains everything leaves rounding, which is no guide to the units.
+        let varying = spread.max(1e-3 * raw_spread).min(raw_spread);
+        let varying = [varying, offset.abs(), level.abs()]
+            .into_iter()
+            .find(|size| *size > 0.0)
+            .unwrap_or(1.0);
+        Self { whole: offset.hypot(spread).max(varying), varying }
     }
 }

@@ -34,6 +34,10 @@ impl Noise {
         self.std.value().hypot(mean_variance.sqrt())
     }
 
+    pub(crate) fn append(&mut self, stds: &[f64]) {
+        self.known.get_or_insert_default().extend(stds);
+    }
+
     pub(crate) fn known(&self) -> Option<&[f64]> {
         self.known.as_deref()
     }

@@ -1,18 +1,24 @@
 //! A model that has seen its data.
 
+mod append;
+mod joint;
 mod predict;
 mod prediction;
 mod report;
+mod saved;
+mod slopes;
+mod summary;
 
 use std::sync::Arc;
 
-use faer::Mat;
+use faer::{Mat, MatRef};
 use gp_kernels::{Kernel, Points};
 use gp_linalg::{Cholesky, LanczosDensity, Probes};
 pub use prediction::Prediction;
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 pub use report::Report;
+pub use slopes::InputGradients;
 
 use crate::data::Data;
 use crate::model::Model;
@@ -48,6 +54,11 @@ impl<K: Kernel> Posterior<K> {
     /// The model, with its fitted parameters.
     pub fn model(&self) -> &Gp<K> {
         &self.model
+    }
+
+    /// The inputs and the targets that it is conditioned on.
+    pub fn data(&self) -> (MatRef<'_, f64>, MatRef<'_, f64>) {
+        (self.state.data.x.as_ref(), self.state.data.y.as_ref())
     }
 
     /// How fitting and conditioning went.
@@ -89,6 +100,7 @@ impl State {
                 )?;
                 (report.log_marginal_likelihood, report.standard_error) =
                     (density.value, density.standard_error);
+                report.solver = crate::SolverKind::Lanczos;
                 (density.solution, None)
             }
         };
@@ -101,6 +113,10 @@ impl State {
             cholesky,
             report,
         })
+    }
+
+    fn dense(&self, operation: &'static str) -> Result<&Cholesky, GpError> {
+        self.cholesky.as_ref().ok_or(GpError::NeedsCholesky(operation))
     }
 
     fn covariance(&self) -> Covariance<'_> {

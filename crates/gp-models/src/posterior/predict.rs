@@ -2,7 +2,7 @@
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatRef, Par};
-use gp_kernels::{Kernel, KernelError, ensure_finite};
+use gp_kernels::{Kernel, KernelError, Points, ensure_finite};
 use gp_linalg::Cg;
 use rayon::prelude::*;
 
@@ -13,80 +13,182 @@ use crate::{AsMatrix, GpError};
 /// Points in one batch: enough for matrix products to reach full speed.
 const BATCH: usize = 256;
 
+/// Of the shared process at some points: a mean for each target, and a latent variance.
+type Moments = (Mat<f64>, Vec<f64>);
+
 impl<K: Kernel> Posterior<K> {
     /// The mean, the latent variance and the noisy variance at each row of `x`.
     pub fn predict(&self, x: impl AsMatrix) -> Result<Prediction, GpError> {
         self.state.predict(&self.model, x.as_matrix())
     }
+
+    /// The mean alone, laid out as in a [`Prediction`]. It costs O(n) a point, and not O(n²).
+    pub fn predict_mean(&self, x: impl AsMatrix) -> Result<Vec<f64>, GpError> {
+        self.state.predict_mean(&self.model, x.as_matrix())
+    }
+
+    /// The posterior of each term of a kernel that is a sum, in order. Their means and the model's
+    /// mean function add up to [`Self::predict_mean`]. A term has no noise.
+    pub fn predict_terms(&self, x: impl AsMatrix) -> Result<Vec<Prediction>, GpError> {
+        self.state.predict_terms(&self.model, x.as_matrix())
+    }
+
+    /// The prediction of each training row from all the others, in closed form.
+    pub fn leave_one_out(&self) -> Result<Prediction, GpError> {
+        self.state.leave_one_out(&self.model)
+    }
 }
 
 impl State {
-    fn predict(&self, model: &Model<'_>, x: MatRef<'_, f64>) -> Result<Prediction, GpError> {
+    pub(super) fn check_queries(&self, x: MatRef<'_, f64>) -> Result<(), GpError> {
         KernelError::check_size(
             "columns of x, to match the training data",
             self.data.x.ncols(),
             x.ncols(),
         )?;
-        ensure_finite("x", x)?;
-        let (m, targets) = (x.nrows(), self.alpha.ncols());
-        let batch = |b: usize| self.moments(model, x.subrows(b * BATCH, BATCH.min(m - b * BATCH)));
-        let batches: Vec<(Mat<f64>, Vec<f64>)> =
-            (0..m.div_ceil(BATCH)).into_par_iter().map(batch).collect::<Result<_, _>>()?;
-
-        let mut prediction = Prediction {
-            mean: Vec::new(),
-            latent_variance: Vec::new(),
-            variance: Vec::new(),
-            targets,
-        };
-        let noise = model.noise.std().powi(2);
-        for j in 0..targets {
-            let scale = model.target_scale(j);
-            for (means, variances) in &batches {
-                prediction.mean.extend(means.col(j).iter().map(|mean| scale * mean));
-                prediction
-                    .latent_variance
-                    .extend(variances.iter().map(|variance| scale * scale * variance));
-                prediction
-                    .variance
-                    .extend(variances.iter().map(|variance| scale * scale * (variance + noise)));
-            }
-        }
-        model.mean.add_to(
-            x,
-            1.0,
-            faer::MatMut::from_column_major_slice_mut(&mut prediction.mean, m, targets),
-        );
-        Ok(prediction)
+        Ok(ensure_finite("x", x)?)
     }
 
-    /// The shared process's means and latent variances at a batch of points.
-    fn moments(
+    /// Encodes `x` a batch at a time, and collects what `work` makes of each.
+    pub(super) fn in_batches<T: Send>(
         &self,
         model: &Model<'_>,
         x: MatRef<'_, f64>,
-    ) -> Result<(Mat<f64>, Vec<f64>), GpError> {
-        let queries = self.points.others(&model.kernel, x)?;
+        work: impl Fn(MatRef<'_, f64>, Points) -> Result<T, GpError> + Sync,
+    ) -> Result<Vec<T>, GpError> {
+        self.check_queries(x)?;
+        let batch = |index: usize| {
+            let x = x.subrows(index * BATCH, BATCH.min(x.nrows() - index * BATCH));
+            let queries = self.points.others(&model.kernel, x).map_err(|mut error| {
+                if let KernelError::NotFinite { row, .. } = &mut error {
+                    *row += index * BATCH;
+                }
+                error
+            })?;
+            work(x, queries)
+        };
+        (0..x.nrows().div_ceil(BATCH)).into_par_iter().map(batch).collect()
+    }
+
+    fn predict(&self, model: &Model<'_>, x: MatRef<'_, f64>) -> Result<Prediction, GpError> {
+        let batches =
+            self.in_batches(model, x, |_, queries| self.moments(&self.points, &queries))?;
+        let (jitter, noise) = (model.jitter + self.report.jitter, model.noise.std().powi(2));
+        let mut prediction = self.assemble(model, batches.iter(), jitter, |_| noise)?;
+        model.add_mean(x, &mut prediction.mean)?;
+        Ok(prediction)
+    }
+
+    pub(super) fn predict_mean(
+        &self,
+        model: &Model<'_>,
+        x: MatRef<'_, f64>,
+    ) -> Result<Vec<f64>, GpError> {
+        let batches = self.in_batches(model, x, |x, queries| {
+            let mut means = Mat::zeros(x.nrows(), self.alpha.ncols());
+            self.points.cross_product(&queries, self.alpha.as_ref(), means.as_mut())?;
+            Ok((means, Vec::new()))
+        })?;
+        let mut mean = self.assemble(model, batches.iter(), 0.0, |_| 0.0)?.mean;
+        model.add_mean(x, &mut mean)?;
+        Ok(mean)
+    }
+
+    fn predict_terms(
+        &self,
+        model: &Model<'_>,
+        x: MatRef<'_, f64>,
+    ) -> Result<Vec<Prediction>, GpError> {
+        let terms = self.points.terms();
+        let batches = self.in_batches(model, x, |_, queries| {
+            terms
+                .iter()
+                .zip(queries.terms())
+                .map(|(term, queries)| self.moments(term, &queries))
+                .collect::<Result<Vec<_>, _>>()
+        })?;
+        (0..terms.len())
+            .map(|term| {
+                self.assemble(model, batches.iter().map(|batch| &batch[term]), 0.0, |_| 0.0)
+            })
+            .collect()
+    }
+
+    fn leave_one_out(&self, model: &Model<'_>) -> Result<Prediction, GpError> {
+        let precisions = self.dense("leave-one-out prediction")?.inverse_diagonal();
+        let mut means = Mat::new();
+        model.residuals(self.data.x.as_ref(), self.data.y.as_ref(), &mut means)?;
+        means -=
+            Mat::from_fn(means.nrows(), means.ncols(), |i, j| self.alpha[(i, j)] / precisions[i]);
+        let noise = |i: usize| self.data.known_noise[i] + model.noise.std.value().powi(2);
+        let latent = precisions
+            .iter()
+            .enumerate()
+            .map(|(i, precision)| (1.0 / precision - noise(i)).max(0.0))
+            .collect();
+        let mut prediction = self.assemble(model, [(means, latent)].iter(), 0.0, noise)?;
+        model.add_mean(self.data.x.as_ref(), &mut prediction.mean)?;
+        Ok(prediction)
+    }
+
+    /// `points` are the training points, under the whole kernel or under one of its terms.
+    fn moments(&self, points: &Points, queries: &Points) -> Result<Moments, GpError> {
         let (mut cross, mut means) =
-            (Mat::zeros(self.data.rows(), x.nrows()), Mat::zeros(x.nrows(), self.alpha.ncols()));
-        self.points.cross_covariance(&queries, cross.as_mut())?;
+            (cross_covariance(points, queries)?, Mat::zeros(queries.len(), self.alpha.ncols()));
         matmul(means.as_mut(), Accum::Replace, cross.transpose(), &self.alpha, 1.0, Par::Seq);
         let explained: Vec<f64> = if let Some(cholesky) = &self.cholesky {
             cholesky.whiten(cross.as_mut(), Par::Seq);
             cross.col_iter().map(|column| column.squared_norm_l2()).collect()
         } else {
-            let solved = Cg::default().solve(&self.covariance(), cross.as_ref())?.x;
+            let solved = self.solve(cross.as_ref())?;
             cross.col_iter().zip(solved.col_iter()).map(|(k, v)| k.transpose() * v).collect()
         };
-        let jitter = model.jitter + self.report.jitter;
         Ok((
             means,
             queries
                 .diagonal()
                 .iter()
                 .zip(explained)
-                .map(|(prior, explained)| (prior - explained).max(0.0) + jitter)
+                .map(|(prior, explained)| (prior - explained).max(0.0))
                 .collect(),
         ))
     }
+
+    /// K⁻¹ v
+    pub(super) fn solve(&self, v: MatRef<'_, f64>) -> Result<Mat<f64>, GpError> {
+        Ok(match &self.cholesky {
+            Some(cholesky) => cholesky.solve(v)?,
+            None => Cg::default().solve(&self.covariance(), v)?.x,
+        })
+    }
+
+    /// Joins batches, and takes them to each target's units.
+    fn assemble<'a>(
+        &self,
+        model: &Model<'_>,
+        batches: impl Iterator<Item = &'a Moments> + Clone,
+        jitter: f64,
+        noise: impl Fn(usize) -> f64,
+    ) -> Result<Prediction, GpError> {
+        let (mut mean, mut latent_variance, mut variance, targets) =
+            (Vec::new(), Vec::new(), Vec::new(), self.alpha.ncols());
+        for j in 0..targets {
+            let scale = model.target_scale(j);
+            mean.extend(
+                batches.clone().flat_map(|(means, _)| means.col(j).iter()).map(|mean| scale * mean),
+            );
+            for (i, latent) in batches.clone().flat_map(|(_, variances)| variances).enumerate() {
+                latent_variance.push(scale * scale * (latent + jitter));
+                variance.push(scale * scale * (latent + jitter + noise(i)));
+            }
+        }
+        ensure_finite("the predicted variance", variance.as_matrix())?;
+        Ok(Prediction { mean, latent_variance, variance, targets })
+    }
+}
+
+pub(super) fn cross_covariance(rows: &Points, columns: &Points) -> Result<Mat<f64>, GpError> {
+    let mut cross = Mat::zeros(rows.len(), columns.len());
+    rows.cross_covariance(columns, cross.as_mut())?;
+    Ok(cross)
 }

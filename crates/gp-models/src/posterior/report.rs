@@ -6,9 +6,11 @@ use serde::{Deserialize, Serialize};
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Report {
+    /// The solver that was used.
+    pub solver: crate::SolverKind,
     /// Why training ended, if there was any.
     pub stop: Option<Stop>,
-    /// The loss before each training step.
+    /// The loss before each step of the last stage of training.
     pub history: Vec<f64>,
     /// How often training evaluated the objective.
     pub evaluations: usize,

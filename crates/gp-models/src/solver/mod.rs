@@ -32,3 +32,21 @@ impl Solver {
         Self::Lanczos { probes: 64, steps: Steps::default() }
     }
 }
+
+/// The solver that a posterior was conditioned by.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum SolverKind {
+    /// [`Solver::Cholesky`]
+    #[default]
+    Cholesky,
+    /// [`Solver::Lanczos`]
+    Lanczos,
+}
+
+impl std::fmt::Display for SolverKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}

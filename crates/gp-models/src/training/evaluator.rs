@@ -10,7 +10,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use crate::data::Data;
 use crate::model::Model;
 use crate::solver::{Covariance, fill_covariance, with_jitter};
-use crate::{AsMatrix, GpError, Solver};
+use crate::{AsMatrix, GpError, Objective, Solver};
 
 /// The buffers of a training run, which are kept from step to step.
 pub(crate) struct Evaluator {
@@ -71,6 +71,9 @@ impl Evaluator {
         self.gradient.resize(model.parameter_count(), 0.0);
         let mut density = match model.solver {
             Solver::Cholesky => self.by_cholesky(model, data)?,
+            _ if model.objective == Objective::LeaveOneOut => {
+                return Err(GpError::NeedsCholesky("the leave-one-out objective"));
+            }
             Solver::Lanczos { probes, steps } => {
                 let (density, probes) = self.lanczos.get_or_insert_with(|| {
                     let probes = Probes::Signs.draw(
@@ -105,7 +108,9 @@ impl Evaluator {
     }
 
     fn by_cholesky(&mut self, model: &Model<'_>, data: &Data) -> Result<Estimate, GpError> {
-        let needed = dense::scratch(data.rows());
+        let leave_one_out = model.objective == Objective::LeaveOneOut;
+        let needed =
+            if leave_one_out { dense::leave_one_out_scratch } else { dense::scratch }(data.rows());
         self.scratch.take_if(|buffer| !MemStack::new(buffer).can_hold(needed));
         let stack = MemStack::new(self.scratch.get_or_insert_with(|| MemBuffer::new(needed)));
         let mut attempt = |jitter: f64| {
@@ -114,7 +119,12 @@ impl Evaluator {
                 &mut self.matrix,
             )?;
             self.alpha.clone_from(&self.residuals);
-            Ok(dense::log_density_in_place(self.matrix.as_mut(), self.alpha.as_mut(), stack)?)
+            let objective = if leave_one_out {
+                dense::leave_one_out_in_place
+            } else {
+                dense::log_density_in_place
+            };
+            Ok(objective(self.matrix.as_mut(), self.alpha.as_mut(), stack)?)
         };
         let value = if self.may_add_jitter {
             with_jitter(&self.points, &mut self.jitter, attempt)

@@ -2,7 +2,7 @@ use gp_kernels::{Kernel, KernelError, Parameters};
 
 use super::evaluator::Evaluator;
 use crate::data::Data;
-use crate::{AsMatrix, Gp, GpError};
+use crate::{AsMatrix, Gp, GpError, Objective};
 
 /// The log marginal likelihood at one setting of the parameters.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,9 +46,15 @@ impl<K: Kernel> Loss<K> {
     pub fn evaluate(&mut self, free: &[f64], gradient: &mut [f64]) -> Result<f64, GpError> {
         KernelError::check_size("free parameters", self.free_len, free.len())?;
         KernelError::check_size("gradient entries", self.free_len, gradient.len())?;
-        // Jitter that stayed would make the value depend on the points tried before.
-        self.evaluator.jitter = 0.0;
-        self.evaluator.loss(&mut self.model, &self.data, free, gradient)
+        let loss = self.evaluator.loss(&mut self.model, &self.data, free, gradient)?;
+        self.evaluator.may_add_jitter = false;
+        Ok(loss)
+    }
+
+    /// The jitter that the first evaluation needed. Later ones use the same, so that the loss is
+    /// one smooth function, and fail where that is not enough.
+    pub fn jitter(&self) -> f64 {
+        self.evaluator.jitter
     }
 
     /// The model, at the point that was evaluated last.
@@ -66,7 +72,8 @@ impl<K: Kernel + Clone> Gp<K> {
     ) -> Result<Evidence, GpError> {
         let (model, data) = self.prepare(x, y)?;
         let mut evaluator = Evaluator::new();
-        let density = evaluator.log_density(&model, &data)?;
+        let density =
+            evaluator.log_density(&model.with_objective(Objective::MarginalLikelihood), &data)?;
         let Evaluator { gradient, jitter, .. } = evaluator;
         Ok(Evidence {
             value: density.value,

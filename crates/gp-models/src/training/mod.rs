@@ -3,6 +3,8 @@
 mod evaluator;
 mod fit;
 mod loss;
+mod restarts;
+mod run;
 mod settings;
 
 pub use loss::{Evidence, Loss};

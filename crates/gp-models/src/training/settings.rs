@@ -8,7 +8,9 @@ use crate::GpError;
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Progress {
-    /// The steps taken so far.
+    /// What the fit is doing, in a few words.
+    pub stage: &'static str,
+    /// The steps taken so far in this stage.
     pub step: usize,
     /// The most that will be taken.
     pub most_steps: usize,
@@ -18,7 +20,8 @@ pub struct Progress {
 
 pub(super) type Observer<'a> = dyn FnMut(Progress) -> ControlFlow<()> + 'a;
 
-/// How to train, for [`Gp::fit_with`](crate::Gp::fit_with). Any minimiser converts into one.
+/// How to train, for [`Gp::fit_with`](crate::Gp::fit_with). Any minimiser converts into one,
+/// and is then run once, from the first start, on all the rows.
 ///
 /// ```
 /// use std::ops::ControlFlow;
@@ -34,15 +37,35 @@ pub(super) type Observer<'a> = dyn FnMut(Progress) -> ControlFlow<()> + 'a;
 pub struct Training<'a> {
     pub(super) minimiser: Option<Box<dyn AnyMinimiser + 'a>>,
     pub(super) observer: Box<Observer<'a>>,
+    pub(super) starts: usize,
+    pub(super) max_steps: usize,
 }
 
 impl Default for Training<'_> {
     fn default() -> Self {
-        Self { minimiser: None, observer: Box::new(|_| ControlFlow::Continue(())) }
+        Self {
+            minimiser: None,
+            observer: Box::new(|_| ControlFlow::Continue(())),
+            starts: 4,
+            max_steps: 500,
+        }
     }
 }
 
 impl<'a> Training<'a> {
+    /// Sets how many starts the default search tries. They differ only in automatic parameters.
+    /// Default: 4.
+    #[must_use]
+    pub fn with_starts(self, starts: usize) -> Self {
+        Self { starts, ..self }
+    }
+
+    /// Sets the most steps in each stage of the default search. Default: 500.
+    #[must_use]
+    pub fn with_max_steps(self, max_steps: usize) -> Self {
+        Self { max_steps, ..self }
+    }
+
     /// Calls `observer` after each step. If it breaks, training ends, and the model is conditioned
     /// at the parameters reached.
     #[must_use]

@@ -9,20 +9,20 @@ use super::profile::Profile;
 use crate::engine::{Formula, Lane, Pair, Sink, TILE, Tile, multiply_and_sum};
 use crate::simd::{Pack, Real, vectorised};
 
-/// variance · f(|a − b|²). Its own number is the variance.
+/// variance · f(|a − b|²). Its own numbers are the variance and the profile's shape, if any.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Distance {
+pub(crate) struct Distance {
     pub profile: Profile,
     pub variance: f64,
 }
 
 impl Formula for Distance {
     fn scalars(&self) -> usize {
-        1
+        1 + usize::from(self.profile.has_shape())
     }
 
     fn tiles(&self) -> usize {
-        3
+        2 + self.scalars()
     }
 
     fn evaluate(&self, pair: Pair<'_>, value: &mut Tile, kept: &mut [Tile], slopes: bool) {
@@ -43,11 +43,13 @@ impl Formula for Distance {
         weights: &Tile,
         sink: Sink<'_>,
     ) {
-        let [weighted, correlation, slope, ..] = kept else {
+        let [weighted, slope, by_scalars @ ..] = kept else {
             unreachable!("`tiles` asks for these")
         };
         let weights = &weights[..pair.columns];
-        sink.scalars[0] += multiply_and_sum(pair.arch, weights, correlation, None);
+        for (sum, by_scalar) in sink.scalars.iter_mut().zip(by_scalars) {
+            *sum += multiply_and_sum(pair.arch, weights, by_scalar, None);
+        }
         multiply_and_sum(pair.arch, weights, slope, Some(weighted));
         pull_differences(pair.arch, pair, weighted, sink);
     }
@@ -87,6 +89,12 @@ vectorised! {
             Profile::Matern12 => profile_loop(simd, Profile::Matern12, variance, values, kept),
             Profile::Matern32 => profile_loop(simd, Profile::Matern32, variance, values, kept),
             Profile::Matern52 => profile_loop(simd, Profile::Matern52, variance, values, kept),
+            Profile::RationalQuadratic(alpha) => {
+                profile_loop(simd, Profile::RationalQuadratic(alpha), variance, values, kept);
+            }
+            Profile::PoweredExponential(power) => {
+                profile_loop(simd, Profile::PoweredExponential(power), variance, values, kept);
+            }
         }
     }
 }
@@ -104,7 +112,7 @@ fn profile_loop<S: Simd>(
     let farthest = scale.constant(1e300);
     let values: &mut [f64] = bytemuck::cast_slice_mut(values);
     let chunks = values.chunks_exact_mut(Pack::<S, 4>::LEN);
-    if let Some([correlations, slopes, ..]) = kept {
+    if let Some([slopes, correlations, by_shape @ ..]) = kept {
         let (correlations, slopes) =
             (bytemuck::cast_slice_mut(correlations), bytemuck::cast_slice_mut(slopes));
         for (index, chunk) in chunks.enumerate() {
@@ -112,6 +120,10 @@ fn profile_loop<S: Simd>(
                 (profile.at(Pack::load(simd, chunk, 0).min(farthest)), index * chunk.len());
             (scale * correlation.value).store(chunk, 0);
             correlation.value.store(correlations, at);
+            if profile.has_shape() {
+                (scale * correlation.by_shape)
+                    .store(bytemuck::cast_slice_mut(&mut by_shape[0]), at);
+            }
             (scale.constant(2.0 * variance) * correlation.slope).store(slopes, at);
         }
     } else {

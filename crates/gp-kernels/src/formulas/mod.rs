@@ -1,0 +1,10 @@
+//! The second stage of the built-in kernels. Many kernels share each formula, and differ only in
+//! the features that they hand it.
+
+mod distance;
+mod dot;
+mod profile;
+
+pub(crate) use distance::Distance;
+pub(crate) use dot::Dot;
+pub(crate) use profile::Profile;

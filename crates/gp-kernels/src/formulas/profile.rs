@@ -1,0 +1,88 @@
+//! Radial kernels as functions of the squared distance, each written once for every vector width.
+
+use crate::simd::Real;
+
+/// Slopes that are infinite at zero are dropped below this squared distance. They are only ever
+/// multiplied by a difference, which is zero there.
+const COINCIDENT: f64 = 1e-280;
+
+/// A correlation f(s), where s is the squared distance times [`Profile::stretch`].
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Profile {
+    Rbf,
+    Matern12,
+    Matern32,
+    Matern52,
+    /// With its α.
+    RationalQuadratic(f64),
+    /// With its power.
+    PoweredExponential(f64),
+}
+
+/// A profile's value, and its derivatives by s and by its shape parameter.
+pub(crate) struct Correlation<R> {
+    pub value: R,
+    pub slope: R,
+    pub by_shape: R,
+}
+
+impl Profile {
+    /// The constant under the square root, which is folded into the features.
+    pub fn stretch(self) -> f64 {
+        match self {
+            Self::Rbf | Self::RationalQuadratic(_) => 0.5,
+            Self::Matern12 | Self::PoweredExponential(_) => 1.0,
+            Self::Matern32 => 3.0,
+            Self::Matern52 => 5.0,
+        }
+    }
+
+    #[inline(always)]
+    pub fn has_shape(self) -> bool {
+        matches!(self, Self::RationalQuadratic(_) | Self::PoweredExponential(_))
+    }
+
+    #[inline(always)]
+    pub fn at<R: Real>(self, s: R) -> Correlation<R> {
+        let (zero, one) = (s.constant(0.0), s.constant(1.0));
+        let (value, slope, by_shape) = match self {
+            Self::Rbf => {
+                let value = (zero - s).exp();
+                (value, zero - value, zero)
+            }
+            Self::Matern12 => {
+                let r = s.sqrt();
+                let value = (zero - r).exp();
+                (value, s.above(COINCIDENT, s.constant(-0.5) * value / r), zero)
+            }
+            Self::Matern32 => {
+                let r = s.sqrt();
+                let decay = (zero - r).exp();
+                ((one + r) * decay, s.constant(-0.5) * decay, zero)
+            }
+            Self::Matern52 => {
+                let r = s.sqrt();
+                let decay = (zero - r).exp();
+                let value = s.mul_add(s.constant(1.0 / 3.0), one + r) * decay;
+                (value, s.constant(-1.0 / 6.0) * (one + r) * decay, zero)
+            }
+            Self::RationalQuadratic(alpha) => {
+                let ratio = (s * s.constant(1.0 / alpha)).min(s.constant(1e300));
+                let (base, inverse) = (one + ratio, one / (one + ratio));
+                // The second term restores what rounding 1 + ratio lost, which a large α magnifies.
+                let log = (ratio - (base - one)).mul_add(inverse, base.ln());
+                let value = (s.constant(-alpha) * log).exp();
+                (value, zero - value * inverse, value * (ratio * inverse - log))
+            }
+            Self::PoweredExponential(power) => {
+                let apart = s.max(s.constant(COINCIDENT));
+                let log_r = s.constant(0.5) * apart.ln();
+                let raised = s.above(COINCIDENT, (s.constant(power) * log_r).exp());
+                let value = (zero - raised).exp();
+                let falling = zero - value * raised;
+                (value, falling * s.constant(0.5 * power) / apart, falling * log_r)
+            }
+        };
+        Correlation { value, slope, by_shape }
+    }
+}

@@ -1,0 +1,110 @@
+//! A kernel chosen at run time.
+
+mod parse;
+
+use std::fmt;
+
+use faer::{MatMut, MatRef};
+use gp_kernels::params::{EntryMut, Walk};
+use gp_kernels::*;
+use gp_nn::Mlp;
+pub use parse::ParseError;
+use serde::{Deserialize, Serialize};
+
+use crate::Deep;
+
+macro_rules! any_kernel {
+    ($($variant:ident($type:ty)),* $(,)?) => {
+        /// Any built-in kernel, or any combination of them, as one type.
+        ///
+        /// It parses from text, and prints back the same way. `docs/kernels.md` has the grammar.
+        ///
+        /// ```
+        /// use gp_models::AnyKernel;
+        ///
+        /// let text = "rbf + periodic(period=fixed(1))[0] * matern52";
+        /// assert_eq!(text.parse::<AnyKernel>()?.to_string(), text);
+        /// # Ok::<(), gp_models::ParseError>(())
+        /// ```
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        #[non_exhaustive]
+        #[allow(missing_docs, reason = "each variant is documented by its type")]
+        pub enum AnyKernel {
+            $($variant(Box<$type>)),*
+        }
+
+        impl AnyKernel {
+            fn inner(&self) -> &dyn Kernel {
+                match self { $(Self::$variant(kernel) => &**kernel),* }
+            }
+
+            fn inner_mut(&mut self) -> &mut dyn Kernel {
+                match self { $(Self::$variant(kernel) => &mut **kernel),* }
+            }
+        }
+
+        $(impl From<$type> for AnyKernel {
+            fn from(kernel: $type) -> Self {
+                Self::$variant(Box::new(kernel))
+            }
+        })*
+    };
+}
+
+any_kernel! {
+    Rbf(Rbf),
+    Matern12(Matern12),
+    Matern32(Matern32),
+    Matern52(Matern52),
+    RationalQuadratic(RationalQuadratic),
+    PoweredExponential(PoweredExponential),
+    Periodic(Periodic),
+    Linear(Linear),
+    Polynomial(Polynomial),
+    Constant(Constant),
+    White(White),
+    SpectralMixture(SpectralMixture),
+    Sum(Sum<Vec<AnyKernel>>),
+    Product(Product<Vec<AnyKernel>>),
+    Columns(Columns<AnyKernel>),
+    Deep(Deep<Mlp, AnyKernel>),
+}
+kernel_operators!(AnyKernel);
+
+impl Parameters for AnyKernel {
+    fn walk<'a>(&'a self, walk: &mut Walk<'a, '_>) {
+        self.inner().walk(walk);
+    }
+
+    fn walk_mut<'a>(&'a mut self, visit: &mut dyn FnMut(EntryMut<'a>)) {
+        self.inner_mut().walk_mut(visit);
+    }
+}
+
+impl Kernel for AnyKernel {
+    fn encode(&self, x: MatRef<'_, f64>, encoding: &mut Encoding) -> Result<(), KernelError> {
+        self.inner().encode(x, encoding)
+    }
+
+    fn decode(
+        &self,
+        x: MatRef<'_, f64>,
+        encoding: &mut Encoding,
+        leaves: Leaves<'_>,
+        gradient: &mut [f64],
+        inputs: Option<MatMut<'_, f64>>,
+    ) {
+        self.inner().decode(x, encoding, leaves, gradient, inputs);
+    }
+
+    fn start(&mut self, data: Start<'_>) -> Result<(), KernelError> {
+        self.inner_mut().start(data)
+    }
+}
+
+impl fmt::Display for AnyKernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.inner().fmt(f)
+    }
+}

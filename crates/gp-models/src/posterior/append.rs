@@ -1,0 +1,69 @@
+use std::sync::Arc;
+
+use faer::Mat;
+use gp_kernels::{Kernel, Points};
+
+use super::predict::cross_covariance;
+use super::{Posterior, State};
+use crate::data::Data;
+use crate::error::require;
+use crate::model::Model;
+use crate::{AsMatrix, GpError};
+
+impl<K: Kernel> Posterior<K> {
+    /// Conditions on more rows, at the same parameters. By Cholesky it costs O(n²) a row. After an
+    /// error, the posterior is as it was.
+    pub fn append(&mut self, x: impl AsMatrix, y: impl AsMatrix) -> Result<(), GpError> {
+        require(
+            self.model.noise.known().is_none(),
+            "this model's noise is known by row; use `append_with_noise`",
+        )?;
+        self.state.append(&self.model, &Data::new(x.as_matrix(), y.as_matrix(), None)?)
+    }
+
+    /// [`Self::append`] for a model with [`Noise::per_row`](crate::Noise::per_row), given the new
+    /// rows' standard deviations.
+    pub fn append_with_noise(
+        &mut self,
+        x: impl AsMatrix,
+        y: impl AsMatrix,
+        stds: &[f64],
+    ) -> Result<(), GpError> {
+        require(
+            self.model.noise.known().is_some(),
+            "this model's noise is the same for every row; use `append`",
+        )?;
+        self.state.append(&self.model, &Data::new(x.as_matrix(), y.as_matrix(), Some(stds))?)?;
+        self.model.noise.append(stds);
+        Ok(())
+    }
+}
+
+impl State {
+    fn append(&mut self, model: &Model<'_>, more: &Data) -> Result<(), GpError> {
+        let (old, data) = (self.data.rows(), self.data.followed_by(more)?);
+        let points = Points::new(&model.kernel, data.x.as_ref())?;
+        let (mut residuals, noise) = (Mat::new(), model.diagonal_noise(&data, self.report.jitter));
+        model.residuals(data.x.as_ref(), data.y.as_ref(), &mut residuals)?;
+
+        if let Some(cholesky) = &mut self.cholesky {
+            let mut added = Points::default();
+            added.select(&points, &(old..data.rows()).collect::<Vec<_>>());
+            let mut columns = cross_covariance(&points, &added)?;
+            (old..data.rows()).for_each(|i| columns[(i, i - old)] += noise[i]);
+            if cholesky.extend(columns.as_ref()).is_ok() {
+                let solved = cholesky
+                    .log_density(residuals.as_ref())
+                    .and_then(|value| Ok((value, cholesky.solve(residuals.as_ref())?)));
+                let (value, alpha) = solved.inspect_err(|_| cholesky.truncate(old))?;
+                self.report.log_marginal_likelihood = value + model.log_jacobian(data.rows());
+                (self.data, self.points, self.noise, self.alpha) =
+                    (data, Arc::new(points), noise, alpha);
+                return Ok(());
+            }
+        }
+        // The new rows need more jitter than the factor has, or there is no factor.
+        *self = Self::new(model, data, self.report.clone())?;
+        Ok(())
+    }
+}

@@ -1,0 +1,52 @@
+use std::fmt;
+
+use gp_kernels::params::Entry;
+use gp_kernels::{Kernel, Parameters};
+
+use super::Posterior;
+
+impl<K: Kernel> fmt::Display for Posterior<K> {
+    /// What was fitted and how it went, then each parameter in the data's own units.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (data, report) = (&self.state.data, self.report());
+        writeln!(f, "kernel    {}", self.model.kernel)?;
+        writeln!(
+            f,
+            "data      {} rows; x has {} column(s) and y has {}",
+            data.rows(),
+            data.x.ncols(),
+            data.y.ncols()
+        )?;
+        writeln!(f, "solver    {}", report.solver)?;
+        if let Some(stop) = report.stop {
+            writeln!(
+                f,
+                "training  {stop} after {} steps ({} evaluations in all)",
+                report.history.len(),
+                report.evaluations
+            )?;
+        }
+        write!(f, "ln p(y)   {:.2}", report.log_marginal_likelihood)?;
+        if report.standard_error > 0.0 {
+            write!(f, " ± {:.2}", report.standard_error)?;
+        }
+        if report.jitter > 0.0 {
+            write!(f, "\njitter    {:.1e} had to be added to the diagonal", report.jitter)?;
+        }
+        let parameters = self.model.parameters();
+        let width = parameters.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
+        writeln!(f)?;
+        for (name, entry) in parameters {
+            match entry {
+                Entry::Param(param) => write!(f, "\n{name:width$}  {param}"),
+                Entry::Block { values, fixed, .. } => write!(
+                    f,
+                    "\n{name:width$}  {} values{}",
+                    values.len(),
+                    if fixed { " (fixed)" } else { "" }
+                ),
+            }?;
+        }
+        Ok(())
+    }
+}
