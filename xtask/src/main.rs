@@ -1,8 +1,12 @@
 //! The workspace's command-line tools, run as `cargo xtask`.
 
 mod demo;
+mod fit;
+mod model_file;
 mod plot;
+mod predict;
 mod progress;
+mod table;
 
 use std::process::ExitCode;
 
@@ -14,11 +18,17 @@ use clap::Parser;
 enum Command {
     /// Run a demo, or every quick one, and plot the results
     Demo(demo::Arguments),
+    /// Fit a model to a CSV file
+    Fit(fit::Arguments),
+    /// Write a saved model's mean and standard deviation for each row of a CSV file
+    Predict(predict::Arguments),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Demo(arguments) => demo::run(&arguments),
+        Command::Fit(arguments) => fit::run(&arguments),
+        Command::Predict(arguments) => predict::run(&arguments),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

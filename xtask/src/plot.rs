@@ -16,6 +16,23 @@ pub const GREEN: &str = "#009e73";
 pub const BLACK: &str = "#222222";
 pub const GREY: &str = "#777777";
 
+pub enum Format {
+    Png,
+    Svg,
+}
+
+impl Format {
+    pub fn of(path: &Path) -> Result<Self> {
+        match path.extension().map(|extension| extension.to_ascii_lowercase()) {
+            Some(extension) if extension == "png" => Ok(Self::Png),
+            Some(extension) if extension == "svg" => Ok(Self::Svg),
+            _ => {
+                bail!("cannot tell the format of {}; end its name in .png or .svg", path.display())
+            }
+        }
+    }
+}
+
 /// Layers over one pair of axes. A layer with an empty label stays out of the legend.
 pub struct Chart {
     labels: [String; 3],
@@ -34,7 +51,12 @@ macro_rules! labelled {
 
 impl Chart {
     pub fn new(title: &str, x_label: &str, y_label: &str) -> Self {
-        Self { labels: [title, x_label, y_label].map(str::to_owned), layers: Vec::new() }
+        // kuva reads text between dollar signs as mathematics, and these may be users' column names.
+        Self {
+            labels: [title, x_label, y_label]
+                .map(|label| label.replace('$', r"\$").replace(char::is_control, " ")),
+            layers: Vec::new(),
+        }
     }
 
     fn with(mut self, layer: Plot) -> Self {
@@ -101,15 +123,10 @@ impl Chart {
             .with_height(440.0)
             .with_legend_position(LegendPosition::OutsideRightTop)
             .with_legend_box(false);
-        let bytes = match path.extension().map(|extension| extension.to_ascii_lowercase()) {
-            Some(extension) if extension == "svg" => {
-                kuva::render_to_svg(self.layers, layout).into_bytes()
-            }
-            Some(extension) if extension == "png" => {
+        let bytes = match Format::of(path)? {
+            Format::Svg => kuva::render_to_svg(self.layers, layout).into_bytes(),
+            Format::Png => {
                 kuva::render_to_png(self.layers, layout, 1.5).map_err(anyhow::Error::msg)?
-            }
-            _ => {
-                bail!("cannot tell the format of {}; end its name in .png or .svg", path.display())
             }
         };
         std::fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()))

@@ -1,5 +1,6 @@
 //! `cargo xtask demo`. Each demo uses only the public API, and is meant to be read.
 
+mod co2;
 mod deep_kernel;
 mod logpdf;
 
@@ -35,9 +36,11 @@ enum Name {
     DeepKernel,
     /// A Gaussian log-density and its gradient, matrix-free and dense
     Logpdf,
+    /// A trend, seasons and weather forecast the CO₂ at Mauna Loa
+    Co2,
 }
 
-const QUICK: [Name; 2] = [Name::DeepKernel, Name::Logpdf];
+const QUICK: [Name; 3] = [Name::DeepKernel, Name::Logpdf, Name::Co2];
 
 /// What a demo found.
 struct Outcome {
@@ -55,6 +58,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         let outcome = match name {
             Name::DeepKernel => deep_kernel::run(arguments.seed, &arguments.hidden),
             Name::Logpdf => logpdf::run(arguments.seed),
+            Name::Co2 => co2::run(arguments.seed),
         }?;
         let name = name.to_possible_value().expect("no demo is hidden").get_name().to_owned();
         if !arguments.json {

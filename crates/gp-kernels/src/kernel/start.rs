@@ -50,8 +50,11 @@ impl<'a> Start<'a> {
         claims.iter().filter(|earlier| **earlier == claim).count() - 1
     }
 
-    /// This attempt's factor on the usual lengthscale of a column: from a few spacings between
-    /// rows to a few times the data's extent.
+    /// This attempt's factor on the usual lengthscale of a column.
+    ///
+    /// The first attempts move all columns together, down to a few spacings between rows. Where
+    /// columns can stand in for each other, optima differ in which they ignore, so later attempts
+    /// give each column its own factor, up to one that all but switches it off.
     pub(crate) fn stretch(&self, column: usize) -> f64 {
         let short = (8.0 * (self.x.nrows() as f64).powf(-1.0 / self.x.ncols() as f64)).min(0.3);
         match self.attempt {
@@ -60,10 +63,11 @@ impl<'a> Start<'a> {
             2 => 3.0,
             3 => short.sqrt(),
             attempt => {
-                short
-                    * (3.0 / short).powf(
-                        (0.618_034 * (attempt * (2 * column + 1) + column * column) as f64).fract(),
-                    )
+                // The fractional parts of cubes times an irrational are spread like random numbers.
+                let uniform = (0.618_033_988_749_895
+                    * (((101 * attempt + column) % 4999) as f64).powi(3))
+                .fract();
+                short * (30.0 / short).powf(uniform)
             }
         }
     }

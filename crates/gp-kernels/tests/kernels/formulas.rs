@@ -1,12 +1,20 @@
 use gp_kernels::faer::{Mat, mat};
-use gp_kernels::{Kernel, KernelError, Matern12, Matern32, Matern52, Rbf, VectorWidth, Weights};
+use gp_kernels::*;
 
 use crate::{assert_same, uniform};
 
 type Correlation = fn(f64) -> f64;
 
-fn radial(lengthscale: f64) -> [(Box<dyn Kernel>, Correlation); 4] {
+fn radial(lengthscale: f64) -> [(Box<dyn Kernel>, Correlation); 6] {
     [
+        (
+            Box::new(RationalQuadratic::isotropic().with_lengthscale(lengthscale).with_alpha(2.0)),
+            |r| (1.0 + r * r / 4.0).powi(-2),
+        ),
+        (
+            Box::new(PoweredExponential::isotropic().with_lengthscale(lengthscale).with_power(1.5)),
+            |r| (-r.powf(1.5)).exp(),
+        ),
         (Box::new(Rbf::isotropic().with_lengthscale(lengthscale)), |r| (-0.5 * r * r).exp()),
         (Box::new(Matern12::isotropic().with_lengthscale(lengthscale)), |r| (-r).exp()),
         (Box::new(Matern32::isotropic().with_lengthscale(lengthscale)), |r| {
@@ -94,4 +102,60 @@ fn bad_input_is_named() {
         Rbf::ard().on([2]).gram(x().as_ref()),
         Err(KernelError::ColumnOutOfRange { column: 2, columns: 2 })
     );
+}
+
+#[test]
+fn a_spectral_mixture_matches_its_formula() {
+    let x = uniform(9, 2, 0);
+    let kernel = SpectralMixture::from_components([
+        (Rbf::ard().with_variance(2.0), [0.3, -0.7]),
+        (Rbf::ard().with_lengthscale(0.5), [1.1, 0.0]),
+    ]);
+    let truth = Mat::from_fn(9, 9, |i, j| {
+        let (d, wave) = (x.row(i) - x.row(j), |cycles: f64| (std::f64::consts::TAU * cycles).cos());
+        2.0 * (-0.5 * d.squared_norm_l2()).exp() * wave(0.3 * d[0] - 0.7 * d[1])
+            + (-2.0 * d.squared_norm_l2()).exp() * wave(1.1 * d[0])
+    });
+    assert_same(&kernel.gram(x.as_ref()).unwrap(), &truth, 1e-14);
+}
+
+#[test]
+fn a_periodic_kernel_on_a_grid_is_positive_semi_definite() {
+    let grid = Mat::from_fn(16, 2, |i, k| [i / 4, i % 4][k] as f64);
+    let gram = Periodic::new().with_period(2.5).with_lengthscale(0.4).gram(grid.as_ref()).unwrap();
+    assert!(gram.self_adjoint_eigenvalues(faer::Side::Lower).unwrap()[0] > -1e-13);
+}
+
+#[test]
+fn white_noise_belongs_to_rows_and_not_to_places() {
+    let (x, white) = (Mat::ones(70, 1), White::new().with_variance(2.0));
+    assert_eq!(white.gram(x.as_ref()).unwrap(), 2.0 * Mat::<f64>::identity(70, 70));
+    assert_eq!(white.cross_covariance(x.as_ref(), x.as_ref()).unwrap(), Mat::<f64>::zeros(70, 70));
+}
+
+#[test]
+fn the_gradient_checker_names_a_wrong_derivative() {
+    #[derive(Clone)]
+    struct Forgetful {
+        variance: Param,
+    }
+    parameters!(Forgetful { variance });
+    impl Pairwise for Forgetful {
+        const NAME: &'static str = "forgetful";
+
+        fn covariance(&self, a: &[f64], b: &[f64]) -> f64 {
+            self.variance.value() * a[0] * b[0]
+        }
+
+        fn slopes(&self, _: &[f64], _: &[f64], _: Slopes<'_>) {}
+    }
+    let x = uniform(8, 1, 0);
+    let check = |variance: Param| {
+        check_gradient(&Custom(Forgetful { variance }), x.as_ref()).unwrap_err().to_string()
+    };
+    assert!(
+        check(Param::new(1.0)).contains("`forgetful.variance`")
+            && check(Param::fixed(1.0)).contains("row 0, column 0")
+    );
+    assert_eq!(check_gradient(&Custom(crate::own_kernel::Cauchy::default()), x.as_ref()), Ok(()));
 }

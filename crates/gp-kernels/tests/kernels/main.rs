@@ -2,6 +2,9 @@
 
 mod formulas;
 mod operations;
+#[allow(dead_code, reason = "its `main` is not run here")]
+#[path = "../../examples/own_kernel.rs"]
+mod own_kernel;
 mod parameters;
 
 use gp_kernels::faer::Mat;

@@ -1,10 +1,9 @@
 //! Each operation on pairs against the dense Gram matrix, at sizes that fill no tile or vector.
 
 use gp_kernels::faer::Mat;
-use gp_kernels::{
-    Adjoint, Kernel, KernelError, Matern12, Matern32, Matern52, Points, Rbf, VectorWidth, Weights,
-};
+use gp_kernels::*;
 
+use crate::own_kernel::Cauchy;
 use crate::{assert_same, uniform};
 
 fn kernels() -> Vec<Box<dyn Kernel>> {
@@ -13,6 +12,22 @@ fn kernels() -> Vec<Box<dyn Kernel>> {
         Box::new(Matern12::ard().with_lengthscales([0.7, 1.3, 2.1])),
         Box::new(Matern32::ard().with_lengthscales([0.5, 1.5]).with_variance(0.4).on([2, 0])),
         Box::new(Matern52::ard().with_lengthscales([2.0, 0.6, 1.0]).with_variance(2.0)),
+        Box::new(RationalQuadratic::ard().with_lengthscales([2.0, 0.6, 1.0]).with_alpha(0.7)),
+        Box::new(PoweredExponential::isotropic().with_power(1.2).with_variance(0.5)),
+        Box::new(Periodic::new().with_periods([0.9, 1.7, 3.0]).with_lengthscale(0.8)),
+        Box::new(
+            Linear::ard().with_variances([0.5, 1.0, 2.0])
+                * Polynomial::new(3).with_shift(0.3).with_variance(0.2),
+        ),
+        Box::new(
+            (Constant::new() + White::new().with_variance(0.3))
+                * Rbf::ard()
+                * Custom(Cauchy::default()).on([1]),
+        ),
+        Box::new(SpectralMixture::from_components([
+            (Rbf::ard(), [0.3, -0.7, 0.0]),
+            (Rbf::ard(), [1.1, 0.2, 0.5]),
+        ])),
     ]
 }
 

@@ -67,6 +67,11 @@ impl<K: Kernel> Posterior<K> {
     }
 }
 
+/// The value alone, which costs a third of what it does with a gradient.
+pub(crate) fn log_marginal_likelihood(model: &Model<'_>, data: &Data) -> Result<f64, GpError> {
+    Ok(State::new(model, data.clone(), Report::default())?.report.log_marginal_likelihood)
+}
+
 impl State {
     fn new(model: &Model<'_>, data: Data, mut report: Report) -> Result<Self, GpError> {
         let points = Points::new(&model.kernel, data.x.as_ref())?;

@@ -28,13 +28,11 @@ impl<K: Kernel + Clone> Gp<K> {
             // One row cannot tell signal from noise, and training would only shrink both to nothing.
             None if data.rows() == 1 => Report::default(),
             None => {
-                let mut candidates = vec![model];
-                for attempt in 1..starts {
-                    candidates.push(self.started(&data, attempt)?);
-                }
-                let report;
-                (model, report) = restarts::best_of(candidates, &data, &mut run)?;
-                report
+                let others = (1..starts)
+                    .map(|attempt| self.started(&data, attempt))
+                    .collect::<Result<_, _>>()?;
+                model = restarts::most_promising(model, others, &data, &mut run);
+                run.refine(&mut model, &data)?
             }
         };
         Posterior::new(model, data, Report { evaluations: run.evaluations, ..report })

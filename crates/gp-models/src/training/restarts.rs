@@ -1,72 +1,127 @@
-//! The default search: every start on a sample of the rows, and the best on all of them.
+//! The default search: many starts on a few rows, a few on many, and the best on all of them.
 
-use gp_kernels::{Kernel, Parameters};
+use std::ops::ControlFlow;
+
+use gp_kernels::{Kernel, Parameters, VectorWidth};
+use rayon::prelude::*;
 
 use super::run::Run;
+use crate::Gp;
 use crate::data::Data;
-use crate::{Gp, GpError, Report};
 
-/// A step on this many rows takes under a millisecond.
-const SAMPLE_ROWS: usize = 400;
+/// A step on this many rows takes about half a millisecond.
+const HEAT_ROWS: usize = 300;
+/// And on this many, about thirty.
+pub(super) const FINAL_ROWS: usize = 1500;
+/// How many of the heats' results reach the final, where the first start joins them.
+const FINALISTS: usize = 2;
 
-/// How far from its start a free value may stay after training on the sample. A few rows can
+/// How far above its start a free value may stay after training on a sample. A few rows can
 /// dismiss a column that all of them need, and far out on a logarithm no gradient brings it back.
 const TETHER: f64 = 3.0;
 
-pub(super) fn best_of<K: Kernel + Clone>(
-    starts: Vec<Gp<K>>,
-    data: &Data,
-    run: &mut Run<'_>,
-) -> Result<(Gp<K>, Report), GpError> {
-    let mut distinct: Vec<Gp<K>> = Vec::new();
-    for start in starts {
-        if distinct.iter().all(|other| other.values() != start.values()) {
-            distinct.push(start);
-        }
-    }
-    let mut best =
-        if distinct.len() == 1 { distinct.remove(0) } else { screen(distinct, data, run) };
-    if run.interrupted {
-        return Ok((best, Report { stop: Some(gp_optim::Stop::Interrupted), ..Report::default() }));
-    }
-    run.stage = "training";
-    let report = run.train(&mut best, data, &mut run.lbfgs(1e-5 * data.y.nrows() as f64))?;
-    Ok((best, report))
+/// Losses closer than this are the same optimum, and the earlier start keeps it.
+const TIE: f64 = 0.3;
+
+#[derive(Clone)]
+struct Candidate<K> {
+    start: Gp<K>,
+    model: Gp<K>,
+    loss: f64,
 }
 
-/// The most promising point to refine. If every start fails, it is the first, whose error the
-/// caller then meets.
-fn screen<K: Kernel + Clone>(starts: Vec<Gp<K>>, data: &Data, run: &mut Run<'_>) -> Gp<K> {
+impl<K: Kernel + Clone> Candidate<K> {
+    fn new(start: Gp<K>) -> Self {
+        Self { model: start.clone(), start, loss: f64::INFINITY }
+    }
+
+    /// Trains on `sample`, and is then judged on `wider`, which may be the same rows.
+    fn compete(mut self, sample: &Data, wider: &Data, run: &mut Run<'_>) -> Self {
+        let trained =
+            run.train(&mut self.model, sample, &mut run.lbfgs(2e-4 * sample.rows() as f64)).is_ok();
+        self.loss = if trained { run.loss(&self.model, wider) } else { f64::INFINITY };
+        if sample.rows() == wider.rows() {
+            return self;
+        }
+        // Detail too fine for the sample to resolve shows only in a start that was not trained on it.
+        let untrained = run.loss(&self.start, wider);
+        if untrained < self.loss {
+            return Self { loss: untrained, ..Self::new(self.start) };
+        }
+        let tethered = self
+            .model
+            .free_values()
+            .into_iter()
+            .zip(self.start.free_values())
+            .map(|(to, from)| to.min(from + TETHER));
+        self.model.set_free_values(&tethered.collect::<Vec<_>>());
+        self
+    }
+}
+
+/// The most promising point to refine on all the rows. If every start fails, it is the first,
+/// whose error the caller then meets.
+pub(super) fn most_promising<K: Kernel + Clone>(
+    first: Gp<K>,
+    others: Vec<Gp<K>>,
+    data: &Data,
+    run: &mut Run<'_>,
+) -> Gp<K> {
+    let mut starts = vec![Candidate::new(first.clone())];
+    for other in others {
+        if starts.iter().all(|known| known.start.values() != other.values()) {
+            starts.push(Candidate::new(other));
+        }
+    }
+    if starts.len() == 1 {
+        return first;
+    }
+    let [few, many, more] =
+        [HEAT_ROWS, FINAL_ROWS, 2 * FINAL_ROWS].map(|rows| data.sample(rows, first.seed));
     run.stage = "trying starts";
-    let sample = data.sample(SAMPLE_ROWS, starts[0].seed);
-    let mut best = (f64::INFINITY, starts[0].clone());
-    for start in starts {
-        let mut trained = start.clone();
-        let mut candidates = Vec::new();
-        if run.train(&mut trained, &sample, &mut run.lbfgs(3e-4 * sample.rows() as f64)).is_ok() {
-            candidates.push(trained);
-        }
-        if sample.rows() < data.rows() {
-            for trained in &mut candidates {
-                let tethered = trained
-                    .free_values()
-                    .into_iter()
-                    .zip(start.free_values())
-                    .map(|(to, from)| to.min(from + TETHER));
-                trained.set_free_values(&tethered.collect::<Vec<_>>());
+    let mut ranked = round(&starts, &few, &many, run);
+    if few.rows() < many.rows() && !run.interrupted {
+        run.stage = "comparing the best starts";
+        ranked.truncate(FINALISTS);
+        ranked.insert(0, Candidate::new(first.clone()));
+        ranked = round(&ranked, &many, &more, run);
+    }
+    ranked.into_iter().next().map_or(first, |best| best.model)
+}
+
+/// The distinct optima that the entrants reach, best first.
+fn round<K: Kernel + Clone>(
+    entrants: &[Candidate<K>],
+    sample: &Data,
+    wider: &Data,
+    run: &mut Run<'_>,
+) -> Vec<Candidate<K>> {
+    let (width, max_steps) = (VectorWidth::default(), run.max_steps);
+    let (mut ranked, mut done) = (Vec::<Candidate<K>>::new(), 0);
+    // Problems this small gain little from threads of their own, so they run side by side.
+    for wave in entrants.chunks(2 * rayon::current_num_threads()) {
+        let results = wave.par_iter().with_max_len(1).map(|entrant| {
+            let mut quiet = Run::new(Box::new(|_| ControlFlow::Continue(())), max_steps);
+            (
+                width.install(|| entrant.clone().compete(sample, wider, &mut quiet)),
+                quiet.evaluations,
+            )
+        });
+        for (result, evaluations) in results.collect::<Vec<_>>() {
+            run.evaluations += evaluations;
+            if result.loss.is_finite()
+                && ranked.iter().all(|other| (other.loss - result.loss).abs() > TIE)
+            {
+                ranked.insert(ranked.partition_point(|other| other.loss < result.loss), result);
             }
-            // Detail too fine for the sample to resolve shows only here, in an untrained start.
-            candidates.push(start);
         }
-        for mut candidate in candidates {
-            let loss = run.loss(&mut candidate, data);
-            if loss < best.0 {
-                best = (loss, candidate);
-            }
-        }
-        if run.interrupted {
+        done += wave.len();
+        if run
+            .report(done, entrants.len(), ranked.first().map_or(f64::MAX, |best| best.loss))
+            .is_break()
+        {
             break;
         }
     }
-    best.1
+    ranked
 }

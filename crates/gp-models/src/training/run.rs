@@ -1,3 +1,5 @@
+use std::ops::ControlFlow;
+
 use gp_kernels::Parameters;
 use gp_optim::{Lbfgs, Stop};
 
@@ -6,12 +8,13 @@ use super::evaluator::Evaluator;
 use super::settings::{AnyMinimiser, Observer};
 use crate::data::Data;
 use crate::model::Model;
-use crate::{GpError, Report};
+use crate::posterior::log_marginal_likelihood;
+use crate::{GpError, Objective, Report};
 
 /// What the stages of one fit share.
 pub(super) struct Run<'a> {
     observer: Box<Observer<'a>>,
-    max_steps: usize,
+    pub max_steps: usize,
     /// What progress reports call the current stage.
     pub stage: &'static str,
     pub evaluations: usize,
@@ -49,17 +52,11 @@ impl<'a> Run<'a> {
             evaluator.may_add_jitter = !backs_off;
             loss
         };
-        let run = minimiser.run(&mut free, &mut objective, &mut |progress| {
-            (self.observer)(Progress {
-                stage: self.stage,
-                step: progress.step,
-                most_steps: progress.most_steps,
-                loss: progress.value,
-            })
+        let run = minimiser.run(&mut free, &mut objective, &mut |at| {
+            self.report(at.step, at.most_steps, at.value)
         })?;
         model.set_free_values(&free);
         self.evaluations += run.evaluations;
-        self.interrupted |= run.stop == Stop::Interrupted;
         Ok(Report {
             stop: Some(run.stop),
             history: run.history,
@@ -68,10 +65,32 @@ impl<'a> Run<'a> {
         })
     }
 
-    /// The loss at the model's parameters; infinite where it cannot be evaluated.
-    pub fn loss(&mut self, model: &mut Model<'_>, data: &Data) -> f64 {
-        let free = model.free_values();
+    /// The last stage of the default search, on all the rows.
+    pub fn refine(&mut self, model: &mut Model<'_>, data: &Data) -> Result<Report, GpError> {
+        if self.interrupted {
+            return Ok(Report { stop: Some(Stop::Interrupted), ..Report::default() });
+        }
+        self.stage = "training";
+        self.train(model, data, &mut self.lbfgs(2e-5 * data.rows() as f64))
+    }
+
+    /// Tells the observer, and remembers if it asks to stop.
+    pub fn report(&mut self, step: usize, most_steps: usize, loss: f64) -> ControlFlow<()> {
+        let flow = (self.observer)(Progress { stage: self.stage, step, most_steps, loss });
+        self.interrupted |= flow.is_break();
+        flow
+    }
+
+    /// The loss at the model's parameters, without a gradient where that is cheaper. It is infinite
+    /// where it cannot be evaluated.
+    pub fn loss(&mut self, model: &Model<'_>, data: &Data) -> f64 {
         self.evaluations += 1;
-        Evaluator::new().loss(model, data, &free, &mut free.clone()).unwrap_or(f64::INFINITY)
+        let density = match model.objective {
+            Objective::MarginalLikelihood => log_marginal_likelihood(model, data),
+            Objective::LeaveOneOut => {
+                Evaluator::new().log_density(model, data).map(|density| density.value)
+            }
+        };
+        density.map_or(f64::INFINITY, |density| -density - model.log_prior(&mut |_, _| {}))
     }
 }

@@ -46,7 +46,7 @@ impl Default for Training<'_> {
         Self {
             minimiser: None,
             observer: Box::new(|_| ControlFlow::Continue(())),
-            starts: 4,
+            starts: 12,
             max_steps: 500,
         }
     }
@@ -54,7 +54,7 @@ impl Default for Training<'_> {
 
 impl<'a> Training<'a> {
     /// Sets how many starts the default search tries. They differ only in automatic parameters.
-    /// Default: 4.
+    /// Default: 12.
     #[must_use]
     pub fn with_starts(self, starts: usize) -> Self {
         Self { starts, ..self }

@@ -73,6 +73,23 @@ fn assert_kernel_matches(case: &str, kernel: impl Kernel + Clone) {
         1e-9,
     );
     let posterior = model.condition(&x, &y).unwrap();
+    assert_close(
+        &by_rows(posterior.covariance(&x_test).unwrap()),
+        &truth("latent_covariance"),
+        1e-9,
+    );
+    assert_close(
+        &[-12.0 * posterior.leave_one_out().unwrap().nlpd(&y).unwrap()],
+        &truth("leave_one_out"),
+        1e-9,
+    );
+    let mut loss = model.with_objective(Objective::LeaveOneOut).loss(&x, &y).unwrap();
+    let free = loss.model().free_values();
+    assert_close(
+        &[-loss.evaluate(&free, &mut free.clone()).unwrap()],
+        &truth("leave_one_out"),
+        1e-9,
+    );
     let prediction = posterior.predict(&x_test).unwrap();
     assert_close(&prediction.mean, &truth("latent_mean"), 1e-9);
     assert_close(
@@ -94,4 +111,23 @@ fn every_kernel_matches() {
     assert_kernel_matches("matern12", ard!(Matern12));
     assert_kernel_matches("matern32", ard!(Matern32));
     assert_kernel_matches("matern52", ard!(Matern52));
+    assert_kernel_matches("rational_quadratic(alpha 0.8)", ard!(RationalQuadratic).with_alpha(0.8));
+    assert_kernel_matches(
+        "powered_exponential(power 0.6)",
+        ard!(PoweredExponential).with_power(0.6),
+    );
+    assert_kernel_matches(
+        "periodic(period 1.9)",
+        Periodic::new().with_period(1.9).with_lengthscales([0.7, 1.3, 2.1]).with_variance(1.7),
+    );
+    let linear = Linear::isotropic().with_variance(1.7);
+    assert_kernel_matches("linear(variance 1.7)", linear.clone());
+    assert_kernel_matches(
+        "polynomial(degree 3, shift 0.4, variance 1.7)",
+        Polynomial::new(3).with_shift(0.4).with_variance(1.7),
+    );
+    assert_kernel_matches(
+        "rbf * matern32 + linear(variance 1.7)",
+        ard!(Rbf) * ard!(Matern32) + linear,
+    );
 }

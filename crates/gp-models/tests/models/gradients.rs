@@ -88,3 +88,34 @@ fn the_matrix_free_solver_fits_and_predicts_as_cholesky_does() {
     assert_close(&free.mean, &dense.mean, 1e-5);
     assert_close(&free.variance, &dense.variance, 1e-5);
 }
+
+#[test]
+fn composite_and_custom_kernels_have_their_gradient_under_every_objective() {
+    let (x, y) = (normal(67, 2, 0), normal(67, 2, 1));
+    let own = gp_models::kernels::Custom(crate::saving::own_kernel::Cauchy::default());
+    let kernel = own * Periodic::new().on([0])
+        + deep(2, Activation::Tanh) * Linear::ard()
+        + SpectralMixture::new(2)
+        + White::new();
+    let model = Gp::new(kernel)
+        .with_mean(Mean::linear())
+        .with_noise(Param::automatic().with_prior(Prior::Gamma { shape: 2.0, rate: 1.0 }));
+    assert_gradient(&model, &x, &y);
+    assert_gradient(&model.clone().with_objective(Objective::LeaveOneOut), &x, &y);
+    assert_gradient(
+        &model.with_solver(Solver::Lanczos { probes: 2, steps: Steps::Fixed(4) }),
+        &x,
+        &y,
+    );
+}
+
+#[test]
+fn each_objective_is_best_on_its_own_measure() {
+    let (x, y) = regression(60, 2, 0);
+    let [likelihood, held_out] =
+        [Objective::MarginalLikelihood, Objective::LeaveOneOut].map(|objective| {
+            let fit = Gp::default().with_objective(objective).fit(&x, &y).unwrap();
+            (fit.report().log_marginal_likelihood, fit.leave_one_out().unwrap().nlpd(&y).unwrap())
+        });
+    assert!(likelihood.0 > held_out.0 && held_out.1 < likelihood.1);
+}

@@ -3,8 +3,12 @@
 mod bad_input;
 mod gpjax;
 mod gradients;
+mod posterior;
+mod raw_data;
+mod saving;
 mod sawtooth;
 mod snapshots;
+mod text;
 
 use gp_models::linalg::Probes;
 use gp_models::prelude::*;

@@ -1,0 +1,27 @@
+//! What a cell is, before its column's conventions are known.
+
+use super::{dates, numbers};
+
+/// Names and labels match whatever their letter case and spacing.
+pub fn key(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+}
+
+pub fn is_missing(cell: &str) -> bool {
+    let words = ["na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "?", "."];
+    cell.chars().all(|c| "*-–—".contains(c))
+        || words.iter().any(|word| cell.eq_ignore_ascii_case(word))
+}
+
+/// Whether it is a number or a date under some convention.
+pub fn is_value(cell: &str) -> bool {
+    numbers::is_number(cell) || dates::is_date(cell)
+}
+
+/// Whether it is a number with something around it, such as `$5`, `12%` or `3 kg`.
+pub fn is_quantity(cell: &str) -> bool {
+    numbers::is_number(
+        cell.trim_start_matches(|c: char| !c.is_alphanumeric())
+            .trim_end_matches(|c: char| !c.is_ascii_digit()),
+    )
+}

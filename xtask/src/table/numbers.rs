@@ -1,0 +1,43 @@
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decimal {
+    /// 1,234.5
+    Point,
+    /// 1.234,5
+    Comma,
+}
+
+impl Decimal {
+    pub const ALL: [Self; 2] = [Self::Point, Self::Comma];
+
+    /// The finite number in a cell. Thousands may be grouped, but only in threes.
+    pub fn parse(self, cell: &str) -> Option<f64> {
+        let (mark, grouper) = if self == Self::Point { ('.', ',') } else { (',', '.') };
+        let groupers = [grouper, ' ', '\u{a0}', '\u{202f}', '\'', '’'];
+        let plain = if cell.bytes().all(|byte| {
+            byte.is_ascii_digit() || b"+-eE".contains(&byte) || (byte == b'.' && mark == '.')
+        }) {
+            cell.parse()
+        } else {
+            let cell = cell.replace('−', "-");
+            let (whole, fraction) = cell.split_once(mark).unwrap_or((&cell, ""));
+            let mut groups = whole.trim_start_matches(['+', '-']).split(groupers);
+            let first = groups.next()?;
+            let leads = (1..=3).contains(&first.len()) && !first.starts_with('0');
+            if !groups.all(|group| {
+                leads && group.len() == 3 && group.bytes().all(|byte| byte.is_ascii_digit())
+            }) {
+                return None;
+            }
+            let point = if fraction.is_empty() { "" } else { "." };
+            format!("{}{point}{fraction}", whole.replace(groupers, "")).parse()
+        };
+        plain.ok().filter(|value: &f64| value.is_finite())
+    }
+}
+
+pub fn is_number(cell: &str) -> bool {
+    Decimal::ALL.iter().any(|decimal| decimal.parse(cell).is_some())
+}

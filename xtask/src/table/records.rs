@@ -1,0 +1,171 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::cells::{is_missing, is_value, key};
+
+/// A file's cells, as text, under its header.
+pub struct Table {
+    pub path: PathBuf,
+    pub delimiter: u8,
+    pub names: Vec<String>,
+    pub records: Vec<Record>,
+}
+
+pub struct Record {
+    /// In the file, counted from 1.
+    pub line: usize,
+    cells: csv::StringRecord,
+}
+
+impl Record {
+    pub fn cell(&self, column: usize) -> &str {
+        self.cells.get(column).unwrap_or_default()
+    }
+
+    /// How many cells there are up to the last that holds something.
+    fn extent(&self) -> usize {
+        (0..self.cells.len())
+            .rfind(|&column| !self.cell(column).is_empty())
+            .map_or(0, |last| last + 1)
+    }
+}
+
+impl Table {
+    /// Reads a file. If some line holds all the `expected` names, that line is the header.
+    pub fn read(path: &Path, expected: &[&str]) -> Result<Self> {
+        let bytes =
+            std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        Self::parse(path, &text, expected).with_context(|| path.display().to_string())
+    }
+
+    fn parse(path: &Path, text: &str, expected: &[&str]) -> Result<Self> {
+        ensure!(!text.contains('\0'), "this is not a text file; export the table as CSV");
+        ensure!(!text.trim().is_empty(), "the file is empty");
+        let delimiter = csv_nose::Sniffer::new().sniff_bytes(text.as_bytes())?.dialect.delimiter;
+        let mut records = split(text, delimiter)?;
+        ensure!(!records.is_empty(), "the file is empty");
+        let header = records
+            .drain(..=find_header(&records, expected))
+            .next_back()
+            .context("the file is empty")?;
+        ensure!(!records.is_empty(), "there are no rows under the header on line {}", header.line);
+
+        let width = header.extent();
+        let names: Vec<String> = header.cells.iter().take(width).map(str::to_owned).collect();
+        let is_index =
+            |(column, name): (usize, &String)| name.is_empty() || *name == column.to_string();
+        if expected.is_empty()
+            && names.iter().all(|name| is_missing(name) || is_value(name))
+            && !names.iter().enumerate().all(is_index)
+        {
+            bail!(
+                "line {} holds values, not names; add a header line that names each column",
+                header.line
+            );
+        }
+        for record in &records {
+            let (found, line) = (
+                if record.extent() > width {
+                    record.extent()
+                } else {
+                    record.cells.len().min(width)
+                },
+                record.line,
+            );
+            ensure!(
+                found == width,
+                "line {line} has {found} cells, but the header on line {} has {width}; remove the line if it is a note, \
+                 and put quotes around any cell that contains {:?}",
+                header.line,
+                char::from(delimiter),
+            );
+        }
+        Ok(Self { path: path.to_owned(), delimiter, names, records })
+    }
+
+    /// The column with this name: exactly if there is one, and otherwise in any letter case.
+    pub fn find(&self, name: &str) -> Result<usize> {
+        let matching = |same: &dyn Fn(&str) -> bool| {
+            (0..self.names.len()).filter(|&c| same(&self.names[c])).collect::<Vec<_>>()
+        };
+        let exact = matching(&|own| own == name);
+        match if exact.is_empty() { matching(&|own| key(own) == key(name)) } else { exact }[..] {
+            [column] => Ok(column),
+            [] => bail!(
+                "{}: there is no column {name:?}; the columns are {:?}",
+                self.path.display(),
+                self.names
+            ),
+            _ => bail!(
+                "{}: several columns are named {name:?}; rename all but one",
+                self.path.display()
+            ),
+        }
+    }
+
+    /// The start of a message about one cell.
+    pub fn locate(&self, record: &Record, column: usize) -> String {
+        format!(
+            "{}, line {}, column {:?}: {:?}",
+            self.path.display(),
+            record.line,
+            self.names[column],
+            record.cell(column)
+        )
+    }
+}
+
+/// Every record that is not blank.
+fn split(text: &str, delimiter: u8) -> Result<Vec<Record>> {
+    let mut reader = csv::ReaderBuilder::new()
+        .delimiter(delimiter)
+        .has_headers(false)
+        .flexible(true)
+        .trim(csv::Trim::All)
+        .from_reader(text.as_bytes());
+    let (mut records, mut line, mut counted) = (Vec::new(), 1, 0);
+    for cells in reader.records() {
+        let cells = cells?;
+        // The reader's own line numbers stop short of the blank lines before a record.
+        let after_previous = cells.position().map_or(counted, |position| position.byte() as usize);
+        let start = text.len() - text[after_previous..].trim_start_matches(['\r', '\n']).len();
+        line += text[counted..start].lines().count();
+        counted = start;
+        records.push(Record { line, cells });
+    }
+    records.retain(|record| record.extent() > 0);
+    Ok(records)
+}
+
+/// The header's index, past any titles. A line of data is never taken for a title: the search ends
+/// at the first line that is as wide as the table, unless another line of text stands below it.
+fn find_header(records: &[Record], expected: &[&str]) -> usize {
+    let top = &records[..records.len().min(100)];
+    let holds_names = |record: &Record| {
+        expected.iter().all(|name| record.cells.iter().any(|cell| key(cell) == key(name)))
+    };
+    let mut extents: Vec<usize> = records.iter().rev().take(100).map(Record::extent).collect();
+    extents.sort_unstable();
+    let usual = extents[extents.len() / 2];
+    let is_wide = |record: &Record| record.extent() >= usual;
+    if let Some(header) =
+        top.iter().position(|record| !expected.is_empty() && holds_names(record) && is_wide(record))
+    {
+        return header;
+    }
+    let first = top.iter().position(is_wide).unwrap_or(0);
+    let is_text = |record: &&Record| {
+        record
+            .cells
+            .iter()
+            .take(usual)
+            .skip(usize::from(usual > 1))
+            .all(|cell| !is_missing(cell) && !is_value(cell))
+    };
+    match top[first..].iter().take_while(is_text).count() {
+        text_lines if first + text_lines < top.len() => first + text_lines.saturating_sub(1),
+        _ => first,
+    }
+}

@@ -1,0 +1,221 @@
+//! Which columns a model uses, and how each becomes numbers.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail, ensure};
+use gp_models::faer::Mat;
+use serde::{Deserialize, Serialize};
+
+use super::cells::{is_missing, is_quantity, key};
+use super::values::{Cells, Reader};
+use super::{Conventions, Table, dates, numbers};
+
+const MOST_LABELS: usize = 20;
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Schema {
+    pub inputs: Vec<Column>,
+    pub target: Column,
+    /// Those of the training file, which settle what a later file leaves open.
+    conventions: Conventions,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Column {
+    pub name: String,
+    pub kind: Kind,
+}
+
+#[derive(Serialize, Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Number,
+    Date,
+    /// The labels, sorted.
+    Category(Vec<String>),
+}
+
+/// The rows of a table that have every value.
+pub struct Rows {
+    pub x: Mat<f64>,
+    /// Empty if the target was not asked for.
+    pub y: Vec<f64>,
+    /// For each row of the table, whether it is here.
+    pub complete: Vec<bool>,
+}
+
+impl Column {
+    /// What each of its columns in x stands for. Two labels need one column, and more one each.
+    pub fn features(&self) -> Vec<String> {
+        match &self.kind {
+            Kind::Number => vec![self.name.clone()],
+            Kind::Date => vec![format!("{} (days since 1970)", self.name)],
+            Kind::Category(labels) => labels
+                .iter()
+                .skip(usize::from(labels.len() == 2))
+                .map(|label| format!("{} = {label}", self.name))
+                .collect(),
+        }
+    }
+}
+
+impl Schema {
+    /// Works out the columns from a training table. If `inputs` is empty, it is every other
+    /// column that can serve, and a note says why any cannot.
+    pub fn infer(
+        table: &Table,
+        target: Option<&str>,
+        inputs: &[String],
+        given: Conventions,
+    ) -> Result<Self> {
+        let path = table.path.display();
+        let target = target.map_or(Ok(table.names.len() - 1), |name| table.find(name))?;
+        let column = |index: usize, kind| Column { name: table.names[index].clone(), kind };
+        let mut chosen = Vec::new();
+        for name in inputs {
+            let index = table.find(name)?;
+            ensure!(index != target, "{name:?} is the target, so it cannot be an input too");
+            match kind_of(table, index)? {
+                Ok(kind) => chosen.push(column(index, kind)),
+                Err(reason) => bail!("{path}: column {name:?} {reason}; leave it out of --inputs"),
+            }
+        }
+        for index in (0..table.names.len()).filter(|&index| inputs.is_empty() && index != target) {
+            let (name, present) = (
+                &table.names[index],
+                table.records.iter().filter(|record| !is_missing(record.cell(index))).count(),
+            );
+            let kind = match (name.is_empty(), 2 * present < table.records.len()) {
+                (true, _) => Err("has no name"),
+                (_, true) => Err("is missing in most rows"),
+                _ => kind_of(table, index)?,
+            };
+            match kind {
+                Ok(kind) => chosen.push(column(index, kind)),
+                Err(reason) => {
+                    eprintln!("note: column {} ({name:?}) {reason}, and is left out", index + 1)
+                }
+            }
+        }
+        ensure!(
+            !chosen.is_empty(),
+            "{path}: there is no input column; the columns are {:?}",
+            table.names
+        );
+        ensure!(
+            kind_of(table, target)? == Ok(Kind::Number),
+            "{} is not a number, but this column is the target; choose another with --target",
+            table.locate(
+                table
+                    .records
+                    .iter()
+                    .find(|record| !is_missing(record.cell(target)))
+                    .unwrap_or(&table.records[0]),
+                target
+            ),
+        );
+        let mut schema = Self {
+            inputs: chosen,
+            target: column(target, Kind::Number),
+            conventions: Conventions::default(),
+        };
+        schema.conventions =
+            Reader::new(table, &schema.columns(table, true)?, given, Conventions::default())
+                .conventions;
+        Ok(schema)
+    }
+
+    /// The names that a file must have.
+    pub fn input_names(&self) -> Vec<&str> {
+        self.inputs.iter().map(|column| column.name.as_str()).collect()
+    }
+
+    fn columns(&self, table: &Table, with_target: bool) -> Result<Vec<(usize, &Kind)>> {
+        let columns = self.inputs.iter().chain(with_target.then_some(&self.target));
+        columns.map(|column| Ok((table.find(&column.name)?, &column.kind))).collect()
+    }
+
+    /// Turns a table into numbers, and reports the rows that lack a value.
+    pub fn rows(&self, table: &Table, with_target: bool, given: Conventions) -> Result<Rows> {
+        let columns = self.columns(table, with_target)?;
+        let reader = Reader::new(table, &columns, given, self.conventions);
+        let mut cells: Vec<Cells> = columns
+            .iter()
+            .map(|&(index, kind)| reader.column(index, kind))
+            .collect::<Result<_>>()?;
+        let complete: Vec<bool> = (0..table.records.len())
+            .map(|row| cells.iter().all(|cells| cells[row].is_some()))
+            .collect();
+        if let Some(first) = complete.iter().position(|complete| !complete) {
+            let gaps = columns.iter().zip(&cells).map(|(&(index, _), cells)| {
+                (&table.names[index], cells.iter().filter(|cell| cell.is_none()).count())
+            });
+            eprintln!(
+                "note: {}: {} of {} rows have a missing value and are skipped, the first on line {} ({})",
+                table.path.display(),
+                complete.iter().filter(|complete| !**complete).count(),
+                complete.len(),
+                table.records[first].line,
+                gaps.filter(|(_, count)| *count > 0)
+                    .map(|(name, count)| format!("{count} in {name:?}"))
+                    .collect::<Vec<_>>()
+                    .join(", "),
+            );
+        }
+        let kept = |cells: &Cells| -> Vec<f64> {
+            cells.iter().zip(&complete).filter_map(|(cell, &keep)| cell.filter(|_| keep)).collect()
+        };
+        let y = cells.split_off(self.inputs.len()).first().map(kept).unwrap_or_default();
+        let mut features: Vec<Vec<f64>> = Vec::new();
+        for (column, values) in self.inputs.iter().zip(cells.iter().map(kept)) {
+            match &column.kind {
+                Kind::Category(labels) if labels.len() != 2 => {
+                    features.extend((0..labels.len()).map(|label| {
+                        values.iter().map(|&value| f64::from(value == label as f64)).collect()
+                    }));
+                }
+                _ => features.push(values),
+            }
+        }
+        let count = complete.iter().filter(|complete| **complete).count();
+        Ok(Rows { x: Mat::from_fn(count, features.len(), |i, j| features[j][i]), y, complete })
+    }
+}
+
+/// What most of a column's cells are, or why it can be no input. A stray cell of another kind is
+/// left for the reader to refuse.
+fn kind_of(table: &Table, column: usize) -> Result<Result<Kind, &'static str>> {
+    let records = || table.records.iter().filter(|record| !is_missing(record.cell(column)));
+    let (present, sample): (usize, Vec<&str>) = (
+        records().count(),
+        records()
+            .step_by(1 + table.records.len() / 500)
+            .map(|record| record.cell(column))
+            .collect(),
+    );
+    let mostly =
+        |is: fn(&str) -> bool| 2 * sample.iter().filter(|cell| is(cell)).count() >= sample.len();
+    if present == 0 {
+        return Ok(Err("has no values"));
+    } else if mostly(numbers::is_number) {
+        return Ok(Ok(Kind::Number));
+    } else if mostly(dates::is_date) {
+        return Ok(Ok(Kind::Date));
+    }
+    let labels: BTreeSet<String> = records().map(|record| key(record.cell(column))).collect();
+    if labels.len() == 1 {
+        return Ok(Err("has the same label in every row"));
+    } else if labels.len() <= MOST_LABELS && labels.len() < present {
+        return Ok(Ok(Kind::Category(labels.into_iter().collect())));
+    }
+    match records().find(|record| is_quantity(record.cell(column))).filter(|_| mostly(is_quantity))
+    {
+        Some(record) => bail!(
+            "{} is not a plain number; remove the unit or sign, or leave the column out with --inputs",
+            table.locate(record, column)
+        ),
+        None => Ok(Err("is free text, not a few repeated labels")),
+    }
+}

@@ -1,0 +1,120 @@
+//! Cells to values, under the one convention that the file supports.
+
+use anyhow::{Result, bail};
+
+use super::cells::{is_missing, key};
+use super::schema::Kind;
+use super::{Conventions, DateOrder, Decimal, Table};
+
+/// A value for each row, unless it is missing. A label is its position among the labels.
+pub type Cells = Vec<Option<f64>>;
+
+pub struct Reader<'a> {
+    table: &'a Table,
+    pub conventions: Conventions,
+}
+
+/// Spreadsheets and Python write this for a missing number. Among labels it is one of them.
+fn is_absent(cell: &str) -> bool {
+    is_missing(cell) || cell.eq_ignore_ascii_case("none")
+}
+
+impl<'a> Reader<'a> {
+    /// Settles each convention by what the user gave, then by the cells that only one convention
+    /// can read, then by the training file's.
+    pub fn new(
+        table: &'a Table,
+        columns: &[(usize, &Kind)],
+        given: Conventions,
+        trained: Conventions,
+    ) -> Self {
+        let of_kind = |wanted: Kind| -> Vec<&str> {
+            let indices =
+                columns.iter().filter(|(_, kind)| **kind == wanted).map(|&(index, _)| index);
+            indices
+                .flat_map(|index| table.records.iter().map(move |record| record.cell(index)))
+                .collect()
+        };
+        let numbers = of_kind(Kind::Number);
+        // Only where semicolons separate the cells may 1.234 be a thousand and more.
+        let plainly_point =
+            table.delimiter != b';' && !numbers.iter().any(|cell| cell.contains(','));
+        let decimal = given
+            .decimal
+            .or(plainly_point.then_some(Decimal::Point))
+            .or_else(|| supported(&numbers, Decimal::ALL, Decimal::parse));
+        let dates = given
+            .dates
+            .or_else(|| supported(&of_kind(Kind::Date), DateOrder::ALL, DateOrder::parse));
+        // A comma in a number may be a decimal mark here even if the training file had points.
+        let inherited = trained.decimal.filter(|_| {
+            !numbers.iter().any(|cell| cell.contains(','))
+                || trained.decimal == Some(Decimal::Comma)
+        });
+        Self {
+            table,
+            conventions: Conventions {
+                decimal: decimal.or(inherited),
+                dates: dates.or(trained.dates),
+            },
+        }
+    }
+
+    pub fn column(&self, index: usize, kind: &Kind) -> Result<Cells> {
+        match kind {
+            Kind::Number => {
+                let ambiguity = "could have a decimal point or a decimal comma; say which with --decimal point or --decimal comma";
+                self.parsed(index, self.conventions.decimal.map_or(Decimal::ALL.to_vec(), |only| vec![only]), Decimal::parse, "finite number", ambiguity)
+            }
+            Kind::Date => {
+                let ambiguity = "could have the day or the month first; say which with --dates day-first or --dates month-first";
+                self.parsed(index, self.conventions.dates.map_or(DateOrder::ALL.to_vec(), |only| vec![only]), DateOrder::parse, "date", ambiguity)
+            }
+            Kind::Category(labels) => self.each(index, |cell| match labels.iter().position(|label| *label == key(cell)) {
+                _ if is_missing(cell) => Ok(None),
+                _ if cell.contains(char::REPLACEMENT_CHARACTER) => bail!("has a letter that is not UTF-8; save the file as UTF-8"),
+                Some(position) => Ok(Some(position as f64)),
+                None => bail!("is not among the labels that the model was trained on, {labels:?}; correct it, or remove the row"),
+            }),
+        }
+    }
+
+    fn parsed<C: Copy>(
+        &self,
+        index: usize,
+        conventions: Vec<C>,
+        parse: fn(C, &str) -> Option<f64>,
+        what: &str,
+        ambiguity: &str,
+    ) -> Result<Cells> {
+        self.each(index, |cell| {
+            let mut readings = conventions.iter().filter_map(|&convention| parse(convention, cell));
+            match (readings.next(), readings.next()) {
+                (Some(one), Some(other)) if one != other => bail!("{ambiguity}"),
+                (None, _) if !is_absent(cell) => bail!(
+                    "is not a {what} like the others; correct it, or empty the cell to skip the row"
+                ),
+                (reading, _) => Ok(reading),
+            }
+        })
+    }
+
+    fn each(&self, index: usize, read: impl Fn(&str) -> Result<Option<f64>>) -> Result<Cells> {
+        let located = |record| {
+            read(super::records::Record::cell(record, index))
+                .or_else(|problem| bail!("{} {problem}", self.table.locate(record, index)))
+        };
+        self.table.records.iter().map(located).collect()
+    }
+}
+
+/// The convention that reads more of the cells, if one does.
+fn supported<C: Copy>(
+    cells: &[&str],
+    conventions: [C; 2],
+    parse: fn(C, &str) -> Option<f64>,
+) -> Option<C> {
+    let [first, second] = conventions
+        .map(|convention| cells.iter().filter(|cell| parse(convention, cell).is_some()).count());
+    (first != second).then_some(conventions[usize::from(second > first)])
+}

@@ -1,0 +1,216 @@
+//! The tools, run as a user runs them.
+
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+struct Folder(TempDir);
+
+impl Folder {
+    fn with(files: &[(&str, &[u8])]) -> Self {
+        let folder = TempDir::new().unwrap();
+        files
+            .iter()
+            .for_each(|(name, bytes)| std::fs::write(folder.path().join(name), bytes).unwrap());
+        Self(folder)
+    }
+
+    /// Standard output and standard error on success, and standard error on failure.
+    fn run(&self, arguments: &str) -> Result<(String, String), String> {
+        let output = Command::new(env!("CARGO_BIN_EXE_xtask"))
+            .args(arguments.split(' '))
+            .current_dir(&self.0)
+            .env_remove("RUST_BACKTRACE")
+            .output()
+            .unwrap();
+        let [out, errors] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert!(!errors.contains("panicked"), "{errors}");
+        if output.status.success() { Ok((out, errors)) } else { Err(errors) }
+    }
+
+    fn json(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.run(&format!("{arguments} --json")).unwrap().0).unwrap()
+    }
+
+    fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.0.path().join(name)).unwrap()
+    }
+}
+
+/// A clean table with a date, a number, a label and a target.
+fn clean() -> String {
+    let row = |i: usize| {
+        let (size, kind) = (1000.0 + (i * 37 % 23) as f64 * 12.5, ["red", "green", "blue"][i % 3]);
+        format!(
+            "2024-03-{:02},{size},{kind},{:.2}\n",
+            i + 1,
+            size / 100.0 + (i as f64 / 4.0).sin() + (i % 3) as f64
+        )
+    };
+    (0..28).fold("day,size,kind,price\n".to_owned(), |text, i| text + &row(i))
+}
+
+/// The predictions for the clean table, from a model fitted to `file`.
+fn predictions(file: &[u8]) -> String {
+    let folder = Folder::with(&[("train.csv", file), ("new.csv", clean().as_bytes())]);
+    folder.run("fit train.csv --save model.json").unwrap();
+    folder.run("predict model.json new.csv").unwrap().0
+}
+
+#[test]
+fn files_as_people_save_them_fit_as_the_clean_one_does() {
+    let (clean, each_line) = (clean(), |edit: &dyn Fn(&str) -> String| {
+        clean().lines().map(|line| edit(line) + "\n").collect::<String>()
+    });
+    let day_first = |line: &str| {
+        line.strip_prefix("2024-03-")
+            .map_or(line.into(), |rest| format!("{}/03/2024{}", &rest[..2], &rest[2..]))
+    };
+    let variants = [
+        clean.replace(',', "\t"),
+        clean.replace(',', ";").replace('.', ","),
+        format!("\u{feff}{}", clean.replace('\n', "\r\n")),
+        format!("Prices, by day\n\n{}\n,,,\n", clean.replacen("\n", "\n\n", 3)),
+        format!("Prices,,,\n{clean}"),
+        clean.to_uppercase(),
+        each_line(&|line| format!("\"{}\",", line.replace(',', "\",\""))),
+        each_line(&day_first),
+        clean.replace(",1000,", ",\"1,000\",").replace(",1025,", ",\"1,025.0\","),
+        format!("{clean}2024-03-30,NA,red,1.0\n2024-03-31,1000,red,\n"),
+    ];
+    let expected = predictions(clean.as_bytes());
+    assert_eq!((expected.lines().next(), expected.lines().count()), (Some("mean,std"), 29));
+    variants
+        .iter()
+        .for_each(|variant| assert_eq!(predictions(variant.as_bytes()), expected, "{variant}"));
+    assert_eq!(
+        predictions(
+            &format!("\u{feff}{clean}")
+                .encode_utf16()
+                .flat_map(u16::to_le_bytes)
+                .collect::<Vec<_>>()
+        ),
+        expected
+    );
+}
+
+#[test]
+fn what_cannot_be_read_for_certain_is_refused_with_its_place_and_remedy() {
+    let files = [
+        "x,y\r\n1,2\r\n\r\n2,3\r\nabc,4\r\n4,5\r\n".into(),
+        "x,y\n1,2\n2,3,4\n3,4\n4,5\n".into(),
+        "x,y\n1,2\n2,inf\n3,4\n".into(),
+        "1.5,2\n2,3\n3,4\n".into(),
+        "day,y\n01/02/2024,1\n02/03/2024,2\n".into(),
+        "x;y\n1,234;1\n2,345;2\n".into(),
+        "x,y\n5%,1\n6%,2\n7%,3\n".into(),
+        "x,x,y\n1,2,3\n2,3,4\n".into(),
+        "x,y\n".into(),
+        String::new(),
+        clean()
+            .replace("kind,price", "price,kind")
+            .replace("red,", "1,red")
+            .replace("green,", "2,red")
+            .replace("blue,", "3,red"),
+    ];
+    let messages = files.map(|file: String| {
+        Folder::with(&[("a.csv", file.as_bytes())]).run("fit a.csv").unwrap_err()
+    });
+    insta::assert_snapshot!(messages.concat());
+    let ambiguous = Folder::with(&[("a.csv", b"day;y\n01/02/2024;1,234\n02/03/2024;2,345\n")]);
+    assert_eq!(ambiguous.json("fit a.csv --dates day-first --decimal comma")["rows"], 2);
+}
+
+#[test]
+fn predict_matches_columns_by_name_and_keeps_a_row_for_each_row() {
+    let new =
+        "note,KIND,Size,day\nx,Red,1000,2024-03-01\ny,red,,2024-03-02\nz,green,1175,2024-03-02\n";
+    let folder = Folder::with(&[
+        ("a.csv", clean().as_bytes()),
+        ("new.csv", new.as_bytes()),
+        ("odd.csv", new.replace("green", "pink").as_bytes()),
+    ]);
+    let scores = folder.json("fit a.csv --test a.csv --save model.json");
+    assert!(
+        scores["rows"] == 28
+            && scores["solver"] == "cholesky"
+            && scores["rmse"].as_f64().unwrap() < 0.1
+    );
+    assert!(["fit_seconds", "nlpd", "coverage95"].iter().all(|key| scores[key].is_number()));
+
+    let (all, (some, notes)) = (
+        folder.run("predict model.json a.csv").unwrap().0,
+        folder.run("predict model.json new.csv").unwrap(),
+    );
+    let means = |csv: &str| {
+        csv.lines()
+            .skip(1)
+            .map(|line| line.split(',').next().unwrap().parse::<f32>().ok())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(means(&some), [means(&all)[0], None, means(&all)[1]]);
+    assert!(notes.contains("1 of 3 rows") && notes.contains("line 3"));
+    assert!(
+        folder
+            .run("predict model.json odd.csv")
+            .unwrap_err()
+            .contains("line 4, column \"KIND\": \"pink\"")
+    );
+    assert!(
+        folder.run("predict a.csv a.csv").unwrap_err().contains("cannot open a.csv as a model")
+    );
+}
+
+#[test]
+fn a_failed_run_leaves_files_whole() {
+    let folder = Folder::with(&[("a.csv", clean().as_bytes()), ("model.json", b"old")]);
+    for arguments in [
+        "--save a.csv",
+        "--save model.json --kernel rbf[9]",
+        "--save model.json --plot no/such.png",
+    ] {
+        assert!(folder.run(&format!("fit a.csv {arguments}")).is_err());
+    }
+    assert_eq!((folder.read("a.csv"), folder.read("model.json")), (clean(), "old".into()));
+    assert_eq!(std::fs::read_dir(&folder.0).unwrap().count(), 2);
+}
+
+#[test]
+fn column_names_stay_text_in_a_plot() {
+    let folder = Folder::with(&[("a.csv", b"<b>&x,$a^2$\n1,2\n2,3\n3,3.5\n")]);
+    folder.run("fit a.csv --plot fit.svg").unwrap();
+    assert!(
+        folder.read("fit.svg").contains("&lt;b&gt;&amp;x")
+            && folder.read("fit.svg").contains("$a^2$")
+    );
+}
+
+#[test]
+fn the_demos_run_and_plot() {
+    let folder = Folder::with(&[]);
+    let logpdf = folder.json("demo logpdf --out plots");
+    let number = |value: &Value| value.as_f64().unwrap();
+    assert!((number(&logpdf["dense_value"]) + 91.570_049_483_465_06).abs() < 1e-9);
+    assert!((number(&logpdf["dense_gradient"][1]) - 74.510_034_730_983_5).abs() < 1e-9);
+    assert!(
+        (number(&logpdf["value"]) - number(&logpdf["dense_value"])).abs()
+            < 3.0 * number(&logpdf["standard_error"])
+    );
+
+    let deep = folder.json("demo deep-kernel --hidden 16,8 --out plots");
+    assert!(number(&deep["rmse"]) < 0.25 && (0.15..0.3).contains(&number(&deep["noise_std"])));
+    assert_eq!(std::fs::read_dir(folder.0.path().join("plots")).unwrap().count(), 4);
+}
+
+/// Two significant digits: the trend's variance and lengthscale trade off along a flat ridge.
+#[test]
+fn the_co2_fit() {
+    let figures = Folder::with(&[]).json("demo co2 --out plots");
+    let line =
+        |(name, value): (&String, &Value)| format!("{name} = {:.1e}\n", value.as_f64().unwrap());
+    let lines: String = figures.as_object().unwrap().iter().map(line).collect();
+    assert!((figures["period"].as_f64().unwrap() - 1.0).abs() < 1e-3);
+    insta::assert_snapshot!(lines);
+}
