@@ -109,11 +109,8 @@ fn what_cannot_be_read_for_certain_is_refused_with_its_place_and_remedy() {
         "x,x,y\n1,2,3\n2,3,4\n".into(),
         "x,y\n".into(),
         String::new(),
-        clean()
-            .replace("kind,price", "price,kind")
-            .replace("red,", "1,red")
-            .replace("green,", "2,red")
-            .replace("blue,", "3,red"),
+        "x,kind\n1,red\n2,blue\n3,red\n".into(),
+        "the day,y\n2024-01-01,about 2\n2024-01-02,3\n2024-01-03,4\n".into(),
     ];
     let messages = files.map(|file: String| {
         Folder::with(&[("a.csv", file.as_bytes())]).run("fit a.csv").unwrap_err()

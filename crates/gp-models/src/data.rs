@@ -1,3 +1,5 @@
+use std::collections::HashSet;
+
 use faer::{Col, ColRef, Mat, MatRef};
 use gp_kernels::{KernelError, ensure_finite};
 use rand::SeedableRng;
@@ -88,6 +90,25 @@ impl Data {
         let (drawn, _) = rows.partial_shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(seed), count);
         drawn.sort_unstable();
         self.select(drawn)
+    }
+
+    /// The data without its copied rows, if it has any.
+    ///
+    /// A row that repeats another's input and target exactly is proof of zero noise, and a few of
+    /// them drive the likelihood to interpolate every other row. Where repeated inputs often differ
+    /// in their targets, as with counts, those that agree are chance, and all are kept.
+    pub fn without_copies(&self) -> Option<Self> {
+        let bits = |matrix: &Mat<f64>, row: usize| {
+            matrix.row(row).iter().map(|value| value.to_bits()).collect::<Vec<_>>()
+        };
+        let (mut inputs, mut rows) = (HashSet::new(), HashSet::new());
+        let is_new = |&row: &usize| {
+            inputs.insert(bits(&self.x, row));
+            rows.insert([bits(&self.x, row), bits(&self.y, row)].concat())
+        };
+        let kept: Vec<usize> = (0..self.rows()).filter(is_new).collect();
+        let (copies, disagreements) = (self.rows() - kept.len(), kept.len() - inputs.len());
+        (copies > 4 * disagreements).then(|| self.select(&kept))
     }
 
     pub fn followed_by(&self, more: &Self) -> Result<Self, GpError> {

@@ -1,10 +1,17 @@
 //! What a cell is, before its column's conventions are known.
 
+use unicode_normalization::UnicodeNormalization;
+
 use super::{dates, numbers};
 
-/// Names and labels match whatever their letter case and spacing.
+/// Names and labels match whatever their letter case, spacing and Unicode form.
 pub fn key(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+    text.split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
+        .nfkc()
+        .flat_map(char::to_lowercase)
+        .collect()
 }
 
 pub fn is_missing(cell: &str) -> bool {

@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::cells::{is_missing, is_value, key};
+use super::cells::{is_missing, is_quantity, is_value, key};
 
 /// A file's cells, as text, under its header.
 pub struct Table {
@@ -46,10 +46,15 @@ impl Table {
         let delimiter = csv_nose::Sniffer::new().sniff_bytes(text.as_bytes())?.dialect.delimiter;
         let mut records = split(text, delimiter)?;
         ensure!(!records.is_empty(), "the file is empty");
-        let header = records
-            .drain(..=find_header(&records, expected))
-            .next_back()
-            .context("the file is empty")?;
+        let titles = find_header(&records, expected);
+        let header = records.drain(..=titles).next_back().context("the file is empty")?;
+        if titles > 0 {
+            eprintln!(
+                "note: {}: the header is on line {}, and the lines above it are skipped",
+                path.display(),
+                header.line
+            );
+        }
         ensure!(!records.is_empty(), "there are no rows under the header on line {}", header.line);
 
         let width = header.extent();
@@ -139,8 +144,8 @@ fn split(text: &str, delimiter: u8) -> Result<Vec<Record>> {
     Ok(records)
 }
 
-/// The header's index, past any titles. A line of data is never taken for a title: the search ends
-/// at the first line that is as wide as the table, unless another line of text stands below it.
+/// The header's index, past any titles. It is the first line as wide as the table, unless that is
+/// a phrase with its own commas, and another line of names stands below it.
 fn find_header(records: &[Record], expected: &[&str]) -> usize {
     let top = &records[..records.len().min(100)];
     let holds_names = |record: &Record| {
@@ -156,16 +161,14 @@ fn find_header(records: &[Record], expected: &[&str]) -> usize {
         return header;
     }
     let first = top.iter().position(is_wide).unwrap_or(0);
-    let is_text = |record: &&Record| {
-        record
-            .cells
-            .iter()
-            .take(usual)
-            .skip(usize::from(usual > 1))
-            .all(|cell| !is_missing(cell) && !is_value(cell))
+    let is_name = |(column, cell): (usize, &str)| {
+        !is_missing(cell)
+            && !is_value(cell)
+            && !is_quantity(cell)
+            && records[first + 2..].iter().all(|record| record.cell(column) != cell)
     };
-    match top[first..].iter().take_while(is_text).count() {
-        text_lines if first + text_lines < top.len() => first + text_lines.saturating_sub(1),
-        _ => first,
-    }
+    let is_title = top.len() > first + 2
+        && top[first].cells.iter().any(|cell| cell.contains(' '))
+        && top[first + 1].cells.iter().take(usual).enumerate().all(is_name);
+    first + usize::from(is_title)
 }

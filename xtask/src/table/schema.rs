@@ -1,6 +1,6 @@
 //! Which columns a model uses, and how each becomes numbers.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use anyhow::{Result, bail, ensure};
 use gp_models::faer::Mat;
@@ -204,11 +204,18 @@ fn kind_of(table: &Table, column: usize) -> Result<Result<Kind, &'static str>> {
     } else if mostly(dates::is_date) {
         return Ok(Ok(Kind::Date));
     }
-    let labels: BTreeSet<String> = records().map(|record| key(record.cell(column))).collect();
+    let mut labels = BTreeMap::<String, Vec<_>>::new();
+    records().for_each(|record| labels.entry(key(record.cell(column))).or_default().push(record));
     if labels.len() == 1 {
         return Ok(Err("has the same label in every row"));
     } else if labels.len() <= MOST_LABELS && labels.len() < present {
-        return Ok(Ok(Kind::Category(labels.into_iter().collect())));
+        for uses in labels.values().filter(|uses| uses.len() == 1) {
+            eprintln!(
+                "note: {} is a label of its own, used only here",
+                table.locate(uses[0], column)
+            );
+        }
+        return Ok(Ok(Kind::Category(labels.into_keys().collect())));
     }
     match records().find(|record| is_quantity(record.cell(column))).filter(|_| mostly(is_quantity))
     {

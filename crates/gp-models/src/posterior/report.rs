@@ -14,6 +14,9 @@ pub struct Report {
     pub history: Vec<f64>,
     /// How often training evaluated the objective.
     pub evaluations: usize,
+    /// How many rows were exact copies of others, and so left out of training. The posterior is
+    /// conditioned on them all the same.
+    pub copies: usize,
     /// ln p(y | x) at the final parameters, in nats.
     pub log_marginal_likelihood: f64,
     /// Its standard error; zero by Cholesky.

@@ -26,6 +26,13 @@ impl<K: Kernel> fmt::Display for Posterior<K> {
                 report.evaluations
             )?;
         }
+        if report.copies > 0 {
+            writeln!(
+                f,
+                "copies    {} rows repeat others exactly, and were not trained on twice",
+                report.copies
+            )?;
+        }
         write!(f, "ln p(y)   {:.2}", report.log_marginal_likelihood)?;
         if report.standard_error > 0.0 {
             write!(f, " ± {:.2}", report.standard_error)?;

@@ -23,17 +23,21 @@ impl<K: Kernel + Clone> Gp<K> {
         let (mut model, data) = self.prepare(x, y)?;
         let Training { minimiser, observer, starts, max_steps } = training.into();
         let mut run = Run::new(observer, max_steps);
-        let report = match minimiser {
-            Some(mut minimiser) => run.train(&mut model, &data, &mut *minimiser)?,
+        let report = if let Some(mut minimiser) = minimiser {
+            run.train(&mut model, &data, &mut *minimiser)?
+        } else {
+            let distinct = if model.noise.std.is_fixed() { None } else { data.without_copies() };
+            let rows = distinct.as_ref().unwrap_or(&data);
+            let mut report = Report::default();
             // One row cannot tell signal from noise, and training would only shrink both to nothing.
-            None if data.rows() == 1 => Report::default(),
-            None => {
+            if rows.rows() > 1 {
                 let others = (1..starts)
                     .map(|attempt| self.started(&data, attempt))
                     .collect::<Result<_, _>>()?;
-                model = restarts::most_promising(model, others, &data, &mut run);
-                run.refine(&mut model, &data)?
+                model = restarts::most_promising(model, others, rows, &mut run);
+                report = run.refine(&mut model, rows)?;
             }
+            Report { copies: data.rows() - rows.rows(), ..report }
         };
         Posterior::new(model, data, Report { evaluations: run.evaluations, ..report })
     }

@@ -200,3 +200,22 @@ fn weight_decay_does_not_drag_the_mean_toward_zero() {
         Gp::default().fit_with(&x, y, Adam::new(0.01).with_weight_decay(1e-2).steps(50)).unwrap();
     assert!((fit.model().parameter("mean.level").unwrap().value() - 1e6).abs() < 2.0);
 }
+
+#[test]
+fn copied_rows_do_not_collapse_the_noise_and_true_repeats_count() {
+    let (x, y) = regression(80, 3, 0);
+    let source = |row: usize| row % 80;
+    let fit = Gp::default()
+        .fit(
+            Mat::from_fn(120, 3, |i, k| x[(source(i), k)]),
+            (0..120).map(|i| y[source(i)]).collect::<Vec<_>>(),
+        )
+        .unwrap();
+    assert_eq!((fit.report().copies, fit.data().0.nrows()), (40, 120));
+    assert!((0.05..0.2).contains(&fit.model().noise().std()));
+
+    let mut rng = rng(0);
+    let (dose, count): (Vec<f64>, Vec<f64>) =
+        (0..60).map(|i| (f64::from(i % 10), f64::from(i % 10 + rng.random_range(0..3)))).unzip();
+    assert_eq!(Gp::default().fit(dose, count).unwrap().report().copies, 0);
+}

@@ -1,0 +1,16 @@
+//! Runs the Rust examples in the manual as tests.
+
+#[cfg(doctest)]
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {
+        $(#[doc = include_str!(concat!("../../", $path))] mod $name {})*
+    };
+}
+
+#[cfg(doctest)]
+pages! {
+    readme: "README.md",
+    kernels: "docs/kernels.md",
+    models: "docs/models.md",
+    saving: "docs/saving.md",
+}
