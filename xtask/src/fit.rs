@@ -29,6 +29,15 @@ pub struct Arguments {
     /// For example "rbf + periodic * matern52"; see docs/kernels.md
     #[arg(long, default_value = "matern52", value_name = "EXPR")]
     kernel: AnyKernel,
+    /// The prior mean; a linear one carries a trend on past the data
+    #[arg(long, default_value = "constant")]
+    mean: MeanName,
+    /// How to solve with the covariance matrix
+    #[arg(long, default_value = "auto")]
+    solver: SolverName,
+    /// The most memory that dense matrices may take
+    #[arg(long, default_value_t = 8.0, value_name = "GB")]
+    memory: f64,
     /// Save the model, for `predict`
     #[arg(long, value_name = "MODEL")]
     save: Option<PathBuf>,
@@ -43,6 +52,41 @@ pub struct Arguments {
     seed: u64,
     #[command(flatten)]
     conventions: Conventions,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum MeanName {
+    Zero,
+    Constant,
+    Linear,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum SolverName {
+    /// Cholesky up to 10,000 rows, and iterative past that
+    Auto,
+    Cholesky,
+    Iterative,
+}
+
+impl Arguments {
+    fn model(&self) -> Gp<AnyKernel> {
+        let mean = match self.mean {
+            MeanName::Zero => Mean::zero(),
+            MeanName::Constant => Mean::constant(),
+            MeanName::Linear => Mean::linear(),
+        };
+        let solver = match self.solver {
+            SolverName::Auto => Solver::Auto,
+            SolverName::Cholesky => Solver::Cholesky,
+            SolverName::Iterative => Solver::iterative(),
+        };
+        Gp::new(self.kernel.clone())
+            .with_mean(mean)
+            .with_solver(solver)
+            .with_memory_budget((1e9 * self.memory) as u64)
+            .with_seed(self.seed)
+    }
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
@@ -73,25 +117,17 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         .transpose()?;
 
     let started = Instant::now();
-    let model = Gp::new(arguments.kernel.clone()).with_seed(arguments.seed);
+    let model = arguments.model();
     let posterior =
         model.fit_with(&train.x, &train.y, progress::shown("fit", Training::default()))?;
     let seconds = started.elapsed().as_secs_f64();
-    let file = ModelFile { posterior, columns };
+    let file = ModelFile::new(posterior, columns)?;
     if let Some(path) = &arguments.save {
         file.save(path)?;
     }
 
     let mut figures = json!({ "rows": train.y.len(), "solver": file.posterior.report().solver, "fit_seconds": seconds });
-    let features = file.columns.inputs.iter().flat_map(|column| column.features()).enumerate();
-    let inputs: Vec<String> =
-        features.map(|(index, feature)| format!("[{index}] {feature}")).collect();
-    let mut text = format!(
-        "target    {}\ninputs    {}\n{}\n\nfitted in {seconds:.2} s",
-        file.columns.target.name,
-        inputs.join(", "),
-        file.posterior
-    );
+    let mut text = format!("{}\n\nfitted in {seconds:.2} s", summary(&file));
     let held_out =
         test.map(|test| anyhow::Ok((file.posterior.predict(&test.x)?, test))).transpose()?;
     if let Some((prediction, test)) = &held_out {
@@ -112,6 +148,31 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         .plot
         .as_ref()
         .map_or(Ok(()), |path| chart(&file, &train, held_out.as_ref())?.save(path))
+}
+
+/// The library's summary, with the columns' names.
+fn summary(file: &ModelFile) -> String {
+    let features = file.columns.inputs.iter().flat_map(|column| column.features());
+    let inputs: Vec<(String, String)> =
+        features.enumerate().map(|(index, name)| (format!("[{index}]"), name)).collect();
+    let listed: Vec<String> =
+        inputs.iter().map(|(index, name)| format!("{index} {name}")).collect();
+    // Where a kernel picks columns or has a network, its indices are no longer the inputs'.
+    let kernel = file.posterior.model().kernel().to_string();
+    let named =
+        |line: &str| match inputs.iter().find(|(index, _)| line.contains(&format!("{index} "))) {
+            Some((_, name)) if !kernel.contains('[') && !kernel.contains("deep") => {
+                format!("{line:40} {name}")
+            }
+            _ => line.to_owned(),
+        };
+    let lines: Vec<String> = file.posterior.to_string().lines().map(named).collect();
+    format!(
+        "target    {}\ninputs    {}\n{}",
+        file.columns.target.name,
+        listed.join(", "),
+        lines.join("\n")
+    )
 }
 
 /// Finds out before a long fit that its results could not be written, or would replace its data.
@@ -150,7 +211,7 @@ fn chart(file: &ModelFile, train: &Rows, held_out: Option<&(Prediction, Rows)>) 
         let prediction = file.posterior.predict(&queries)?;
         let mut chart =
             Chart::new("The fitted function", &file.columns.inputs[0].features()[0], target)
-                .band("two-sigma band", &queries, &prediction, BLUE)
+                .band(&queries, &prediction, BLUE)
                 .points("training rows", x, &train.y, GREY);
         if let Some((_, test)) = held_out {
             chart = chart.points("test rows", test_x, &test.y, ORANGE);

@@ -1,5 +1,6 @@
 //! The workspace's command-line tools, run as `cargo xtask`.
 
+mod compare;
 mod demo;
 mod fit;
 mod model_file;
@@ -22,6 +23,8 @@ enum Command {
     Fit(fit::Arguments),
     /// Write a saved model's mean and standard deviation for each row of a CSV file
     Predict(predict::Arguments),
+    /// Time our benchmarks and other libraries back to back
+    Compare(compare::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -29,6 +32,7 @@ fn main() -> ExitCode {
         Command::Demo(arguments) => demo::run(&arguments),
         Command::Fit(arguments) => fit::run(&arguments),
         Command::Predict(arguments) => predict::run(&arguments),
+        Command::Compare(arguments) => compare::run(&arguments),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

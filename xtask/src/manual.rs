@@ -11,6 +11,7 @@ macro_rules! pages {
 pages! {
     readme: "README.md",
     kernels: "docs/kernels.md",
+    matrix_free: "docs/matrix-free.md",
     models: "docs/models.md",
     saving: "docs/saving.md",
 }

@@ -1,7 +1,7 @@
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use gp_models::{AnyKernel, Posterior};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
@@ -14,14 +14,26 @@ use crate::table::Schema;
 pub struct ModelFile {
     pub posterior: Posterior<AnyKernel>,
     pub columns: Schema,
+    /// A CRC-32 of `columns` as compact JSON.
+    checksum: u32,
 }
 
 impl ModelFile {
+    pub fn new(posterior: Posterior<AnyKernel>, columns: Schema) -> Result<Self> {
+        Ok(Self { checksum: checksum(&columns)?, posterior, columns })
+    }
+
     pub fn load(path: &Path) -> Result<Self> {
         let bytes =
             std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-        serde_json::from_slice(&bytes)
-            .with_context(|| format!("cannot open {} as a model", path.display()))
+        let file: Self = serde_json::from_slice(&bytes)
+            .with_context(|| format!("cannot open {} as a model", path.display()))?;
+        ensure!(
+            file.checksum == checksum(&file.columns)?,
+            "{} is damaged: its columns do not match their checksum",
+            path.display()
+        );
+        Ok(file)
     }
 
     /// Writes a new file beside the old one and renames it, so a failure leaves the old one whole.
@@ -37,6 +49,10 @@ impl ModelFile {
         };
         write().with_context(|| format!("cannot save the model to {}", path.display()))
     }
+}
+
+fn checksum(columns: &Schema) -> Result<u32> {
+    Ok(crc32fast::hash(&serde_json::to_vec(columns)?))
 }
 
 /// An empty file in the same folder as `path`, which is removed when dropped.

@@ -36,6 +36,8 @@ impl Format {
 /// Layers over one pair of axes. A layer with an empty label stays out of the legend.
 pub struct Chart {
     labels: [String; 3],
+    /// Says what the shading is, which the legend cannot.
+    shading: Option<String>,
     layers: Vec<Plot>,
 }
 
@@ -55,6 +57,7 @@ impl Chart {
         Self {
             labels: [title, x_label, y_label]
                 .map(|label| label.replace('$', r"\$").replace(char::is_control, " ")),
+            shading: None,
             layers: Vec::new(),
         }
     }
@@ -90,7 +93,7 @@ impl Chart {
     }
 
     pub fn between(
-        self,
+        mut self,
         label: &str,
         x: &[f64],
         lower: &[f64],
@@ -100,16 +103,23 @@ impl Chart {
         let band = BandPlot::new(x.to_vec(), lower.to_vec(), upper.to_vec())
             .with_color(colour)
             .with_opacity(0.18);
-        self.with(Plot::Band(labelled!(label, band)))
+        self.shading = Some(format!("shaded: {label}"));
+        self.with(Plot::Band(band))
     }
 
     /// Two standard deviations of an observation on either side of the mean.
-    pub fn band(self, label: &str, x: &[f64], prediction: &Prediction, colour: &str) -> Self {
+    pub fn band(self, x: &[f64], prediction: &Prediction, colour: &str) -> Self {
         let moments = || pairs(&prediction.mean, &prediction.variance);
         let edge = |sigmas: f64| {
             moments().map(|(mean, variance)| mean + sigmas * variance.sqrt()).collect::<Vec<_>>()
         };
-        self.between(label, x, &edge(-2.0), &edge(2.0), colour)
+        self.between(
+            "two standard deviations of a new observation",
+            x,
+            &edge(-2.0),
+            &edge(2.0),
+            colour,
+        )
     }
 
     /// Writes a PNG or an SVG, as the path's extension says.
@@ -123,6 +133,7 @@ impl Chart {
             .with_height(440.0)
             .with_legend_position(LegendPosition::OutsideRightTop)
             .with_legend_box(false);
+        let layout = self.shading.into_iter().fold(layout, Layout::with_subtitle);
         let bytes = match Format::of(path)? {
             Format::Svg => kuva::render_to_svg(self.layers, layout).into_bytes(),
             Format::Png => {

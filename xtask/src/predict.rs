@@ -19,7 +19,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let ModelFile { posterior, columns } = ModelFile::load(&arguments.model)?;
+    let ModelFile { posterior, columns, .. } = ModelFile::load(&arguments.model)?;
     let table = Table::read(&arguments.table, &columns.input_names())?;
     let rows = columns.rows(&table, false, arguments.conventions)?;
     let prediction = posterior.predict(&rows.x)?;

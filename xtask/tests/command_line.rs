@@ -77,6 +77,7 @@ fn files_as_people_save_them_fit_as_the_clean_one_does() {
         clean.to_uppercase(),
         each_line(&|line| format!("\"{}\",", line.replace(',', "\",\""))),
         each_line(&day_first),
+        clean.replace("2024-03-", "202403"),
         clean.replace(",1000,", ",\"1,000\",").replace(",1025,", ",\"1,025.0\","),
         format!("{clean}2024-03-30,NA,red,1.0\n2024-03-31,1000,red,\n"),
     ];
@@ -108,6 +109,8 @@ fn what_cannot_be_read_for_certain_is_refused_with_its_place_and_remedy() {
         "x,y\n5%,1\n6%,2\n7%,3\n".into(),
         "x,x,y\n1,2,3\n2,3,4\n".into(),
         "x,y\n".into(),
+        "M,0.4,15\nF,0.5,7\nM,0.3,9\n".into(),
+        "day,y\n1/15/59,1\n1/15/70,2\n1/15/71,2\n".into(),
         String::new(),
         "x,kind\n1,red\n2,blue\n3,red\n".into(),
         "the day,y\n2024-01-01,about 2\n2024-01-02,3\n2024-01-03,4\n".into(),
@@ -210,4 +213,27 @@ fn the_co2_fit() {
     let lines: String = figures.as_object().unwrap().iter().map(line).collect();
     assert!((figures["period"].as_f64().unwrap() - 1.0).abs() < 1e-3);
     insta::assert_snapshot!(lines);
+}
+
+#[test]
+fn one_column_files_keep_their_rows_and_months_are_dates() {
+    let train = b"month,y\n2001-01,1\n2001-02,2.5\n2001-03,3\n2001-04,4.2\n";
+    let folder =
+        Folder::with(&[("a.csv", train), ("new.csv", b"month\n2001-02-01\n\"\"\n2001-02\n")]);
+    folder.run("fit a.csv --save model.json").unwrap();
+    let (predicted, _) = folder.run("predict model.json new.csv").unwrap();
+    let lines: Vec<&str> = predicted.lines().collect();
+    assert_eq!(lines[1..], [lines[1], ",", lines[1]]);
+}
+
+#[test]
+fn the_solver_can_be_chosen_and_an_oversized_request_is_refused() {
+    let folder = Folder::with(&[("a.csv", clean().as_bytes())]);
+    assert_eq!(folder.json("fit a.csv --solver iterative")["solver"], "iterative");
+    assert!(
+        folder
+            .run("fit a.csv --solver cholesky --memory 0.00001")
+            .unwrap_err()
+            .contains("would need")
+    );
 }

@@ -27,6 +27,9 @@ pub enum LinalgError {
         "{what} reached {reached:.3e} after {iterations} iterations, but {wanted:.3e} was asked for"
     )]
     NotConverged { what: &'static str, iterations: usize, reached: f64, wanted: f64 },
+    /// A progress callback asked to stop.
+    #[error("the computation was interrupted")]
+    Interrupted,
 }
 
 pub(crate) fn check_size(

@@ -19,11 +19,16 @@ pub trait Operator {
     }
 }
 
-/// An operator A(θ) that can be differentiated by its parameters.
-pub trait Differentiable: Operator {
+/// The derivative of an operator A(θ) by its parameters.
+pub trait Differentiable {
     /// The gradient by θ of Σₖ uₖᵀ A(θ) vₖ, over the columns of `u` and `v`. That is the pullback
     /// of the weight matrix W = U Vᵀ; no matrix ∂A/∂θ needs to be formed.
     fn pullback(&mut self, u: MatRef<'_, f64>, v: MatRef<'_, f64>) -> Vec<f64>;
+
+    /// The pullback of each pair. Override it where they can share one pass over the matrix.
+    fn pullbacks(&mut self, pairs: &[(MatRef<'_, f64>, MatRef<'_, f64>)]) -> Vec<Vec<f64>> {
+        pairs.iter().map(|&(u, v)| self.pullback(u, v)).collect()
+    }
 }
 
 impl Operator for MatRef<'_, f64> {

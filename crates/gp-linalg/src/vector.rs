@@ -37,6 +37,43 @@ pub(crate) fn add_scaled(y: &mut [f64], factor: f64, x: &[f64]) {
     );
 }
 
+/// Σ weight · (row `index` of `rows`), where each row is as long as `out`.
+pub(crate) fn weighted_sum(out: &mut [f64], rows: &[f64], indices: &[u32], weights: &[f64]) {
+    /// Sums the columns from `at` on in runs of `N`, which stay in registers, while runs fit.
+    #[inline(always)]
+    fn runs<const N: usize>(
+        out: &mut [f64],
+        at: &mut usize,
+        rows: &[f64],
+        indices: &[u32],
+        weights: &[f64],
+    ) {
+        while *at + N <= out.len() {
+            let mut sums = [0.0; N];
+            for (&index, weight) in indices.iter().zip(weights) {
+                let row = &rows[index as usize * out.len() + *at..][..N];
+                (0..N).for_each(|k| sums[k] += weight * row[k]);
+            }
+            out[*at..][..N].copy_from_slice(&sums);
+            *at += N;
+        }
+    }
+    struct Sum<'a>(&'a mut [f64], &'a [f64], &'a [u32], &'a [f64]);
+    impl WithSimd for Sum<'_> {
+        type Output = ();
+        #[inline(always)]
+        fn with_simd<S: Simd>(self, _: S) {
+            let (Self(out, rows, indices, weights), at) = (self, &mut 0);
+            runs::<32>(out, at, rows, indices, weights);
+            runs::<24>(out, at, rows, indices, weights);
+            runs::<8>(out, at, rows, indices, weights);
+            runs::<4>(out, at, rows, indices, weights);
+            runs::<1>(out, at, rows, indices, weights);
+        }
+    }
+    Arch::new().dispatch(Sum(out, rows, indices, weights));
+}
+
 pub(crate) fn scale(x: &mut [f64], factor: f64) {
     x.iter_mut().for_each(|x| *x *= factor);
 }

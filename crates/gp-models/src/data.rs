@@ -1,4 +1,4 @@
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use faer::{Col, ColRef, Mat, MatRef};
 use gp_kernels::{KernelError, ensure_finite};
@@ -98,17 +98,21 @@ impl Data {
     /// them drive the likelihood to interpolate every other row. Where repeated inputs often differ
     /// in their targets, as with counts, those that agree are chance, and all are kept.
     pub fn without_copies(&self) -> Option<Self> {
-        let bits = |matrix: &Mat<f64>, row: usize| {
-            matrix.row(row).iter().map(|value| value.to_bits()).collect::<Vec<_>>()
-        };
-        let (mut inputs, mut rows) = (HashSet::new(), HashSet::new());
-        let is_new = |&row: &usize| {
-            inputs.insert(bits(&self.x, row));
-            rows.insert([bits(&self.x, row), bits(&self.y, row)].concat())
-        };
-        let kept: Vec<usize> = (0..self.rows()).filter(is_new).collect();
-        let (copies, disagreements) = (self.rows() - kept.len(), kept.len() - inputs.len());
-        (copies > 4 * disagreements).then(|| self.select(&kept))
+        let mut by_input = HashMap::<Vec<u64>, Vec<usize>>::new();
+        (0..self.rows()).for_each(|row| {
+            by_input
+                .entry(self.x.row(row).iter().map(|value| value.to_bits()).collect())
+                .or_default()
+                .push(row)
+        });
+        let (mut kept, mut true_repeats) = (Vec::new(), 0);
+        for rows in by_input.into_values() {
+            let agree = rows.iter().all(|&row| self.y.row(row) == self.y.row(rows[0]));
+            true_repeats += if agree { 0 } else { rows.len() - 1 };
+            kept.extend(&rows[..if agree { 1 } else { rows.len() }]);
+        }
+        kept.sort_unstable();
+        (self.rows() - kept.len() > 4 * true_repeats).then(|| self.select(&kept))
     }
 
     pub fn followed_by(&self, more: &Self) -> Result<Self, GpError> {

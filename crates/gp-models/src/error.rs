@@ -29,6 +29,18 @@ pub enum GpError {
     /// The operation needs a Cholesky factor, and this posterior is matrix-free.
     #[error("{0} needs the Cholesky solver")]
     NeedsCholesky(&'static str),
+    /// The work would not fit the memory budget. Both sizes are in bytes.
+    #[error(
+        "{what} would need {:.3} GB of memory, but the budget is {:.3} GB; use fewer rows or the iterative solver, or raise the budget",
+        *needed as f64 / 1e9,
+        *budget as f64 / 1e9
+    )]
+    TooLarge { what: &'static str, needed: u64, budget: u64 },
+    /// One of several targets is constant, so it says nothing about a kernel that they share.
+    #[error(
+        "target column {column} is constant; leave it out, since it would shrink the other targets' variances"
+    )]
+    ConstantTarget { column: usize },
     /// A saved model is not what was written.
     #[error("{0}")]
     Altered(&'static str),

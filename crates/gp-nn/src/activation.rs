@@ -21,15 +21,20 @@ impl Activation {
                 (*value, *slope) = activation.at(*value + bias);
             }
         }
-        // A loop for each function, so that each is free of branches and can be vectorised.
-        pulp::Arch::new().dispatch(
+        struct Call<'a>(&'a mut [f64], f64, &'a mut [f64], Activation);
+        impl pulp::WithSimd for Call<'_> {
+            type Output = ();
             #[inline(always)]
-            || match self {
-                Self::Relu => each(values, bias, slopes, Self::Relu),
-                Self::Tanh => each(values, bias, slopes, Self::Tanh),
-                Self::Gelu => each(values, bias, slopes, Self::Gelu),
-            },
-        );
+            fn with_simd<S: pulp::Simd>(self, _: S) {
+                // A loop for each function, so that each is free of branches and can be vectorised.
+                match self.3 {
+                    Activation::Relu => each(self.0, self.1, self.2, Activation::Relu),
+                    Activation::Tanh => each(self.0, self.1, self.2, Activation::Tanh),
+                    Activation::Gelu => each(self.0, self.1, self.2, Activation::Gelu),
+                }
+            }
+        }
+        pulp::Arch::new().dispatch(Call(values, bias, slopes, self));
     }
 
     #[inline(always)]

@@ -92,7 +92,7 @@ impl fmt::Display for Stop {
         f.write_str(match self {
             Self::Converged => "converged",
             Self::StepLimit => "reached the step limit",
-            Self::Stalled => "found no further step downhill",
+            Self::Stalled => "could not be improved further",
             Self::Interrupted => "was interrupted",
         })
     }

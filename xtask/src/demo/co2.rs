@@ -18,9 +18,9 @@ pub fn run(seed: u64) -> Result<Outcome> {
     let split = years.partition_point(|&year| year < HELD_OUT_FROM);
     let ((x, x_test), (y, y_test)) = (years.split_at(split), ppm.split_at(split));
 
-    // A smooth trend, a cycle whose shape may drift, and weather. No value is given, not even the
+    // A smooth trend, a cycle whose shape may drift, and changes on every shorter scale. No value is given, not even the
     // period: each starts from the data, in years and ppm.
-    let kernel = Rbf::ard() + Periodic::new() * Rbf::ard() + Matern12::ard();
+    let kernel = Rbf::ard() + Periodic::new() * Rbf::ard() + RationalQuadratic::ard();
     let fit = Gp::new(kernel).with_seed(seed).fit_with(
         x,
         y,
@@ -35,7 +35,7 @@ pub fn run(seed: u64) -> Result<Outcome> {
     let queries = grid(1958.0, 2005.0, 1400);
     let forecast = fit.predict(&queries)?;
     let forecast_chart = Chart::new("CO₂ at Mauna Loa, forecast from 1992", "year", "ppm")
-        .band("two-sigma band", &queries, &forecast, BLUE)
+        .band(&queries, &forecast, BLUE)
         .points("training weeks", x, y, GREY)
         .points("held-out weeks", x_test, y_test, ORANGE)
         .line("mean", &queries, &forecast.mean, BLUE);
@@ -47,8 +47,7 @@ pub fn run(seed: u64) -> Result<Outcome> {
         ("co2-short-term.png", "Short-term changes"),
     ];
     for ((file, title), part) in parts.into_iter().zip(fit.predict_terms(&queries)?) {
-        let chart = Chart::new(title, "year", "ppm").band("two-sigma band", &queries, &part, BLUE);
-        charts.push((file, chart.line("mean", &queries, &part.mean, BLUE)));
+        charts.push((file, Chart::new(title, "year", "ppm").line("", &queries, &part.mean, BLUE)));
     }
 
     Ok(Outcome {

@@ -2,6 +2,7 @@
 
 mod co2;
 mod deep_kernel;
+mod large;
 mod logpdf;
 
 use std::path::PathBuf;
@@ -38,6 +39,8 @@ enum Name {
     Logpdf,
     /// A trend, seasons and weather forecast the CO₂ at Mauna Loa
     Co2,
+    /// An exact GP on 50,000 rows, matrix-free; it runs only by name
+    Large,
 }
 
 const QUICK: [Name; 3] = [Name::DeepKernel, Name::Logpdf, Name::Co2];
@@ -59,6 +62,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             Name::DeepKernel => deep_kernel::run(arguments.seed, &arguments.hidden),
             Name::Logpdf => logpdf::run(arguments.seed),
             Name::Co2 => co2::run(arguments.seed),
+            Name::Large => large::run(arguments.seed),
         }?;
         let name = name.to_possible_value().expect("no demo is hidden").get_name().to_owned();
         if !arguments.json {

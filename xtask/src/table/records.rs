@@ -43,7 +43,13 @@ impl Table {
     fn parse(path: &Path, text: &str, expected: &[&str]) -> Result<Self> {
         ensure!(!text.contains('\0'), "this is not a text file; export the table as CSV");
         ensure!(!text.trim().is_empty(), "the file is empty");
-        let delimiter = csv_nose::Sniffer::new().sniff_bytes(text.as_bytes())?.dialect.delimiter;
+        // Under a lone name there is nothing to separate, and a comma can only be a decimal mark.
+        let lone_name = matches!(expected, [name] if text.lines().next().is_some_and(|line| key(line.trim_matches('"')) == key(name)));
+        let delimiter = if lone_name {
+            b';'
+        } else {
+            csv_nose::Sniffer::new().sniff_bytes(text.as_bytes())?.dialect.delimiter
+        };
         let mut records = split(text, delimiter)?;
         ensure!(!records.is_empty(), "the file is empty");
         let titles = find_header(&records, expected);
@@ -61,13 +67,30 @@ impl Table {
         let names: Vec<String> = header.cells.iter().take(width).map(str::to_owned).collect();
         let is_index =
             |(column, name): (usize, &String)| name.is_empty() || *name == column.to_string();
-        if expected.is_empty()
-            && names.iter().all(|name| is_missing(name) || is_value(name))
-            && !names.iter().enumerate().all(is_index)
-        {
+        let over_values: Vec<&String> = names
+            .iter()
+            .zip(&records[0].cells)
+            .filter(|(_, below)| is_value(below))
+            .map(|(name, _)| name)
+            .collect();
+        let is_data = !over_values.is_empty()
+            && over_values.iter().all(|name| is_missing(name) || is_value(name));
+        if expected.is_empty() && is_data && !names.iter().enumerate().all(is_index) {
             bail!(
-                "line {} holds values, not names; add a header line that names each column",
+                "line {} holds values, not names; add a header line or, if it is one, name a column with --target",
                 header.line
+            );
+        }
+        // In a table of one column, a quoted empty cell is a row. Elsewhere it is a blank line.
+        records.retain(|record| record.extent() > 0 || (width == 1 && record.cells.len() == 1));
+        if let Some([before, _]) = records
+            .array_windows()
+            .find(|[a, b]| b.line > a.line + 1 && !a.cells.as_slice().contains('\n'))
+        {
+            eprintln!(
+                "note: {}: blank lines are not rows, and are skipped; the first is line {}",
+                path.display(),
+                before.line + 1
             );
         }
         for record in &records {
@@ -140,7 +163,7 @@ fn split(text: &str, delimiter: u8) -> Result<Vec<Record>> {
         counted = start;
         records.push(Record { line, cells });
     }
-    records.retain(|record| record.extent() > 0);
+    records.retain(|record| record.extent() > 0 || record.cells.len() == 1);
     Ok(records)
 }
 

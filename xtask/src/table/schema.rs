@@ -51,7 +51,7 @@ impl Column {
     pub fn features(&self) -> Vec<String> {
         match &self.kind {
             Kind::Number => vec![self.name.clone()],
-            Kind::Date => vec![format!("{} (days since 1970)", self.name)],
+            Kind::Date => vec![format!("{} (in days)", self.name)],
             Kind::Category(labels) => labels
                 .iter()
                 .skip(usize::from(labels.len() == 2))
@@ -72,6 +72,12 @@ impl Schema {
     ) -> Result<Self> {
         let path = table.path.display();
         let target = target.map_or(Ok(table.names.len() - 1), |name| table.find(name))?;
+        let present = || table.records.iter().filter(|record| !is_missing(record.cell(target)));
+        ensure!(
+            present().any(|record| numbers::is_number(record.cell(target))),
+            "{} is not a number, but this column is the target; choose another with --target",
+            table.locate(present().next().unwrap_or(&table.records[0]), target),
+        );
         let column = |index: usize, kind| Column { name: table.names[index].clone(), kind };
         let mut chosen = Vec::new();
         for name in inputs {
@@ -104,18 +110,6 @@ impl Schema {
             "{path}: there is no input column; the columns are {:?}",
             table.names
         );
-        ensure!(
-            kind_of(table, target)? == Ok(Kind::Number),
-            "{} is not a number, but this column is the target; choose another with --target",
-            table.locate(
-                table
-                    .records
-                    .iter()
-                    .find(|record| !is_missing(record.cell(target)))
-                    .unwrap_or(&table.records[0]),
-                target
-            ),
-        );
         let mut schema = Self {
             inputs: chosen,
             target: column(target, Kind::Number),
@@ -134,7 +128,18 @@ impl Schema {
 
     fn columns(&self, table: &Table, with_target: bool) -> Result<Vec<(usize, &Kind)>> {
         let columns = self.inputs.iter().chain(with_target.then_some(&self.target));
-        columns.map(|column| Ok((table.find(&column.name)?, &column.kind))).collect()
+        let mut found: Vec<(usize, &Kind)> = Vec::new();
+        for column in columns {
+            let index = table.find(&column.name)?;
+            ensure!(
+                found.iter().all(|(other, _)| *other != index),
+                "{}: column {:?} would have to stand for two of the model's, whose names differ only in case; add the other",
+                table.path.display(),
+                table.names[index],
+            );
+            found.push((index, &column.kind));
+        }
+        Ok(found)
     }
 
     /// Turns a table into numbers, and reports the rows that lack a value.
@@ -199,7 +204,9 @@ fn kind_of(table: &Table, column: usize) -> Result<Result<Kind, &'static str>> {
         |is: fn(&str) -> bool| 2 * sample.iter().filter(|cell| is(cell)).count() >= sample.len();
     if present == 0 {
         return Ok(Err("has no values"));
-    } else if mostly(numbers::is_number) {
+    } else if mostly(numbers::is_number)
+        && !records().all(|record| dates::is_date(record.cell(column)))
+    {
         return Ok(Ok(Kind::Number));
     } else if mostly(dates::is_date) {
         return Ok(Ok(Kind::Date));

@@ -36,28 +36,23 @@ impl<'a> Reader<'a> {
                 .collect()
         };
         let numbers = of_kind(Kind::Number);
-        // Only where semicolons separate the cells may 1.234 be a thousand and more.
-        let plainly_point =
-            table.delimiter != b';' && !numbers.iter().any(|cell| cell.contains(','));
+        let has_commas = numbers.iter().any(|cell| cell.contains(','));
+        let plain = match trained.decimal {
+            // Once a comma has been a decimal mark, 1.234 may be a thousand and more.
+            Some(Decimal::Comma) => (table.delimiter != b',').then_some(Decimal::Comma),
+            Some(Decimal::Point) => (!has_commas).then_some(Decimal::Point),
+            None => (!has_commas && table.delimiter != b';').then_some(Decimal::Point),
+        };
+        let evidence = || supported(&numbers, Decimal::ALL, Decimal::parse);
         let decimal = given
             .decimal
-            .or(plainly_point.then_some(Decimal::Point))
-            .or_else(|| supported(&numbers, Decimal::ALL, Decimal::parse));
+            .or(plain.filter(|&plain| plain == Decimal::Point))
+            .or_else(evidence)
+            .or(plain);
         let dates = given
             .dates
             .or_else(|| supported(&of_kind(Kind::Date), DateOrder::ALL, DateOrder::parse));
-        // A comma in a number may be a decimal mark here even if the training file had points.
-        let inherited = trained.decimal.filter(|_| {
-            !numbers.iter().any(|cell| cell.contains(','))
-                || trained.decimal == Some(Decimal::Comma)
-        });
-        Self {
-            table,
-            conventions: Conventions {
-                decimal: decimal.or(inherited),
-                dates: dates.or(trained.dates),
-            },
-        }
+        Self { table, conventions: Conventions { decimal, dates: dates.or(trained.dates) } }
     }
 
     pub fn column(&self, index: usize, kind: &Kind) -> Result<Cells> {
@@ -68,7 +63,7 @@ impl<'a> Reader<'a> {
             }
             Kind::Date => {
                 let ambiguity = "could have the day or the month first; say which with --dates day-first or --dates month-first";
-                self.parsed(index, self.conventions.dates.map_or(DateOrder::ALL.to_vec(), |only| vec![only]), DateOrder::parse, "date", ambiguity)
+                self.parsed(index, self.conventions.dates.map_or(DateOrder::ALL.to_vec(), |only| vec![only]), DateOrder::parse, "date with a clear year", ambiguity)
             }
             Kind::Category(labels) => self.each(index, |cell| match labels.iter().position(|label| *label == key(cell)) {
                 _ if is_missing(cell) => Ok(None),

@@ -116,26 +116,37 @@ impl Encoding {
         }
     }
 
-    /// Becomes a copy of the given rows of `source`, fit for evaluating but not for decoding.
-    pub(super) fn gather(&mut self, source: &Self, rows: &[usize]) {
-        (self.node, self.width) = (source.node.clone(), source.width);
-        self.origin.clone_from(&source.origin);
-        self.features.clear();
-        if let Node::Leaf(_) = self.node {
-            self.features.resize(rows.len().div_ceil(TILE) * self.width, Lane::ZERO);
-            for (block, rows) in self.features.chunks_mut(self.width.max(1)).zip(rows.chunks(TILE))
-            {
-                for (slot, &row) in rows.iter().enumerate() {
-                    let lanes = block.iter_mut().zip(source.block(row / TILE));
-                    lanes.for_each(|(to, from)| to.0[slot] = from.0[row % TILE]);
-                }
+    /// Each feature that distances are taken in, by its leaf and its number there.
+    pub(super) fn metric_features(&self) -> Vec<(&Self, usize)> {
+        match &self.node {
+            Node::Leaf(formula) if formula.has_metric() => {
+                (0..self.width).map(|f| (self, f)).collect()
+            }
+            _ => self.children.iter().flat_map(Self::metric_features).collect(),
+        }
+    }
+
+    /// A copy of the given rows, fit for evaluating but not for decoding.
+    pub(super) fn gather(&self, rows: &[usize]) -> Self {
+        let width = if let Node::Leaf(_) = self.node { self.width } else { 0 };
+        let mut features = vec![Lane::ZERO; rows.len().div_ceil(TILE) * width];
+        for (block, rows) in features.chunks_mut(width.max(1)).zip(rows.chunks(TILE)) {
+            for (slot, &row) in rows.iter().enumerate() {
+                block
+                    .iter_mut()
+                    .zip(self.block(row / TILE))
+                    .for_each(|(to, from)| to.0[slot] = from.0[row % TILE]);
             }
         }
-        self.children.resize_with(source.children.len(), Self::default);
-        self.children
-            .iter_mut()
-            .zip(&source.children)
-            .for_each(|(own, other)| own.gather(other, rows));
+        let children = self.children.iter().map(|child| child.gather(rows)).collect();
+        Self {
+            node: self.node.clone(),
+            children,
+            features,
+            width,
+            origin: self.origin.clone(),
+            ..Self::default()
+        }
     }
 
     pub(super) fn block(&self, block: usize) -> &[Lane] {

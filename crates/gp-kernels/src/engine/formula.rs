@@ -45,6 +45,9 @@ pub(crate) trait Formula: Debug + Send + Sync {
         sink: Sink<'_>,
     );
 
+    /// Whether points with nearby features are the ones that correlate.
+    fn has_metric(&self) -> bool;
+
     /// The variance of point `i` of a block.
     fn variance(&self, features: &[Lane], i: usize) -> f64;
 }

@@ -1,7 +1,7 @@
 use std::hash::{DefaultHasher, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use faer::{MatMut, MatRef};
+use faer::{Mat, MatMut, MatRef};
 
 use super::evaluate::Site;
 use super::{Encoding, Leaves, TILE};
@@ -114,33 +114,35 @@ impl Points {
         Ok(())
     }
 
-    /// Becomes the given rows of `source`, reusing the buffers here. The result can be compared
-    /// with whatever `source` can, but not decoded.
+    /// The given rows. The result can be compared with whatever these points can, but not decoded.
     ///
     /// # Panics
     /// If a row is out of range.
-    pub fn select(&mut self, source: &Self, rows: &[usize]) {
-        assert!(rows.iter().all(|&row| row < source.len), "a selected row is out of range");
-        self.gather(source, &source.root, rows);
+    pub fn select(&self, rows: &[usize]) -> Self {
+        assert!(rows.iter().all(|&row| row < self.len), "a selected row is out of range");
+        self.gather(&self.root, rows)
     }
 
     /// The same points under each term of the kernel's outermost sum. The result cannot be decoded.
     pub fn terms(&self) -> Vec<Self> {
         let rows: Vec<usize> = (0..self.len).collect();
-        let term = |(index, node): (usize, &Encoding)| {
-            let mut term = Self::default();
-            term.gather(self, node, &rows);
-            term.term = Some(index);
-            term
+        let term = |(index, node): (usize, &Encoding)| Self {
+            term: Some(index),
+            ..self.gather(node, &rows)
         };
         self.root.terms().into_iter().enumerate().map(term).collect()
     }
 
-    fn gather(&mut self, source: &Self, node: &Encoding, rows: &[usize]) {
-        self.root.gather(node, rows);
-        (self.len, self.columns, self.width) = (rows.len(), source.columns, source.width);
-        (self.family, self.term, self.stamp) = (source.family, source.term, source.stamp);
-        self.adjoint_lanes = self.root.lay_out(0);
+    fn gather(&self, node: &Encoding, rows: &[usize]) -> Self {
+        let mut root = node.gather(rows);
+        Self { adjoint_lanes: root.lay_out(0), root, len: rows.len(), ..*self }
+    }
+
+    /// A row for each point, in a space where the kernel's correlations fall with distance: inputs
+    /// over their lengthscales, or a network's features. A kernel with no such space has no columns.
+    pub fn coordinates(&self) -> Mat<f64> {
+        let features = self.root.metric_features();
+        Mat::from_fn(self.len, features.len(), |i, k| features[k].0.feature(features[k].1, i))
     }
 
     /// Finishes a pullback: adds to `gradient`, in the full layout of the kernel's parameters, and

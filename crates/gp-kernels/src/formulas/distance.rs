@@ -54,6 +54,10 @@ impl Formula for Distance {
         pull_differences(pair.arch, pair, weighted, sink);
     }
 
+    fn has_metric(&self) -> bool {
+        true
+    }
+
     fn variance(&self, _: &[Lane], _: usize) -> f64 {
         self.variance
     }

@@ -67,6 +67,10 @@ impl Formula for Dot {
         );
     }
 
+    fn has_metric(&self) -> bool {
+        false
+    }
+
     fn variance(&self, features: &[Lane], i: usize) -> f64 {
         (self.shift + features.iter().map(|lane| lane.0[i].powi(2)).sum::<f64>())
             .powi(self.degree as i32)

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::text::operand;
 use crate::engine::Operation;
+use crate::params::{Entry, EntryMut, Walk};
 use crate::{Encoding, Kernel, KernelError, Leaves, Parameters, Start, parameters};
 
 /// The operands of a [`Sum`] or a [`Product`]: a pair of kernels, or a `Vec` of them.
@@ -59,13 +60,17 @@ fn start(
     data: Start<'_>,
 ) -> Result<(), KernelError> {
     let count = parts.len() as f64;
+    let is_open = |(name, entry): &(String, Entry<'_>)| {
+        name.contains("variance") && matches!(entry, Entry::Param(param) if param.is_automatic())
+    };
+    let carrier = parts.iter().position(|part| part.parameters().iter().any(is_open));
     parts.into_iter().enumerate().try_for_each(|(index, part)| {
         let mut data = data.clone();
-        // Terms share the variance. In a product, the first factor carries it, and so the units.
+        // Terms share the variance. In a product, the first factor that is free to carries it.
         data.variance = match operation {
             Operation::Sum => data.variance / count,
             Operation::Product => {
-                if index == 0 {
+                if Some(index) == carrier {
                     data.variance
                 } else {
                     1.0
@@ -83,11 +88,11 @@ macro_rules! combination {
         pub struct $name<P>(pub P);
 
         impl<P: Parts> Parameters for $name<P> {
-            fn walk<'a>(&'a self, walk: &mut crate::params::Walk<'a, '_>) {
+            fn walk<'a>(&'a self, walk: &mut Walk<'a, '_>) {
                 self.0.parts().into_iter().for_each(|part| part.walk(walk));
             }
 
-            fn walk_mut<'a>(&'a mut self, visit: &mut dyn FnMut(crate::params::EntryMut<'a>)) {
+            fn walk_mut<'a>(&'a mut self, visit: &mut dyn FnMut(EntryMut<'a>)) {
                 self.0.walk_mut(visit);
             }
         }

@@ -137,6 +137,10 @@ impl<P: Pairwise> Formula for PairByPair<P> {
         });
     }
 
+    fn has_metric(&self) -> bool {
+        true
+    }
+
     fn variance(&self, features: &[Lane], i: usize) -> f64 {
         let point: Vec<f64> = features.iter().map(|lane| lane.0[i]).collect();
         self.0.covariance(&point, &point)

@@ -119,6 +119,10 @@ impl Formula for SameRow {
         }
     }
 
+    fn has_metric(&self) -> bool {
+        false
+    }
+
     fn variance(&self, _: &[Lane], _: usize) -> f64 {
         self.0
     }

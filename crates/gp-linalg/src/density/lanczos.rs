@@ -40,7 +40,7 @@ impl LanczosDensity {
         let solved = self.cg.solve(operator, y)?;
         let log_determinant = self.quadrature.trace(operator, f64::ln, probes)?;
         Ok(LogDensity {
-            value: gaussian(y.shape(), solved.quadratic, log_determinant.value)?,
+            value: gaussian(y.shape(), solved.quadratic.iter().sum(), log_determinant.value)?,
             standard_error: 0.5 * y.ncols() as f64 * log_determinant.standard_error,
             solution: solved.x,
             iterations: solved.iterations,
@@ -52,7 +52,7 @@ impl LanczosDensity {
     /// The estimate, and its gradient by the operator's parameters.
     pub fn with_gradient(
         &mut self,
-        operator: &mut dyn Differentiable,
+        operator: &mut (impl Operator + Differentiable),
         y: MatRef<'_, f64>,
         probes: MatRef<'_, f64>,
     ) -> Result<(LogDensity, Vec<f64>), LinalgError> {

@@ -1,9 +1,13 @@
 //! The Gaussian log-density without a factorisation.
 
+mod iterative;
 mod lanczos;
+mod weights;
 
 use faer::Mat;
+pub use iterative::Iterative;
 pub use lanczos::LanczosDensity;
+pub use weights::Weights;
 
 use crate::LinalgError;
 

@@ -161,6 +161,17 @@ impl Lanczos {
         )
     }
 
+    /// The whole decomposition of a run's T.
+    pub(crate) fn spectrum(&self, run: usize) -> Result<Spectrum, LinalgError> {
+        let ((diagonal, off_diagonal), mut spectrum) = (self.tridiagonal(run), Spectrum::default());
+        spectrum.compute(diagonal, off_diagonal, diagonal.len()).map(|()| spectrum)
+    }
+
+    /// The length of A Q − Q T for a run.
+    pub(crate) fn leftover(&self, run: usize) -> f64 {
+        self.runs[run].coupling.last().copied().unwrap_or(0.0)
+    }
+
     pub(super) fn run_basis(&self, run: usize) -> Basis<'_> {
         Basis {
             vectors: &self.vectors[run * self.size..],

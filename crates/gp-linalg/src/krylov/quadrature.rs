@@ -1,7 +1,7 @@
 use faer::MatRef;
 use serde::{Deserialize, Serialize};
 
-use super::Lanczos;
+use super::{Lanczos, checkpoints};
 use crate::error::check_positive;
 use crate::threads::for_each;
 use crate::{Estimate, LinalgError, Operator};
@@ -88,33 +88,25 @@ impl Quadrature {
         if self.steps == Steps::Fixed(most) {
             return self.estimate_after(operator, function, most);
         }
-        // Checks come at steps that grow by half. One step's change would say little about a slow
-        // tail, but the change over a third of all the steps is comparable to what remains.
-        let mut checks: Vec<usize> =
-            std::iter::successors(Some(most), |&steps| (steps > 4).then_some(steps - steps / 3))
-                .collect();
-        let mut estimate = self.estimate_after(
-            operator,
-            function,
-            checks.pop().unwrap_or(most).min(most.div_ceil(2)),
-        )?;
-        while !self.lanczos.is_exact() {
-            let (steps, earlier) = (checks.pop().unwrap_or(most), estimate.value);
-            estimate = self.estimate_after(operator, function, steps)?;
+        let (mut earlier, mut reached, mut wanted) = (f64::INFINITY, 0.0, 0.0);
+        for steps in checkpoints(most) {
+            let estimate = self.estimate_after(operator, function, steps)?;
             let scatter = if probes.ncols() > 1 { estimate.standard_error } else { 0.0 };
             let magnitude =
                 self.samples.iter().fold(0.0, |most: f64, sample| most.max(sample.abs()));
-            let (reached, wanted) =
+            (reached, wanted) =
                 ((estimate.value - earlier).abs(), (0.02 * scatter).max(1e-10 * magnitude));
-            if self.lanczos.is_exact() || (reached <= wanted && most > 1) {
-                break;
+            if reached <= wanted || self.lanczos.is_exact() {
+                return Ok(estimate);
             }
-            if steps >= most {
-                let what = "the change in the Lanczos quadrature";
-                return Err(LinalgError::NotConverged { what, iterations: most, reached, wanted });
-            }
+            earlier = estimate.value;
         }
-        Ok(estimate)
+        Err(LinalgError::NotConverged {
+            what: "the change in the Lanczos quadrature",
+            iterations: most,
+            reached,
+            wanted,
+        })
     }
 
     fn estimate_after(

@@ -92,6 +92,22 @@ impl Spectrum {
         &self.vectors[i * self.rows..][..self.rows]
     }
 
+    /// f(T) e₁, from whole eigenvectors.
+    pub fn first_column(
+        &self,
+        function: &(dyn Fn(f64) -> f64 + Sync),
+    ) -> Result<Vec<f64>, LinalgError> {
+        let mut column = vec![0.0; self.rows];
+        for (i, &value) in self.values.iter().enumerate() {
+            crate::vector::add_scaled(
+                &mut column,
+                self.vector(i)[0] * evaluate(function, value)?,
+                self.vector(i),
+            );
+        }
+        Ok(column)
+    }
+
     /// e₁ᵀ f(T) e₁. A value that is not finite at a non-positive eigenvalue is blamed on that.
     pub fn quadrature(&self, function: &(dyn Fn(f64) -> f64 + Sync)) -> Result<f64, LinalgError> {
         let term =
@@ -100,10 +116,7 @@ impl Spectrum {
     }
 }
 
-pub(super) fn evaluate(
-    function: &(dyn Fn(f64) -> f64 + Sync),
-    eigenvalue: f64,
-) -> Result<f64, LinalgError> {
+fn evaluate(function: &(dyn Fn(f64) -> f64 + Sync), eigenvalue: f64) -> Result<f64, LinalgError> {
     match function(eigenvalue) {
         value if value.is_finite() => Ok(value),
         _ if eigenvalue <= 0.0 => Err(LinalgError::NotPositiveDefinite { at_most: eigenvalue }),

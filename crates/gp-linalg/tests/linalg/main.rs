@@ -2,15 +2,21 @@
 
 mod cg;
 mod dense;
+mod iterative;
 mod lanczos;
 mod matfree;
+mod toolbox;
 
 use gp_linalg::Probes;
 use gp_linalg::faer::Mat;
 use rand::{SeedableRng, rngs::Xoshiro256PlusPlus};
 
+fn rng(seed: u64) -> Xoshiro256PlusPlus {
+    Xoshiro256PlusPlus::seed_from_u64(seed)
+}
+
 fn draw(probes: Probes, rows: usize, columns: usize, seed: u64) -> Mat<f64> {
-    probes.draw(rows, columns, &mut Xoshiro256PlusPlus::seed_from_u64(seed))
+    probes.draw(rows, columns, &mut rng(seed))
 }
 
 fn normal(rows: usize, columns: usize, seed: u64) -> Mat<f64> {

@@ -11,11 +11,14 @@ use gp_kernels::{
 };
 pub use mean::Mean;
 pub use noise::Noise;
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
 use serde::{Deserialize, Serialize};
 pub(crate) use version::FormatVersion;
 
 use crate::data::Data;
 use crate::error::require;
+use crate::solver::DEFAULT_MEMORY;
 use crate::{AsMatrix, GpError, Solver};
 
 /// A Gaussian-process prior with Gaussian noise: y = m(x) + f(x) + ε, with f ~ GP(0, k).
@@ -35,6 +38,7 @@ pub struct Gp<K: ?Sized> {
     pub(crate) scale: Vec<Param>,
     pub(crate) jitter: f64,
     pub(crate) solver: Solver,
+    pub(crate) memory: u64,
     pub(crate) objective: Objective,
     pub(crate) seed: u64,
     pub(crate) kernel: K,
@@ -67,8 +71,9 @@ impl<K: Kernel> Gp<K> {
     pub fn new(kernel: K) -> Self {
         let (mean, noise) = (Mean::constant(), Noise::learned());
         Self {
-            format_version: FormatVersion::CURRENT,
+            format_version: FormatVersion,
             objective: Objective::default(),
+            memory: DEFAULT_MEMORY,
             kernel,
             mean,
             noise,
@@ -104,6 +109,13 @@ impl<K: Kernel> Gp<K> {
         Self { solver, ..self }
     }
 
+    /// Sets the most bytes that dense matrices may take. Past it, the automatic solver turns
+    /// iterative, and any other request is refused before it starts. The default is 8 GB.
+    #[must_use]
+    pub fn with_memory_budget(self, bytes: u64) -> Self {
+        Self { memory: bytes, ..self }
+    }
+
     /// Sets what training maximises.
     #[must_use]
     pub fn with_objective(self, objective: Objective) -> Self {
@@ -124,6 +136,10 @@ impl<K: Kernel> Gp<K> {
     /// The noise.
     pub fn noise(&self) -> &Noise {
         &self.noise
+    }
+
+    pub(crate) fn erased(&self) -> &Model<'_> {
+        self
     }
 
     /// Checks the data, and returns it with a copy of the model that has started from it.
@@ -159,6 +175,13 @@ impl Model<'_> {
         }
         self.check(data)?;
 
+        let is_constant = |column: &usize| mean_and_spread(data.y.col(*column)).1 == 0.0;
+        let constant: Vec<usize> = (0..data.y.ncols()).filter(is_constant).collect();
+        if let Some(&column) = constant.first().filter(|_| {
+            constant.len() < data.y.ncols() && self.scale.iter().any(Param::is_automatic)
+        }) {
+            return Err(GpError::ConstantTarget { column });
+        }
         let mut centred = data.y.clone();
         self.mean.add_to(data.x.as_ref(), -1.0, centred.as_mut());
         let sizes: Vec<TargetSize> =
@@ -180,6 +203,11 @@ impl Model<'_> {
         );
         self.kernel.start(Start::new(data.x.as_ref(), centred.col(0), whole * whole, attempt))?;
         Ok(self.validate()?)
+    }
+
+    /// One of the independent random streams that the seed stands for.
+    pub(crate) fn rng(&self, stream: u64) -> Xoshiro256PlusPlus {
+        Xoshiro256PlusPlus::seed_from_u64(self.seed ^ stream.rotate_left(32))
     }
 
     /// Checks that a model which has started fits this data.

@@ -22,16 +22,20 @@ impl Noise {
         Param::fixed(std).into()
     }
 
-    /// Known for each training row. A new point is taken to have their mean variance.
+    /// Known for each training row. A new point is taken to have their median.
     pub fn per_row(stds: impl Into<Vec<f64>>) -> Self {
         Self { known: Some(stds.into()), ..Self::fixed(0.0) }
     }
 
     /// The standard deviation at a new point.
     pub fn std(&self) -> f64 {
-        let known = self.known().unwrap_or_default();
-        let mean_variance: f64 = known.iter().map(|std| std * std / known.len() as f64).sum();
-        self.std.value().hypot(mean_variance.sqrt())
+        let mut known = self.known.clone().unwrap_or_default();
+        let middle = known.len() / 2;
+        self.std.value().hypot(if known.is_empty() {
+            0.0
+        } else {
+            *known.select_nth_unstable_by(middle, f64::total_cmp).1
+        })
     }
 
     pub(crate) fn append(&mut self, stds: &[f64]) {

@@ -4,29 +4,26 @@ use serde::{Deserialize, Serialize};
 /// newer, and not for whichever field has changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "u64", into = "u64")]
-pub(crate) struct FormatVersion(u64);
+pub(crate) struct FormatVersion;
 
-impl FormatVersion {
-    pub const CURRENT: Self = Self(1);
-}
+const CURRENT: u64 = 1;
 
 impl TryFrom<u64> for FormatVersion {
     type Error = String;
 
     fn try_from(version: u64) -> Result<Self, String> {
-        let current = Self::CURRENT.0;
         match version {
             0 => Err("there is no format version 0".into()),
-            _ if version <= current => Ok(Self(version)),
+            CURRENT => Ok(Self),
             _ => Err(format!(
-                "the model was saved in format version {version}, but this release reads up to version {current}; open it with a newer release"
+                "the model was saved in format version {version}, but this release reads up to version {CURRENT}; open it with a newer release"
             )),
         }
     }
 }
 
 impl From<FormatVersion> for u64 {
-    fn from(version: FormatVersion) -> Self {
-        version.0
+    fn from(_: FormatVersion) -> Self {
+        CURRENT
     }
 }

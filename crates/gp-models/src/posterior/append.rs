@@ -4,14 +4,16 @@ use faer::Mat;
 use gp_kernels::{Kernel, Points};
 
 use super::predict::cross_covariance;
-use super::{Posterior, State};
+use super::{Backend, Posterior, State};
 use crate::data::Data;
 use crate::error::require;
 use crate::model::Model;
+use crate::solver::{Method, unwatched};
 use crate::{AsMatrix, GpError};
 
 impl<K: Kernel> Posterior<K> {
-    /// Conditions on more rows, at the same parameters. By Cholesky it costs O(n²) a row. After an
+    /// Conditions on more rows, at the same parameters. By Cholesky it costs O(n²) a row, and
+    /// otherwise a new solve. After an
     /// error, the posterior is as it was.
     pub fn append(&mut self, x: impl AsMatrix, y: impl AsMatrix) -> Result<(), GpError> {
         require(
@@ -46,9 +48,9 @@ impl State {
         let (mut residuals, noise) = (Mat::new(), model.diagonal_noise(&data, self.report.jitter));
         model.residuals(data.x.as_ref(), data.y.as_ref(), &mut residuals)?;
 
-        if let Some(cholesky) = &mut self.cholesky {
-            let mut added = Points::default();
-            added.select(&points, &(old..data.rows()).collect::<Vec<_>>());
+        let method = model.method(data.rows())?;
+        if let (Backend::Dense(cholesky), Method::Cholesky) = (&mut self.backend, method) {
+            let added = points.select(&(old..data.rows()).collect::<Vec<_>>());
             let mut columns = cross_covariance(&points, &added)?;
             (old..data.rows()).for_each(|i| columns[(i, i - old)] += noise[i]);
             if cholesky.extend(columns.as_ref()).is_ok() {
@@ -63,7 +65,7 @@ impl State {
             }
         }
         // The new rows need more jitter than the factor has, or there is no factor.
-        *self = Self::new(model, data, self.report.clone())?;
+        *self = Self::new(model, data, method, self.report.clone(), &mut unwatched)?;
         Ok(())
     }
 }

@@ -3,14 +3,15 @@
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatRef};
 use gp_kernels::{Kernel, Points};
-use gp_linalg::{Cholesky, Probes, parallelism};
+use gp_linalg::{Cholesky, Iterative, Noisy, Probes, parallelism};
 use rand::Rng;
 
 use super::predict::cross_covariance;
-use super::{Posterior, State};
+use super::state::{EXACT, Inverse};
+use super::{Backend, Posterior, State};
 use crate::data::Data;
 use crate::model::Model;
-use crate::solver::with_jitter;
+use crate::solver::{Gram, iterative_jitter, with_jitter};
 use crate::{AsMatrix, Gp, GpError};
 
 impl<K: Kernel> Posterior<K> {
@@ -28,6 +29,9 @@ impl<K: Kernel> Posterior<K> {
         count: usize,
         rng: &mut impl Rng,
     ) -> Result<Mat<f64>, GpError> {
+        if let Backend::MatrixFree(_, settings) = self.state.backend {
+            return self.state.pathwise(&self.model, settings, x.as_matrix(), count, rng);
+        }
         let (queries, covariance) = self.state.latent_covariance(&self.model, x.as_matrix())?;
         draw(&self.model, &queries, covariance, &self.predict_mean(x)?, count, rng)
     }
@@ -45,6 +49,7 @@ impl<K: Kernel + Clone> Gp<K> {
         let x = x.as_matrix();
         let data = Data::new(x, Mat::zeros(x.nrows(), self.scale.len() + 1).as_ref(), None)?;
         let model: &Model<'_> = &self.started(&data, 0)?;
+        model.check_memory("the joint covariance", 2.0 * (x.nrows() as f64).powi(2))?;
         let (points, mut mean) =
             (Points::new(&model.kernel, x)?, vec![0.0; x.nrows() * data.y.ncols()]);
         model.add_mean(x, &mut mean)?;
@@ -53,22 +58,65 @@ impl<K: Kernel + Clone> Gp<K> {
 }
 
 impl State {
+    /// Matheron's rule: a prior draw at the training rows and the queries together, less what the
+    /// posterior mean makes of that draw's own training part. Nothing is n × n or m × m.
+    fn pathwise(
+        &self,
+        model: &Model<'_>,
+        settings: Iterative,
+        x: MatRef<'_, f64>,
+        count: usize,
+        rng: &mut dyn Rng,
+    ) -> Result<Mat<f64>, GpError> {
+        let (n, m, mean) = (self.data.rows(), x.nrows(), self.predict_mean(model, x)?);
+        model.check_memory("the samples", 8.0 * (n + m) as f64 * count as f64)?;
+        let (mut samples, joint) = (
+            around(model, &mean, count)?,
+            Points::new(&model.kernel, faer::concat![[self.data.x], [x]].as_ref())?,
+        );
+        // Close queries need a trace of noise of their own, far below the data's.
+        let trace_of_noise = 1e-4 * self.noise.iter().copied().fold(f64::INFINITY, f64::min);
+        let nugget = model.jitter + trace_of_noise + iterative_jitter(&joint, &[trace_of_noise]);
+        let noise = [self.noise.clone(), vec![nugget; m]].concat();
+        let (inverse, queries) = (self.inverse(model)?, self.points.others(&model.kernel, x)?);
+        for j in 0..self.alpha.ncols() {
+            let prior =
+                settings.sample(Noisy { matrix: &Gram(&joint), noise: &noise }, count, rng)?;
+            // A residual moves the sample by about its own size, which must be small beside the noise.
+            let relative_noise = (self.noise.iter().sum::<f64>() * count as f64).sqrt()
+                / prior.subrows(0, n).norm_l2();
+            let weights = inverse.solve(
+                prior.subrows(0, n),
+                (5.0 * settings.tolerance * relative_noise).max(EXACT),
+            )?;
+            let mut explained = Mat::zeros(m, count);
+            self.points.cross_product(&queries, weights.as_ref(), explained.as_mut())?;
+            let mut rows = samples.subrows_mut(j * m, m);
+            rows += model.target_scale(j) * (prior.subrows(n, m) - explained);
+        }
+        Ok(samples)
+    }
+
     fn latent_covariance(
         &self,
         model: &Model<'_>,
         x: MatRef<'_, f64>,
     ) -> Result<(Points, Mat<f64>), GpError> {
         self.check_queries(x)?;
+        model.check_memory(
+            "the joint covariance",
+            2.0 * x.nrows() as f64 * (x.nrows() + self.data.rows()) as f64,
+        )?;
         let queries = self.points.others(&model.kernel, x)?;
         let (mut cross, mut covariance) =
             (cross_covariance(&self.points, &queries)?, cross_covariance(&queries, &queries)?);
         let par = parallelism(cross.nrows() * x.nrows() * x.nrows().max(cross.nrows()));
-        let right = match &self.cholesky {
-            Some(cholesky) => {
+        let right = match self.inverse(model)? {
+            Inverse::Dense(cholesky) => {
                 cholesky.whiten(cross.as_mut(), par);
                 None
             }
-            None => Some(self.solve(cross.as_ref())?),
+            inverse => Some(inverse.solve(cross.as_ref(), EXACT)?),
         };
         matmul(
             covariance.as_mut(),
@@ -86,6 +134,12 @@ impl State {
     }
 }
 
+/// `count` copies of the mean, for deviations to be added to.
+fn around(model: &Model<'_>, mean: &[f64], count: usize) -> Result<Mat<f64>, GpError> {
+    model.check_memory("the samples", 2.0 * mean.len().max(1) as f64 * count as f64)?;
+    Ok(Mat::from_fn(mean.len(), count, |i, _| mean[i]))
+}
+
 /// Close points make a latent covariance singular, so its factor takes a trace of jitter.
 fn draw(
     model: &Model<'_>,
@@ -96,7 +150,7 @@ fn draw(
     rng: &mut dyn Rng,
 ) -> Result<Mat<f64>, GpError> {
     let m = points.len();
-    let mut samples = Mat::from_fn(mean.len(), count, |i, _| mean[i]);
+    let mut samples = around(model, mean, count)?;
     if covariance.norm_max() == 0.0 || m == 0 {
         return Ok(samples);
     }

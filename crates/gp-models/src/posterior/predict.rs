@@ -3,21 +3,22 @@
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatRef, Par};
 use gp_kernels::{Kernel, KernelError, Points, ensure_finite};
-use gp_linalg::Cg;
+use gp_linalg::Noisy;
 use rayon::prelude::*;
 
-use super::{Posterior, Prediction, State};
+use super::{Backend, Posterior, Prediction, State};
 use crate::model::Model;
+use crate::solver::Gram;
 use crate::{AsMatrix, GpError};
-
-/// Points in one batch: enough for matrix products to reach full speed.
-const BATCH: usize = 256;
 
 /// Of the shared process at some points: a mean for each target, and a latent variance.
 type Moments = (Mat<f64>, Vec<f64>);
 
 impl<K: Kernel> Posterior<K> {
     /// The mean, the latent variance and the noisy variance at each row of `x`.
+    ///
+    /// With a matrix-free solver, the variances are upper bounds, usually within a few percent of
+    /// the noisy variance. [`Self::covariance`] gives exact ones to check a few against.
     pub fn predict(&self, x: impl AsMatrix) -> Result<Prediction, GpError> {
         self.state.predict(&self.model, x.as_matrix())
     }
@@ -57,17 +58,19 @@ impl State {
         work: impl Fn(MatRef<'_, f64>, Points) -> Result<T, GpError> + Sync,
     ) -> Result<Vec<T>, GpError> {
         self.check_queries(x)?;
+        // Enough points for matrix products to reach full speed, and fewer where each is a long column.
+        let size = if self.data.rows() > 20_000 { 64 } else { 256 };
         let batch = |index: usize| {
-            let x = x.subrows(index * BATCH, BATCH.min(x.nrows() - index * BATCH));
+            let x = x.subrows(index * size, size.min(x.nrows() - index * size));
             let queries = self.points.others(&model.kernel, x).map_err(|mut error| {
                 if let KernelError::NotFinite { row, .. } = &mut error {
-                    *row += index * BATCH;
+                    *row += index * size;
                 }
                 error
             })?;
             work(x, queries)
         };
-        (0..x.nrows().div_ceil(BATCH)).into_par_iter().map(batch).collect()
+        (0..x.nrows().div_ceil(size)).into_par_iter().map(batch).collect()
     }
 
     fn predict(&self, model: &Model<'_>, x: MatRef<'_, f64>) -> Result<Prediction, GpError> {
@@ -115,7 +118,10 @@ impl State {
     }
 
     fn leave_one_out(&self, model: &Model<'_>) -> Result<Prediction, GpError> {
-        let precisions = self.dense("leave-one-out prediction")?.inverse_diagonal();
+        let Backend::Dense(cholesky) = &self.backend else {
+            return Err(GpError::NeedsCholesky("leave-one-out prediction"));
+        };
+        let precisions = cholesky.inverse_diagonal();
         let mut means = Mat::new();
         model.residuals(self.data.x.as_ref(), self.data.y.as_ref(), &mut means)?;
         means -=
@@ -136,30 +142,26 @@ impl State {
         let (mut cross, mut means) =
             (cross_covariance(points, queries)?, Mat::zeros(queries.len(), self.alpha.ncols()));
         matmul(means.as_mut(), Accum::Replace, cross.transpose(), &self.alpha, 1.0, Par::Seq);
-        let explained: Vec<f64> = if let Some(cholesky) = &self.cholesky {
-            cholesky.whiten(cross.as_mut(), Par::Seq);
-            cross.col_iter().map(|column| column.squared_norm_l2()).collect()
-        } else {
-            let solved = self.solve(cross.as_ref())?;
-            cross.col_iter().zip(solved.col_iter()).map(|(k, v)| k.transpose() * v).collect()
+        let priors = queries.diagonal();
+        let explained: Vec<f64> = match &self.backend {
+            Backend::Dense(cholesky) => {
+                cholesky.whiten(cross.as_mut(), Par::Seq);
+                cross.col_iter().map(|column| column.squared_norm_l2()).collect()
+            }
+            Backend::MatrixFree(summary, _) => summary.explained(
+                Noisy { matrix: &Gram(&self.points), noise: &self.noise },
+                &cross,
+                &priors,
+            )?,
         };
         Ok((
             means,
-            queries
-                .diagonal()
+            priors
                 .iter()
                 .zip(explained)
                 .map(|(prior, explained)| (prior - explained).max(0.0))
                 .collect(),
         ))
-    }
-
-    /// K⁻¹ v
-    pub(super) fn solve(&self, v: MatRef<'_, f64>) -> Result<Mat<f64>, GpError> {
-        Ok(match &self.cholesky {
-            Some(cholesky) => cholesky.solve(v)?,
-            None => Cg::default().solve(&self.covariance(), v)?.x,
-        })
     }
 
     /// Joins batches, and takes them to each target's units.

@@ -21,6 +21,10 @@ pub struct Report {
     pub log_marginal_likelihood: f64,
     /// Its standard error; zero by Cholesky.
     pub standard_error: f64,
-    /// The variance that had to be added to the diagonal for the factorisation to succeed.
+    /// The iterations of the solve that conditioned it; zero by Cholesky.
+    pub iterations: usize,
+    /// The largest true relative residual of that solve.
+    pub residual: f64,
+    /// The variance that had to be added to the diagonal for the solver to succeed.
     pub jitter: f64,
 }

@@ -5,9 +5,10 @@ use gp_kernels::{Kernel, KernelError, Parameters, Points};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::predict::cross_covariance;
-use super::{Posterior, Report, State};
+use super::{Backend, Posterior, Report, State};
 use crate::data::Data;
 use crate::model::{FormatVersion, Model};
+use crate::solver::{Method, unwatched};
 use crate::{Gp, GpError};
 
 #[derive(Serialize, Deserialize)]
@@ -17,6 +18,8 @@ struct Saved<M> {
     model: M,
     x: Vec<Vec<f64>>,
     y: Vec<Vec<f64>>,
+    /// A matrix-free posterior's K⁻¹(y − m), so that loading needs no solve. Otherwise empty.
+    solution: Vec<Vec<f64>>,
     report: Report,
     /// Of the numbers themselves, which catches a changed digit.
     checksum: u32,
@@ -26,73 +29,79 @@ struct Saved<M> {
 
 impl<K: Kernel + Serialize> Serialize for Posterior<K> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let State { data, report, .. } = &self.state;
+        let State { data, report, alpha, backend, .. } = &self.state;
+        let solution =
+            if let Backend::Dense(_) = backend { Vec::new() } else { to_rows(alpha.as_ref()) };
+        let (x, y, report) = (to_rows(data.x.as_ref()), to_rows(data.y.as_ref()), report.clone());
+        let fingerprint = fingerprint(&self.model, data).map_err(serde::ser::Error::custom)?;
         let saved = Saved {
-            format_version: FormatVersion::CURRENT,
+            format_version: FormatVersion,
             model: &self.model,
-            x: to_rows(data.x.as_ref()),
-            y: to_rows(data.y.as_ref()),
-            report: report.clone(),
-            checksum: checksum(&self.model, data, report),
-            fingerprint: fingerprint(&self.model, data).map_err(serde::ser::Error::custom)?,
+            x,
+            y,
+            solution,
+            report,
+            checksum: 0,
+            fingerprint,
         };
-        saved.serialize(serializer)
+        Saved { checksum: saved.checksum(&self.model), ..saved }.serialize(serializer)
     }
 }
 
 impl<'de, K: Kernel + Deserialize<'de>> Deserialize<'de> for Posterior<K> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Saved::<Gp<K>> { model, x, y, report, checksum, fingerprint, .. } =
-            Saved::deserialize(deserializer)?;
-        let state = restore(&model, [&x, &y], report, checksum, &fingerprint).map_err(|error| {
-            serde::de::Error::custom(format_args!(
+        let saved = Saved::<Gp<K>>::deserialize(deserializer)?;
+        match saved.restore(&saved.model) {
+            Ok(state) => Ok(Self { model: saved.model, state }),
+            Err(error) => Err(serde::de::Error::custom(format_args!(
                 "the saved model is damaged or inconsistent: {error}"
-            ))
-        })?;
-        Ok(Self { model, state })
+            ))),
+        }
     }
 }
 
-fn restore(
-    model: &Model<'_>,
-    [x, y]: [&[Vec<f64>]; 2],
-    report: Report,
-    sum: u32,
-    print: &[f64],
-) -> Result<State, GpError> {
-    let data = Data::new(from_rows(x)?.as_ref(), from_rows(y)?.as_ref(), model.noise.known())?;
-    model.check(&data)?;
-    if checksum(model, &data, &report) != sum {
-        return Err(GpError::Altered(
-            "its numbers do not match their checksum; if you did not edit it, the reader must round-trip floats exactly",
-        ));
+impl<M> Saved<M> {
+    fn restore(&self, model: &Model<'_>) -> Result<State, GpError> {
+        let data = Data::new(
+            from_rows(&self.x)?.as_ref(),
+            from_rows(&self.y)?.as_ref(),
+            model.noise.known(),
+        )?;
+        model.check(&data)?;
+        if self.checksum(model) != self.checksum {
+            return Err(GpError::Altered(
+                "its numbers do not match their checksum; if you did not edit it, the reader must round-trip floats exactly",
+            ));
+        }
+        let (ours, size) = (
+            fingerprint(model, &data)?,
+            self.fingerprint.iter().fold(0.0, |most: f64, value| most.max(value.abs())),
+        );
+        if ours.len() != self.fingerprint.len()
+            || !ours
+                .iter()
+                .zip(&self.fingerprint)
+                .all(|(ours, saved)| (ours - saved).abs() <= 1e-6 * size)
+        {
+            return Err(GpError::Altered(
+                "its kernel or mean no longer computes what it did when it was saved",
+            ));
+        }
+        if self.solution.is_empty() {
+            model.check_memory("the Cholesky factor", (data.rows() as f64).powi(2))?;
+            return State::new(model, data, Method::Cholesky, self.report.clone(), &mut unwatched);
+        }
+        let points = Points::new(&model.kernel, data.x.as_ref())?;
+        State::from_solution(model, data, points, from_rows(&self.solution)?, self.report.clone())
     }
-    let (ours, size) = (
-        fingerprint(model, &data)?,
-        print.iter().fold(0.0, |most: f64, value| most.max(value.abs())),
-    );
-    if ours.len() != print.len()
-        || !ours.iter().zip(print).all(|(ours, saved)| (ours - saved).abs() <= 1e-6 * size)
-    {
-        return Err(GpError::Altered(
-            "its kernel or mean no longer computes what it did when it was saved",
-        ));
-    }
-    State::new(model, data, report)
-}
 
-fn checksum(model: &Model<'_>, data: &Data, report: &Report) -> u32 {
-    let matrices = [&data.x, &data.y]
-        .into_iter()
-        .flat_map(|matrix| matrix.col_iter())
-        .flat_map(|column| column.iter().copied());
-    let numbers = model
-        .values()
-        .into_iter()
-        .chain([model.jitter, report.jitter])
-        .chain(matrices)
-        .chain(data.known_noise.iter().copied());
-    crc32fast::hash(&numbers.flat_map(f64::to_le_bytes).collect::<Vec<u8>>())
+    /// Part of the format: a later version must compute it as here before it migrates anything.
+    fn checksum(&self, model: &Model<'_>) -> u32 {
+        let rows = [&self.x, &self.y, &self.solution].into_iter().flatten().flatten();
+        let numbers = model.values().into_iter().chain([model.jitter, self.report.jitter]);
+        let numbers = numbers.chain(rows.chain(model.noise.known().unwrap_or_default()).copied());
+        crc32fast::hash(&numbers.flat_map(f64::to_le_bytes).collect::<Vec<u8>>())
+    }
 }
 
 /// The covariances among the first three rows and the last, and their squared residuals.

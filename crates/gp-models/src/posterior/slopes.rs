@@ -2,6 +2,7 @@ use faer::{Mat, MatRef};
 use gp_kernels::{Adjoint, Kernel, Points, Weights, ensure_finite};
 
 use super::predict::cross_covariance;
+use super::state::{EXACT, Inverse};
 use super::{Posterior, State};
 use crate::model::Model;
 use crate::{AsMatrix, GpError};
@@ -32,8 +33,9 @@ impl State {
         model: &Model<'_>,
         x: MatRef<'_, f64>,
     ) -> Result<InputGradients, GpError> {
-        let batches =
-            self.in_batches(model, x, |x, queries| self.batch_gradients(model, x, queries))?;
+        let inverse = self.inverse(model)?;
+        let batches = self
+            .in_batches(model, x, |x, queries| self.batch_gradients(model, &inverse, x, queries))?;
         let zeros = Mat::zeros(x.nrows() * self.alpha.ncols(), x.ncols());
         let (mut mean, mut variance, mut row) = (zeros.clone(), zeros, 0);
         for j in 0..self.alpha.ncols() {
@@ -58,6 +60,7 @@ impl State {
     fn batch_gradients(
         &self,
         model: &Model<'_>,
+        inverse: &Inverse<'_>,
         x: MatRef<'_, f64>,
         mut queries: Points,
     ) -> Result<(Vec<Mat<f64>>, Mat<f64>), GpError> {
@@ -84,7 +87,7 @@ impl State {
             )?;
             of_means.push(decode(&mut queries, &adjoint));
         }
-        let solved = self.solve(cross_covariance(&self.points, &queries)?.as_ref())?;
+        let solved = inverse.solve(cross_covariance(&self.points, &queries)?.as_ref(), EXACT)?;
         self.points.cross_pullback(
             &queries,
             Weights::Dense(solved.as_ref()),

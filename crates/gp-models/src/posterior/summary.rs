@@ -17,7 +17,22 @@ impl<K: Kernel> fmt::Display for Posterior<K> {
             data.x.ncols(),
             data.y.ncols()
         )?;
-        writeln!(f, "solver    {}", report.solver)?;
+        write!(f, "solver    {}", report.solver)?;
+        if report.iterations > 0 {
+            write!(
+                f,
+                ": {} iterations, to a relative residual of {:.1e}",
+                report.iterations, report.residual
+            )?;
+        }
+        writeln!(f)?;
+        if self.model.noise.known().is_some() {
+            writeln!(
+                f,
+                "noise     known for each row, and taken to be {:.4e} at a new point",
+                self.model.noise.std()
+            )?;
+        }
         if let Some(stop) = report.stop {
             writeln!(
                 f,

@@ -2,18 +2,18 @@ use faer::Mat;
 use gp_kernels::Points;
 use gp_linalg::LinalgError;
 
-use super::Covariance;
 use crate::GpError;
 
 /// Writes the lower triangle of the covariance into a reused buffer.
 pub(crate) fn fill_covariance(
-    covariance: Covariance<'_>,
+    points: &Points,
+    noise: &[f64],
     matrix: &mut Mat<f64>,
 ) -> Result<(), GpError> {
-    let n = covariance.points.len();
+    let n = points.len();
     matrix.resize_with(n, n, |_, _| 0.0);
-    covariance.points.gram_lower(matrix.as_mut())?;
-    covariance.noise.iter().enumerate().for_each(|(i, noise)| matrix[(i, i)] += noise);
+    points.gram_lower(matrix.as_mut())?;
+    noise.iter().enumerate().for_each(|(i, noise)| matrix[(i, i)] += noise);
     Ok(())
 }
 

@@ -1,19 +1,23 @@
 //! The objective and its gradient, by whichever solver.
 
 use faer::{Mat, MatMut, MatRef};
-use gp_kernels::{Adjoint, Parameters, Points, Weights, ensure_finite};
+use gp_kernels::{Adjoint, Leaves, Parameters, Points, Weights, ensure_finite};
 use gp_linalg::dyn_stack::{MemBuffer, MemStack};
-use gp_linalg::{Differentiable, Estimate, LanczosDensity, Operator, Probes, dense};
-use rand::SeedableRng;
-use rand::rngs::Xoshiro256PlusPlus;
+use gp_linalg::{
+    Differentiable, Iterative, LanczosDensity, LogDensity, Noisy, Operator, Probes, Steps, dense,
+};
 
+use super::Evidence;
 use crate::data::Data;
 use crate::model::Model;
-use crate::solver::{Covariance, fill_covariance, with_jitter};
-use crate::{AsMatrix, GpError, Objective, Solver};
+use crate::solver::{
+    Gram, Method, Watcher, fill_covariance, iterative_jitter, unwatched, with_jitter,
+};
+use crate::{AsMatrix, GpError, Objective};
 
 /// The buffers of a training run, which are kept from step to step.
 pub(crate) struct Evaluator {
+    method: Method,
     points: Points,
     adjoint: Adjoint,
     residuals: Mat<f64>,
@@ -22,17 +26,20 @@ pub(crate) struct Evaluator {
     matrix: Mat<f64>,
     scratch: Option<MemBuffer>,
     lanczos: Option<(LanczosDensity, Mat<f64>)>,
-    /// The gradient of the last evaluation, in the full layout.
-    pub gradient: Vec<f64>,
-    /// The jitter that has been needed so far.
-    pub jitter: f64,
+    /// Counts the iterative evaluations, each of which draws its own probes.
+    draws: u64,
+    /// The last evaluation. Its jitter is what has been needed so far.
+    pub evidence: Evidence,
     /// Whether a failed factorisation takes more jitter. If not, it is the optimiser's to avoid.
     pub may_add_jitter: bool,
+    /// Whether the iterative gradient gets standard errors, which costs a few more passes.
+    pub with_errors: bool,
 }
 
 impl Evaluator {
-    pub fn new() -> Self {
+    pub fn new(method: Method) -> Self {
         Self {
+            method,
             points: Points::default(),
             adjoint: Adjoint::default(),
             residuals: Mat::new(),
@@ -40,14 +47,14 @@ impl Evaluator {
             matrix: Mat::new(),
             scratch: None,
             lanczos: None,
-            gradient: Vec::new(),
-            jitter: 0.0,
+            draws: 0,
+            evidence: Evidence { solver: method.kind(), ..Evidence::default() },
             may_add_jitter: true,
+            with_errors: false,
         }
     }
 
-    /// Moves the model to `free`, and returns the negative log-density there, priors included,
-    /// with its gradient by `free`.
+    /// Moves the model to `free`, and returns the loss there, with its gradient by `free`.
     pub fn loss(
         &mut self,
         model: &mut Model<'_>,
@@ -56,68 +63,39 @@ impl Evaluator {
         gradient: &mut [f64],
     ) -> Result<f64, GpError> {
         model.set_free_values(free);
-        let value = self.log_density(model, data)?.value
-            + model.log_prior(&mut |at, slope| self.gradient[at] += slope);
-        model.free_gradient(free, &self.gradient, gradient);
-        gradient.iter_mut().for_each(|slope| *slope = -*slope);
-        Ok(-value)
+        self.evaluate(model, data, &mut unwatched)?;
+        Ok(self.evidence.as_loss(model, free, gradient))
     }
 
-    /// The log-density of the data. Its gradient is left in [`Self::gradient`].
-    pub fn log_density(&mut self, model: &Model<'_>, data: &Data) -> Result<Estimate, GpError> {
+    /// Leaves the objective, without priors, in [`Self::evidence`].
+    pub fn evaluate(
+        &mut self,
+        model: &Model<'_>,
+        data: &Data,
+        watcher: &mut Watcher<'_>,
+    ) -> Result<(), GpError> {
         self.points.encode(&model.kernel, data.x.as_ref())?;
         model.residuals(data.x.as_ref(), data.y.as_ref(), &mut self.residuals)?;
-        self.gradient.clear();
-        self.gradient.resize(model.parameter_count(), 0.0);
-        let mut density = match model.solver {
-            Solver::Cholesky => self.by_cholesky(model, data)?,
-            _ if model.objective == Objective::LeaveOneOut => {
-                return Err(GpError::NeedsCholesky("the leave-one-out objective"));
-            }
-            Solver::Lanczos { probes, steps } => {
-                let (density, probes) = self.lanczos.get_or_insert_with(|| {
-                    let probes = Probes::Signs.draw(
-                        data.rows(),
-                        probes,
-                        &mut Xoshiro256PlusPlus::seed_from_u64(model.seed),
-                    );
-                    (LanczosDensity::default().with_steps(steps), probes)
-                });
-                let noise = model.diagonal_noise(data, 0.0);
-                let mut operator = Trainable {
-                    model,
-                    data,
-                    points: &mut self.points,
-                    adjoint: &mut self.adjoint,
-                    noise,
-                };
-                let (density, gradient) = density.with_gradient(
-                    &mut operator,
-                    self.residuals.as_ref(),
-                    probes.as_ref(),
-                )?;
-                self.gradient[..gradient.len()].copy_from_slice(&gradient);
-                self.alpha = density.solution;
-                Estimate { value: density.value, standard_error: density.standard_error }
-            }
-        };
-        density.value += model.log_jacobian(data.rows());
+        self.evidence.gradient.clear();
+        self.evidence.gradient.resize(model.parameter_count(), 0.0);
+        match self.method {
+            Method::Cholesky => self.by_cholesky(model, data),
+            Method::Iterative(settings) => self.by_iteration(model, data, settings, watcher),
+            Method::Lanczos { probes, steps } => self.by_lanczos(model, data, probes, steps),
+        }?;
+        self.evidence.value += model.log_jacobian(data.rows());
         self.pull_back_residuals(model, data);
-        ensure_finite("the gradient", self.gradient.as_matrix())?;
-        Ok(density)
+        Ok(ensure_finite("the gradient", self.evidence.gradient.as_matrix())?)
     }
 
-    fn by_cholesky(&mut self, model: &Model<'_>, data: &Data) -> Result<Estimate, GpError> {
+    fn by_cholesky(&mut self, model: &Model<'_>, data: &Data) -> Result<(), GpError> {
         let leave_one_out = model.objective == Objective::LeaveOneOut;
         let needed =
             if leave_one_out { dense::leave_one_out_scratch } else { dense::scratch }(data.rows());
         self.scratch.take_if(|buffer| !MemStack::new(buffer).can_hold(needed));
         let stack = MemStack::new(self.scratch.get_or_insert_with(|| MemBuffer::new(needed)));
         let mut attempt = |jitter: f64| {
-            fill_covariance(
-                Covariance { points: &self.points, noise: &model.diagonal_noise(data, jitter) },
-                &mut self.matrix,
-            )?;
+            fill_covariance(&self.points, &model.diagonal_noise(data, jitter), &mut self.matrix)?;
             self.alpha.clone_from(&self.residuals);
             let objective = if leave_one_out {
                 dense::leave_one_out_in_place
@@ -126,23 +104,89 @@ impl Evaluator {
             };
             Ok(objective(self.matrix.as_mut(), self.alpha.as_mut(), stack)?)
         };
-        let value = if self.may_add_jitter {
-            with_jitter(&self.points, &mut self.jitter, attempt)
+        let Evidence { value, jitter, gradient, .. } = &mut self.evidence;
+        *value = if self.may_add_jitter {
+            with_jitter(&self.points, jitter, attempt)
         } else {
-            attempt(self.jitter)
+            attempt(*jitter)
         }?;
 
         self.points
             .gram_pullback(&[Weights::Symmetric(self.matrix.as_ref())], &mut self.adjoint)?;
         let trace = self.matrix.diagonal().column_vector().sum();
-        decode(model, data, &mut self.points, &self.adjoint, trace, &mut self.gradient);
-        Ok(Estimate { value, standard_error: 0.0 })
+        decode(model, data, &mut self.points, self.adjoint.part(0), trace, gradient);
+        Ok(())
+    }
+
+    fn by_iteration(
+        &mut self,
+        model: &Model<'_>,
+        data: &Data,
+        settings: Iterative,
+        watcher: &mut Watcher<'_>,
+    ) -> Result<(), GpError> {
+        self.evidence.jitter = iterative_jitter(&self.points, &model.diagonal_noise(data, 0.0));
+        let (noise, mut rng) =
+            (model.diagonal_noise(data, self.evidence.jitter), model.rng(self.draws));
+        self.draws += 1;
+        let covariance = Noisy { matrix: &Gram(&self.points), noise: &noise };
+        let (density, weights) =
+            settings.log_density_with(covariance, self.residuals.as_ref(), &mut rng, watcher)?;
+        let mut operator =
+            Trainable { model, data, points: &mut self.points, adjoint: &mut self.adjoint, noise };
+        let (gradient, errors) = if self.with_errors {
+            weights
+                .gradient_with_errors(&mut operator)
+                .into_iter()
+                .map(|slope| (slope.value, slope.standard_error))
+                .unzip()
+        } else {
+            (weights.gradient(&mut operator), Vec::new())
+        };
+        self.record(density, &gradient);
+        self.evidence.gradient_standard_error = self.with_errors.then(|| {
+            // The mean's and the scales' entries come from the solve alone, which has no scatter.
+            errors
+                .into_iter()
+                .chain(std::iter::repeat(0.0))
+                .take(self.evidence.gradient.len())
+                .collect()
+        });
+        Ok(())
+    }
+
+    fn by_lanczos(
+        &mut self,
+        model: &Model<'_>,
+        data: &Data,
+        probes: usize,
+        steps: Steps,
+    ) -> Result<(), GpError> {
+        let (density, probes) = self
+            .lanczos
+            .get_or_insert_with(|| lanczos_with_probes(model, data.rows(), probes, steps));
+        let noise = model.diagonal_noise(data, 0.0);
+        let mut operator =
+            Trainable { model, data, points: &mut self.points, adjoint: &mut self.adjoint, noise };
+        let (density, gradient) =
+            density.with_gradient(&mut operator, self.residuals.as_ref(), probes.as_ref())?;
+        self.record(density, &gradient);
+        Ok(())
+    }
+
+    fn record(&mut self, density: LogDensity, by_covariance: &[f64]) {
+        let evidence = &mut self.evidence;
+        evidence.gradient[..by_covariance.len()].copy_from_slice(by_covariance);
+        (evidence.value, evidence.standard_error) = (density.value, density.standard_error);
+        (evidence.iterations, evidence.residual) = (density.iterations, density.residual);
+        self.alpha = density.solution;
     }
 
     /// Adds the gradient by the mean and by the targets' scales, which come last in the layout.
     fn pull_back_residuals(&mut self, model: &Model<'_>, data: &Data) {
-        let start = self.gradient.len() - model.mean.parameter_count() - model.scale.len();
-        let (by_mean, by_scale) = self.gradient[start..].split_at_mut(model.mean.parameter_count());
+        let start = self.evidence.gradient.len() - model.mean.parameter_count() - model.scale.len();
+        let (by_mean, by_scale) =
+            self.evidence.gradient[start..].split_at_mut(model.mean.parameter_count());
         for (j, by_scale) in (1..).zip(by_scale) {
             let scale = model.target_scale(j);
             *by_scale = (self.alpha.col(j).transpose() * self.residuals.col(j)
@@ -154,18 +198,31 @@ impl Evaluator {
     }
 }
 
+/// The estimator and its probes, which are the same for training and for conditioning.
+pub(crate) fn lanczos_with_probes(
+    model: &Model<'_>,
+    rows: usize,
+    probes: usize,
+    steps: Steps,
+) -> (LanczosDensity, Mat<f64>) {
+    (
+        LanczosDensity::default().with_steps(steps),
+        Probes::Signs.draw(rows, probes, &mut model.rng(0)),
+    )
+}
+
 /// Adds the gradient by the kernel and by the noise, which come first in the layout, given the
 /// pullback of a weight matrix and its trace.
 fn decode(
     model: &Model<'_>,
     data: &Data,
     points: &mut Points,
-    adjoint: &Adjoint,
+    leaves: Leaves<'_>,
     trace: f64,
     gradient: &mut [f64],
 ) {
     let (by_kernel, by_noise) = gradient.split_at_mut(model.kernel.parameter_count());
-    points.decode(&model.kernel, data.x.as_ref(), adjoint.part(0), by_kernel, None);
+    points.decode(&model.kernel, data.x.as_ref(), leaves, by_kernel, None);
     by_noise[0] += 2.0 * model.noise.std.value() * trace;
 }
 
@@ -184,18 +241,34 @@ impl Operator for Trainable<'_, '_> {
     }
 
     fn apply(&self, out: MatMut<'_, f64>, v: MatRef<'_, f64>) {
-        Covariance { points: self.points, noise: &self.noise }.apply(out, v);
+        Noisy { matrix: &Gram(self.points), noise: &self.noise }.apply(out, v);
     }
 }
 
 impl Differentiable for Trainable<'_, '_> {
     fn pullback(&mut self, u: MatRef<'_, f64>, v: MatRef<'_, f64>) -> Vec<f64> {
-        let mut gradient = vec![0.0; self.model.kernel.parameter_count() + 1];
+        self.pullbacks(&[(u, v)]).concat()
+    }
+
+    fn pullbacks(&mut self, pairs: &[(MatRef<'_, f64>, MatRef<'_, f64>)]) -> Vec<Vec<f64>> {
+        let weights: Vec<Weights<'_>> =
+            pairs.iter().map(|&(u, v)| Weights::LowRank(u, v)).collect();
         self.points
-            .gram_pullback(&[Weights::LowRank(u, v)], self.adjoint)
+            .gram_pullback(&weights, self.adjoint)
             .expect("an operator is given operands of its size");
-        let trace = u.col_iter().zip(v.col_iter()).map(|(u, v)| u.transpose() * v).sum();
-        decode(self.model, self.data, self.points, self.adjoint, trace, &mut gradient);
-        gradient
+        let finish = |(part, (u, v)): (usize, &(MatRef<'_, f64>, MatRef<'_, f64>))| {
+            let mut gradient = vec![0.0; self.model.kernel.parameter_count() + 1];
+            let trace = u.col_iter().zip(v.col_iter()).map(|(u, v)| u.transpose() * v).sum();
+            decode(
+                self.model,
+                self.data,
+                self.points,
+                self.adjoint.part(part),
+                trace,
+                &mut gradient,
+            );
+            gradient
+        };
+        pairs.iter().enumerate().map(finish).collect()
     }
 }

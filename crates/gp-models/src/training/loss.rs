@@ -2,10 +2,12 @@ use gp_kernels::{Kernel, KernelError, Parameters};
 
 use super::evaluator::Evaluator;
 use crate::data::Data;
-use crate::{AsMatrix, Gp, GpError, Objective};
+use crate::model::Model;
+use crate::solver::unwatched;
+use crate::{AsMatrix, Gp, GpError, Objective, SolverKind};
 
 /// The log marginal likelihood at one setting of the parameters.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Evidence {
     /// ln p(y | x), in nats.
@@ -15,8 +17,33 @@ pub struct Evidence {
     /// The gradient by every parameter's value, fixed or not, in the order of
     /// [`Parameters::parameters`]: the kernel, the noise, the mean, the scales.
     pub gradient: Vec<f64>,
-    /// The jitter that the factorisation needed.
+    /// The standard error of each entry of `gradient`, from the iterative solver.
+    pub gradient_standard_error: Option<Vec<f64>>,
+    /// The solver that was used.
+    pub solver: SolverKind,
+    /// The iterations of conjugate gradients; zero by Cholesky.
+    pub iterations: usize,
+    /// The largest true relative residual of those solves.
+    pub residual: f64,
+    /// The variance that had to be added to the diagonal.
     pub jitter: f64,
+}
+
+impl Evidence {
+    /// Adds the value and the gradient of independent data.
+    pub(super) fn add(&mut self, other: &Self) {
+        self.value += other.value;
+        self.gradient.resize(other.gradient.len(), 0.0);
+        self.gradient.iter_mut().zip(&other.gradient).for_each(|(sum, slope)| *sum += slope);
+    }
+
+    /// Adds the priors, and returns the negated value, with its gradient by `free`.
+    pub(super) fn as_loss(&mut self, model: &Model<'_>, free: &[f64], gradient: &mut [f64]) -> f64 {
+        let prior = model.log_prior(&mut |at, slope| self.gradient[at] += slope);
+        model.free_gradient(free, &self.gradient, gradient);
+        gradient.iter_mut().for_each(|slope| *slope = -*slope);
+        -self.value - prior
+    }
 }
 
 /// A model's training objective as a function of its free vector, for a loop of your own.
@@ -54,7 +81,7 @@ impl<K: Kernel> Loss<K> {
     /// The jitter that the first evaluation needed. Later ones use the same, so that the loss is
     /// one smooth function, and fail where that is not enough.
     pub fn jitter(&self) -> f64 {
-        self.evaluator.jitter
+        self.evaluator.evidence.jitter
     }
 
     /// The model, at the point that was evaluated last.
@@ -71,21 +98,17 @@ impl<K: Kernel + Clone> Gp<K> {
         y: impl AsMatrix,
     ) -> Result<Evidence, GpError> {
         let (model, data) = self.prepare(x, y)?;
-        let mut evaluator = Evaluator::new();
-        let density =
-            evaluator.log_density(&model.with_objective(Objective::MarginalLikelihood), &data)?;
-        let Evaluator { gradient, jitter, .. } = evaluator;
-        Ok(Evidence {
-            value: density.value,
-            standard_error: density.standard_error,
-            gradient,
-            jitter,
-        })
+        let model = model.with_objective(Objective::MarginalLikelihood);
+        let mut evaluator = Evaluator::new(model.erased().method(data.rows())?);
+        evaluator.with_errors = true;
+        evaluator.evaluate(&model, &data, &mut unwatched)?;
+        Ok(evaluator.evidence)
     }
 
     /// The training objective on this data.
     pub fn loss(&self, x: impl AsMatrix, y: impl AsMatrix) -> Result<Loss<K>, GpError> {
         let (model, data) = self.prepare(x, y)?;
-        Ok(Loss { free_len: model.free_values().len(), model, data, evaluator: Evaluator::new() })
+        let evaluator = Evaluator::new(model.erased().method(data.rows())?);
+        Ok(Loss { free_len: model.free_values().len(), model, data, evaluator })
     }
 }

@@ -1,5 +1,7 @@
 //! From a model and data to fitted parameters.
 
+mod blocks;
+mod corrections;
 mod evaluator;
 mod fit;
 mod loss;
@@ -7,5 +9,6 @@ mod restarts;
 mod run;
 mod settings;
 
+pub(crate) use evaluator::lanczos_with_probes;
 pub use loss::{Evidence, Loss};
 pub use settings::{Progress, Training};

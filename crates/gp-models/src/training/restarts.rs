@@ -8,15 +8,16 @@ use rayon::prelude::*;
 use super::run::Run;
 use crate::Gp;
 use crate::data::Data;
+use crate::solver::Method;
 
 /// A step on this many rows takes about half a millisecond.
 const HEAT_ROWS: usize = 300;
 /// And on this many, about thirty.
-pub(super) const FINAL_ROWS: usize = 1500;
+const FINAL_ROWS: usize = 1500;
 /// How many of the heats' results reach the final, where the first start joins them.
 const FINALISTS: usize = 2;
 
-/// How far above its start a free value may stay after training on a sample. A few rows can
+/// How far above its start a lengthscale may stay after training on a sample. A few rows can
 /// dismiss a column that all of them need, and far out on a logarithm no gradient brings it back.
 const TETHER: f64 = 3.0;
 
@@ -37,8 +38,14 @@ impl<K: Kernel + Clone> Candidate<K> {
 
     /// Trains on `sample`, and is then judged on `wider`, which may be the same rows.
     fn compete(mut self, sample: &Data, wider: &Data, run: &mut Run<'_>) -> Self {
-        let trained =
-            run.train(&mut self.model, sample, &mut run.lbfgs(2e-4 * sample.rows() as f64)).is_ok();
+        let trained = run
+            .train(
+                &mut self.model,
+                sample,
+                Method::Cholesky,
+                &mut run.lbfgs(2e-4 * sample.rows() as f64),
+            )
+            .is_ok();
         self.loss = if trained { run.loss(&self.model, wider) } else { f64::INFINITY };
         if sample.rows() == wider.rows() {
             return self;
@@ -48,31 +55,38 @@ impl<K: Kernel + Clone> Candidate<K> {
         if untrained < self.loss {
             return Self { loss: untrained, ..Self::new(self.start) };
         }
-        let tethered = self
-            .model
-            .free_values()
-            .into_iter()
-            .zip(self.start.free_values())
-            .map(|(to, from)| to.min(from + TETHER));
-        self.model.set_free_values(&tethered.collect::<Vec<_>>());
+        let (mut free, start, mut at) = (self.model.free_values(), self.start.free_values(), 0);
+        for (name, entry) in self.start.parameters() {
+            if name.contains("lengthscale") && entry.free_len() == 1 {
+                free[at] = free[at].min(start[at] + TETHER);
+            }
+            at += entry.free_len();
+        }
+        self.model.set_free_values(&free);
         self
     }
+}
+
+/// The starts, less any that equals an earlier one.
+pub(super) fn distinct<K: Kernel>(first: Gp<K>, others: Vec<Gp<K>>) -> Vec<Gp<K>> {
+    let mut starts = vec![first];
+    for other in others {
+        if starts.iter().all(|known| known.values() != other.values()) {
+            starts.push(other);
+        }
+    }
+    starts
 }
 
 /// The most promising point to refine on all the rows. If every start fails, it is the first,
 /// whose error the caller then meets.
 pub(super) fn most_promising<K: Kernel + Clone>(
-    first: Gp<K>,
-    others: Vec<Gp<K>>,
+    starts: &[Gp<K>],
     data: &Data,
     run: &mut Run<'_>,
 ) -> Gp<K> {
-    let mut starts = vec![Candidate::new(first.clone())];
-    for other in others {
-        if starts.iter().all(|known| known.start.values() != other.values()) {
-            starts.push(Candidate::new(other));
-        }
-    }
+    let (first, starts) =
+        (starts[0].clone(), starts.iter().cloned().map(Candidate::new).collect::<Vec<_>>());
     if starts.len() == 1 {
         return first;
     }

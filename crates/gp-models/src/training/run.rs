@@ -1,7 +1,7 @@
 use std::ops::ControlFlow;
 
 use gp_kernels::Parameters;
-use gp_optim::{Lbfgs, Stop};
+use gp_optim::Lbfgs;
 
 use super::Progress;
 use super::evaluator::Evaluator;
@@ -9,6 +9,7 @@ use super::settings::{AnyMinimiser, Observer};
 use crate::data::Data;
 use crate::model::Model;
 use crate::posterior::log_marginal_likelihood;
+use crate::solver::{Method, unwatched};
 use crate::{GpError, Objective, Report};
 
 /// What the stages of one fit share.
@@ -19,11 +20,19 @@ pub(super) struct Run<'a> {
     pub stage: &'static str,
     pub evaluations: usize,
     pub interrupted: bool,
+    latest: Progress,
 }
 
 impl<'a> Run<'a> {
     pub fn new(observer: Box<Observer<'a>>, max_steps: usize) -> Self {
-        Self { observer, max_steps, stage: "training", evaluations: 0, interrupted: false }
+        Self {
+            observer,
+            max_steps,
+            stage: "training",
+            evaluations: 0,
+            interrupted: false,
+            latest: Progress::default(),
+        }
     }
 
     /// L-BFGS for the free vector, stopping when five steps gain less than `nats`.
@@ -43,10 +52,11 @@ impl<'a> Run<'a> {
         &mut self,
         model: &mut Model<'_>,
         data: &Data,
+        method: Method,
         minimiser: &mut dyn AnyMinimiser,
     ) -> Result<Report, GpError> {
         let (mut evaluator, mut free, backs_off) =
-            (Evaluator::new(), model.free_values(), minimiser.avoids_failures());
+            (Evaluator::new(method), model.free_values(), minimiser.avoids_failures());
         let mut objective = |free: &[f64], gradient: &mut [f64]| {
             let loss = evaluator.loss(model, data, free, gradient);
             evaluator.may_add_jitter = !backs_off;
@@ -60,23 +70,24 @@ impl<'a> Run<'a> {
         Ok(Report {
             stop: Some(run.stop),
             history: run.history,
-            jitter: evaluator.jitter,
+            jitter: evaluator.evidence.jitter,
             ..Report::default()
         })
     }
 
-    /// The last stage of the default search, on all the rows.
-    pub fn refine(&mut self, model: &mut Model<'_>, data: &Data) -> Result<Report, GpError> {
-        if self.interrupted {
-            return Ok(Report { stop: Some(Stop::Interrupted), ..Report::default() });
-        }
-        self.stage = "training";
-        self.train(model, data, &mut self.lbfgs(2e-5 * data.rows() as f64))
-    }
-
     /// Tells the observer, and remembers if it asks to stop.
     pub fn report(&mut self, step: usize, most_steps: usize, loss: f64) -> ControlFlow<()> {
-        let flow = (self.observer)(Progress { stage: self.stage, step, most_steps, loss });
+        self.latest = Progress { stage: self.stage, step, most_steps, loss, solve: None };
+        self.tell(self.latest)
+    }
+
+    /// The same, for an iteration within a step.
+    pub fn report_solve(&mut self, iteration: usize, residual: f64) -> ControlFlow<()> {
+        self.tell(Progress { stage: self.stage, solve: Some((iteration, residual)), ..self.latest })
+    }
+
+    fn tell(&mut self, progress: Progress) -> ControlFlow<()> {
+        let flow = (self.observer)(progress);
         self.interrupted |= flow.is_break();
         flow
     }
@@ -88,7 +99,8 @@ impl<'a> Run<'a> {
         let density = match model.objective {
             Objective::MarginalLikelihood => log_marginal_likelihood(model, data),
             Objective::LeaveOneOut => {
-                Evaluator::new().log_density(model, data).map(|density| density.value)
+                let mut evaluator = Evaluator::new(Method::Cholesky);
+                evaluator.evaluate(model, data, &mut unwatched).map(|()| evaluator.evidence.value)
             }
         };
         density.map_or(f64::INFINITY, |density| -density - model.log_prior(&mut |_, _| {}))

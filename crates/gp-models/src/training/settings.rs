@@ -5,7 +5,7 @@ use gp_optim::{Minimiser, Objective, OptimError};
 use crate::GpError;
 
 /// Where a fit has got to.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Progress {
     /// What the fit is doing, in a few words.
@@ -16,6 +16,8 @@ pub struct Progress {
     pub most_steps: usize,
     /// The latest loss.
     pub loss: f64,
+    /// During an iterative solve, its iteration and its largest relative residual.
+    pub solve: Option<(usize, f64)>,
 }
 
 pub(super) type Observer<'a> = dyn FnMut(Progress) -> ControlFlow<()> + 'a;

@@ -86,7 +86,12 @@ fn the_matrix_free_solver_fits_and_predicts_as_cholesky_does() {
         [&dense, &dense.model().clone().with_solver(Solver::lanczos()).condition(&x, &y).unwrap()]
             .map(|p| p.predict(&queries).unwrap());
     assert_close(&free.mean, &dense.mean, 1e-5);
-    assert_close(&free.variance, &dense.variance, 1e-5);
+    assert!(
+        free.variance
+            .iter()
+            .zip(dense.variance)
+            .all(|(bound, exact)| (exact..1.02 * exact).contains(bound))
+    );
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod bad_input;
 mod gpjax;
 mod gradients;
+mod iterative;
 mod posterior;
 mod raw_data;
 mod saving;

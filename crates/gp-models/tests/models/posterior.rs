@@ -76,7 +76,7 @@ fn noise_known_by_row_matches_a_hand_computed_posterior() {
         &[13.0 / precision, 1.0 / precision],
         1e-14,
     );
-    assert_close(&prediction.variance, &[1.0 / precision + 0.625], 1e-14);
+    assert_close(&prediction.variance, &[1.0 / precision + 1.0], 1e-14);
     assert!(model.condition([0.0], [1.0]).is_err());
 }
 

@@ -216,6 +216,6 @@ fn copied_rows_do_not_collapse_the_noise_and_true_repeats_count() {
 
     let mut rng = rng(0);
     let (dose, count): (Vec<f64>, Vec<f64>) =
-        (0..60).map(|i| (f64::from(i % 10), f64::from(i % 10 + rng.random_range(0..3)))).unzip();
+        (0..400).map(|i| (f64::from(i % 10), f64::from(i % 10 + rng.random_range(0..3)))).unzip();
     assert_eq!(Gp::default().fit(dose, count).unwrap().report().copies, 0);
 }

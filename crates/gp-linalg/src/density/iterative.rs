@@ -1,0 +1,304 @@
+use std::ops::ControlFlow;
+
+use faer::{Mat, MatRef};
+use rand::Rng;
+use serde::{Deserialize, Serialize};
+
+use super::{LogDensity, Weights, gaussian};
+use crate::error::{check_positive, check_vectors};
+use crate::krylov::{Batch, Column};
+use crate::vector::add_scaled;
+use crate::{Cg, Estimate, LinalgError, Noisy, Operator, Preconditioner};
+
+/// With one target, a batch is 24 columns, which fills whole vectors.
+const FIRST_PROBES: usize = 23;
+const MOST_PROBES: usize = 4096;
+
+/// The Gaussian log-density at scale, by preconditioned conjugate gradients.
+///
+/// One batch of solves gives everything. The targets' give the quadratic term. Probes from
+/// N(0, P) give ln det P⁻¹A through CG's own coefficients, and ln det P is exact, so only what the
+/// [`Preconditioner`] misses is estimated. The probes' solves give the gradient.
+///
+/// That gradient is an unbiased estimate, but not the derivative of the estimated value, so a line
+/// search cannot use it. [`LanczosDensity`](crate::LanczosDensity) has one that is.
+///
+/// ```
+/// use gp_linalg::rand::{SeedableRng, rngs::Xoshiro256PlusPlus};
+/// use gp_linalg::{Iterative, Noisy, faer::Mat};
+///
+/// let matrix = Mat::from_fn(500, 500, |i, j| (-(i.abs_diff(j) as f64) / 20.0).exp());
+/// let (covariance, y) = (Noisy { matrix: &matrix, noise: &[0.01; 500] }, Mat::ones(500, 1));
+/// let (density, _) = Iterative::default().log_density(covariance, y.as_ref(), &mut Xoshiro256PlusPlus::seed_from_u64(0))?;
+/// assert!(density.standard_error < 0.25);
+/// # Ok::<(), gp_linalg::LinalgError>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Iterative {
+    /// The error allowed in the log-density, in nats for each entry of y. Probes are added until
+    /// four standard errors fit in it, and solves run until their own error is far below one.
+    /// Default: 0.002.
+    pub tolerance: f64,
+    /// The most pivots. By default it follows from the size and the tolerance.
+    pub rank: Option<usize>,
+    /// The neighbours of each row. By default it follows from the size and the tolerance.
+    pub neighbours: Option<usize>,
+    /// Running past this is an error. Default: 2,000.
+    pub max_iterations: usize,
+}
+
+impl Default for Iterative {
+    fn default() -> Self {
+        Self { tolerance: 2e-3, rank: None, neighbours: None, max_iterations: 2000 }
+    }
+}
+
+impl Iterative {
+    /// The preconditioner for these settings. A product costs O(n²), so a larger problem can afford
+    /// a larger one: the set-up costs about as much as five iterations, until the sizes reach a cap
+    /// that keeps memory linear in n.
+    pub fn preconditioner(
+        &self,
+        covariance: Noisy<'_>,
+        rng: &mut dyn Rng,
+    ) -> Result<Preconditioner, LinalgError> {
+        check_positive("tolerance", self.tolerance)?;
+        let effort = (Self::default().tolerance / self.tolerance).powf(0.25).clamp(0.5, 3.0);
+        let (n, scaled) = (covariance.size() as f64, |size: f64| (effort * size) as usize);
+        let (rank, neighbours) =
+            (scaled((n / 100.0).clamp(128.0, 384.0)), scaled((0.9 * n.sqrt()).clamp(32.0, 160.0)));
+        Preconditioner::new(
+            covariance,
+            self.rank.unwrap_or(rank),
+            self.neighbours.unwrap_or(neighbours),
+            rng,
+        )
+    }
+
+    /// Estimates Σ ln N(yₖ; 0, A) over the columns of `y`, and its derivative by A.
+    pub fn log_density(
+        &self,
+        covariance: Noisy<'_>,
+        y: MatRef<'_, f64>,
+        rng: &mut dyn Rng,
+    ) -> Result<(LogDensity, Weights), LinalgError> {
+        self.log_density_with(covariance, y, rng, &mut |_, _| ControlFlow::Continue(()))
+    }
+
+    /// [`Self::log_density`], calling `progress` with each iteration's number and largest relative
+    /// residual. If that breaks, the result is [`LinalgError::Interrupted`].
+    pub fn log_density_with(
+        &self,
+        covariance: Noisy<'_>,
+        y: MatRef<'_, f64>,
+        rng: &mut dyn Rng,
+        progress: &mut dyn FnMut(usize, f64) -> ControlFlow<()>,
+    ) -> Result<(LogDensity, Weights), LinalgError> {
+        self.estimate(covariance, y, rng, progress, f64::INFINITY)
+    }
+
+    /// [`Self::log_density_with`] where the solution is the point. It goes on until the error
+    /// (α − A⁻¹y)ᵀA (α − A⁻¹y) is below the tolerance too, which predictions need and a value does not.
+    pub fn solve_with(
+        &self,
+        covariance: Noisy<'_>,
+        y: MatRef<'_, f64>,
+        rng: &mut dyn Rng,
+        progress: &mut dyn FnMut(usize, f64) -> ControlFlow<()>,
+    ) -> Result<LogDensity, LinalgError> {
+        Ok(self.estimate(covariance, y, rng, progress, self.tolerance)?.0)
+    }
+
+    fn estimate(
+        &self,
+        covariance: Noisy<'_>,
+        y: MatRef<'_, f64>,
+        rng: &mut dyn Rng,
+        progress: &mut dyn FnMut(usize, f64) -> ControlFlow<()>,
+        solution_error: f64,
+    ) -> Result<(LogDensity, Weights), LinalgError> {
+        let (n, targets) = y.shape();
+        check_vectors("y", covariance.size(), y)?;
+        check_positive("columns of y", targets as f64)?;
+        let preconditioner = self.preconditioner(covariance, rng)?;
+        // Four standard errors of the value are two of the log-determinant, for each target.
+        let wanted = 0.5 * self.tolerance * n as f64;
+
+        let mut run = Run {
+            settings: self,
+            covariance,
+            preconditioner: &preconditioner,
+            wanted,
+            solution_error,
+            samples: Vec::new(),
+            progress,
+        };
+        let (mut density, mut weights, unfinished) = run.batch(y, FIRST_PROBES, rng)?;
+        let estimate = loop {
+            let estimate = Estimate::from_samples(&run.samples);
+            let needed =
+                (run.samples.len() as f64 * (estimate.standard_error / wanted).powi(2)).ceil();
+            if needed > MOST_PROBES as f64 {
+                let (what, reached) =
+                    ("the standard error of the log-determinant", estimate.standard_error);
+                return Err(LinalgError::NotConverged {
+                    what,
+                    iterations: density.iterations,
+                    reached,
+                    wanted,
+                });
+            } else if needed as usize <= run.samples.len() {
+                break estimate;
+            }
+            let (more, more_weights, _) = run.batch(
+                y.subcols(0, 0),
+                (needed as usize - run.samples.len()).next_multiple_of(24).min(96),
+                rng,
+            )?;
+            (density.iterations, density.residual) =
+                (density.iterations.max(more.iterations), density.residual.max(more.residual));
+            weights.extend(more_weights);
+        };
+        density.value =
+            gaussian(y.shape(), density.value, preconditioner.log_determinant() + estimate.value)?;
+        density.standard_error = 0.5 * (targets as f64 * estimate.standard_error).hypot(unfinished);
+        Ok((density, weights))
+    }
+
+    /// Draws `count` columns from N(0, A), as (A P⁻¹)^½ z with z from N(0, P). Each is within the
+    /// tolerance of an exact draw, relative to the local standard deviation.
+    pub fn sample(
+        &self,
+        covariance: Noisy<'_>,
+        count: usize,
+        rng: &mut dyn Rng,
+    ) -> Result<Mat<f64>, LinalgError> {
+        /// Every Lanczos vector of a batch is kept.
+        const BATCH: usize = 16;
+        let (preconditioner, n) = (self.preconditioner(covariance, rng)?, covariance.size());
+        let mut samples = Mat::zeros(n, count);
+        for first in (0..count).step_by(BATCH) {
+            let z = preconditioner.sample(BATCH.min(count - first), rng);
+            let mut batch = Batch::new(self.cg(), &covariance, Some(&preconditioner), z.as_ref())?;
+            batch.columns.iter_mut().for_each(|column| {
+                column.energy_goal = self.tolerance.powi(2) * column.initial_energy()
+            });
+            let mut bases = vec![Vec::new(); z.ncols()];
+            batch.run(&mut |batch| {
+                batch.lanczos_vectors().for_each(|(c, residual, factor)| {
+                    bases[c].extend(residual.iter().map(|entry| factor * entry))
+                });
+                Ok(())
+            })?;
+            for (c, (column, basis)) in batch.columns.iter().zip(bases).enumerate() {
+                for (weight, vector) in column
+                    .spectrum(usize::MAX)?
+                    .first_column(&f64::sqrt)?
+                    .into_iter()
+                    .zip(basis.chunks(n))
+                {
+                    add_scaled(
+                        samples.col_as_slice_mut(first + c),
+                        column.initial_energy().sqrt() * weight,
+                        vector,
+                    );
+                }
+            }
+        }
+        Ok(samples)
+    }
+
+    fn cg(&self) -> Cg {
+        Cg { tolerance: (15.0 * self.tolerance).min(0.1), max_iterations: self.max_iterations }
+    }
+}
+
+struct Run<'a> {
+    settings: &'a Iterative,
+    covariance: Noisy<'a>,
+    preconditioner: &'a Preconditioner,
+    /// The standard error to reach.
+    wanted: f64,
+    solution_error: f64,
+    /// Each probe's estimate of ln det P⁻¹A.
+    samples: Vec<f64>,
+    progress: &'a mut dyn FnMut(usize, f64) -> ControlFlow<()>,
+}
+
+impl Run<'_> {
+    /// Solves for `y` and `count` new probes. The density's value is for now the quadratic term.
+    /// The last result is about how much the unfinished solves leave out.
+    fn batch(
+        &mut self,
+        y: MatRef<'_, f64>,
+        count: usize,
+        rng: &mut dyn Rng,
+    ) -> Result<(LogDensity, Weights, f64), LinalgError> {
+        let (targets, probes) = (y.ncols(), self.preconditioner.sample(count, rng));
+        let b = faer::concat![[y, probes]];
+        let mut batch = Batch::new(
+            self.settings.cg(),
+            &self.covariance,
+            Some(self.preconditioner),
+            b.as_ref(),
+        )?;
+        let (mut next_check, mut least) = (0, 1.0);
+        let solved = batch.run(&mut |batch| {
+            if batch.iterations >= next_check {
+                next_check += 1 + next_check / 4;
+                // A solve's bias is at most its energy over the least eigenvalue of P⁻¹A, and must
+                // stay well below the error bar.
+                let scatter =
+                    Estimate::from_samples(&quadratures(&batch.columns[targets..])?).standard_error;
+                least = least_eigenvalue(&batch.columns[targets])?;
+                let goal = least * (0.3 * scatter.min(self.wanted)).max(1e-4 * self.wanted);
+                for (c, column) in batch.columns.iter_mut().enumerate() {
+                    column.energy_goal = if c < targets {
+                        (0.25 * goal).min(least * self.solution_error)
+                    } else {
+                        goal
+                    };
+                }
+            }
+            (self.progress)(batch.iterations, batch.worst_residual())
+                .continue_value()
+                .ok_or(LinalgError::Interrupted)
+        })?;
+        self.samples.extend(quadratures(&batch.columns[targets..])?);
+
+        let energy = |columns: &[Column]| columns.iter().map(Column::energy).sum::<f64>();
+        let unfinished = energy(&batch.columns[..targets])
+            + energy(&batch.columns[targets..]) * targets as f64 / count as f64;
+        let (alpha, solved_probes) = solved.x.split_at_col(targets);
+        let mut preconditioned = Mat::zeros(probes.nrows(), count);
+        self.preconditioner.apply(preconditioned.as_mut(), probes.as_ref());
+        let density = LogDensity {
+            value: solved.quadratic[..targets].iter().sum(),
+            standard_error: 0.0,
+            solution: alpha.to_owned(),
+            iterations: solved.iterations,
+            residual: solved.residual,
+            steps: solved.iterations,
+        };
+        // Rounding sets a floor under the error bar, where the preconditioner is exact.
+        let rounding = 1e-9 * batch.columns.iter().map(Column::initial_energy).fold(0.0, f64::max);
+        Ok((
+            density,
+            Weights { alpha: alpha.to_owned(), solved: solved_probes.to_owned(), preconditioned },
+            unfinished / least + rounding,
+        ))
+    }
+}
+
+fn quadratures(probes: &[Column]) -> Result<Vec<f64>, LinalgError> {
+    probes
+        .iter()
+        .map(|probe| Ok(probe.initial_energy() * probe.spectrum(1)?.quadrature(&f64::ln)?))
+        .collect()
+}
+
+/// As far as one probe has seen, and no more than 1.
+fn least_eigenvalue(probe: &Column) -> Result<f64, LinalgError> {
+    Ok(probe.spectrum(1)?.values.into_iter().fold(1.0, f64::min))
+}

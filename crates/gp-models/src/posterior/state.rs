@@ -1,0 +1,163 @@
+use std::sync::Arc;
+
+use faer::{Mat, MatRef};
+use gp_kernels::{KernelError, Points, ensure_finite};
+use gp_linalg::{Cg, Cholesky, Iterative, Noisy, Preconditioner};
+
+use super::Report;
+use super::local::Summary;
+use crate::GpError;
+use crate::data::Data;
+use crate::model::Model;
+use crate::solver::{Gram, Method, Watcher, fill_covariance, iterative_jitter, with_jitter};
+use crate::training::lanczos_with_probes;
+
+/// The relative residual of a solve that stands in for an exact one.
+pub(super) const EXACT: f64 = 1e-9;
+
+/// Everything that conditioning leaves, whatever the kernel's type.
+#[derive(Clone, Debug)]
+pub(super) struct State {
+    pub data: Data,
+    pub points: Arc<Points>,
+    /// What each row adds to the kernel's diagonal.
+    pub noise: Vec<f64>,
+    /// K⁻¹ (y − m) / s
+    pub alpha: Mat<f64>,
+    pub backend: Backend,
+    pub report: Report,
+}
+
+/// What gives the variances.
+#[derive(Clone, Debug)]
+pub(super) enum Backend {
+    Dense(Cholesky),
+    MatrixFree(Summary, Iterative),
+}
+
+impl State {
+    pub fn new(
+        model: &Model<'_>,
+        data: Data,
+        method: Method,
+        mut report: Report,
+        watcher: &mut Watcher<'_>,
+    ) -> Result<Self, GpError> {
+        let (points, mut residuals) = (Points::new(&model.kernel, data.x.as_ref())?, Mat::new());
+        model.residuals(data.x.as_ref(), data.y.as_ref(), &mut residuals)?;
+        report.solver = method.kind();
+        if method != Method::Cholesky {
+            report.jitter = iterative_jitter(&points, &model.diagonal_noise(&data, 0.0));
+        }
+        let covariance =
+            Noisy { matrix: &Gram(&points), noise: &model.diagonal_noise(&data, report.jitter) };
+        let density = match method {
+            Method::Cholesky => return Self::by_cholesky(model, data, points, residuals, report),
+            Method::Iterative(settings) => {
+                settings.solve_with(covariance, residuals.as_ref(), &mut model.rng(0), watcher)?
+            }
+            Method::Lanczos { probes, steps } => {
+                let (mut density, probes) = lanczos_with_probes(model, data.rows(), probes, steps);
+                density.evaluate(&covariance, residuals.as_ref(), probes.as_ref())?
+            }
+        };
+        (report.log_marginal_likelihood, report.standard_error) =
+            (density.value + model.log_jacobian(data.rows()), density.standard_error);
+        (report.iterations, report.residual) = (density.iterations, density.residual);
+        Self::from_solution(model, data, points, density.solution, report)
+    }
+
+    fn by_cholesky(
+        model: &Model<'_>,
+        data: Data,
+        points: Points,
+        residuals: Mat<f64>,
+        mut report: Report,
+    ) -> Result<Self, GpError> {
+        let cholesky = with_jitter(&points, &mut report.jitter, |jitter| {
+            let mut matrix = Mat::new();
+            fill_covariance(&points, &model.diagonal_noise(&data, jitter), &mut matrix)?;
+            Ok(Cholesky::new(matrix)?)
+        })?;
+        report.log_marginal_likelihood =
+            cholesky.log_density(residuals.as_ref())? + model.log_jacobian(data.rows());
+        let (noise, alpha) =
+            (model.diagonal_noise(&data, report.jitter), cholesky.solve(residuals.as_ref())?);
+        Ok(Self {
+            data,
+            points: Arc::new(points),
+            noise,
+            alpha,
+            backend: Backend::Dense(cholesky),
+            report,
+        })
+    }
+
+    /// A matrix-free posterior whose solve has been done.
+    pub fn from_solution(
+        model: &Model<'_>,
+        data: Data,
+        points: Points,
+        alpha: Mat<f64>,
+        report: Report,
+    ) -> Result<Self, GpError> {
+        KernelError::check_size("rows of the solution", data.rows(), alpha.nrows())?;
+        KernelError::check_size("columns of the solution", data.y.ncols(), alpha.ncols())?;
+        ensure_finite("the solution", alpha.as_ref())?;
+        let settings = if let crate::Solver::Iterative(settings) = model.solver {
+            settings
+        } else {
+            Iterative::default()
+        };
+        let noise = model.diagonal_noise(&data, report.jitter);
+        let summary = Summary::new(
+            Noisy { matrix: &Gram(&points), noise: &noise },
+            5.0 * settings.tolerance,
+            &mut model.rng(0),
+        )?;
+        Ok(Self {
+            data,
+            points: Arc::new(points),
+            noise,
+            alpha,
+            backend: Backend::MatrixFree(summary, settings),
+            report,
+        })
+    }
+
+    /// Something that applies K⁻¹ to working precision. Matrix-free, it builds a preconditioner,
+    /// which a posterior does not keep.
+    pub fn inverse(&self, model: &Model<'_>) -> Result<Inverse<'_>, GpError> {
+        Ok(match &self.backend {
+            Backend::Dense(cholesky) => Inverse::Dense(cholesky),
+            Backend::MatrixFree(_, settings) => {
+                let covariance = Noisy { matrix: &Gram(&self.points), noise: &self.noise };
+                Inverse::MatrixFree(
+                    self,
+                    settings.preconditioner(covariance, &mut model.rng(0))?,
+                    settings.max_iterations,
+                )
+            }
+        })
+    }
+}
+
+pub(super) enum Inverse<'a> {
+    Dense(&'a Cholesky),
+    MatrixFree(&'a State, Preconditioner, usize),
+}
+
+impl Inverse<'_> {
+    /// K⁻¹ v. An iterative solve stops at this relative residual.
+    pub fn solve(&self, v: MatRef<'_, f64>, tolerance: f64) -> Result<Mat<f64>, GpError> {
+        Ok(match *self {
+            Self::Dense(cholesky) => cholesky.solve(v)?,
+            Self::MatrixFree(state, ref preconditioner, max_iterations) => {
+                let covariance = Noisy { matrix: &Gram(&state.points), noise: &state.noise };
+                Cg { tolerance, max_iterations }
+                    .solve_preconditioned(&covariance, preconditioner, v)?
+                    .x
+            }
+        })
+    }
+}

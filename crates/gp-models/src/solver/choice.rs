@@ -1,0 +1,125 @@
+use std::fmt;
+
+use gp_linalg::{Iterative, Steps};
+use serde::{Deserialize, Serialize};
+
+use crate::error::require;
+use crate::model::Model;
+use crate::{GpError, Objective};
+
+pub(crate) const DEFAULT_MEMORY: u64 = 8_000_000_000;
+
+/// Around here an iterative step becomes the faster, on most data.
+const MOST_DENSE_ROWS: usize = 10_000;
+
+/// How a model solves with its covariance matrix, and takes its log-determinant.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+#[non_exhaustive]
+pub enum Solver {
+    /// Cholesky up to 10,000 rows, if it fits the memory budget, and iterative otherwise.
+    #[default]
+    Auto,
+    /// Exactly, in O(n³) time and O(n²) memory.
+    Cholesky,
+    /// Matrix-free, by preconditioned conjugate gradients, to a stated tolerance. It takes O(n²)
+    /// time and O(n) memory.
+    Iterative(Iterative),
+    /// Matrix-free, by stochastic Lanczos quadrature with no preconditioner, for small or
+    /// well-conditioned problems. The probes are drawn once from the model's seed, and the gradient
+    /// is the exact derivative of the estimate.
+    Lanczos {
+        /// How many sign probes to average over.
+        probes: usize,
+        /// How many Lanczos steps to take.
+        steps: Steps,
+    },
+}
+
+impl Solver {
+    /// [`Solver::Iterative`] with its default tolerance.
+    pub fn iterative() -> Self {
+        Self::Iterative(Iterative::default())
+    }
+
+    /// [`Solver::Lanczos`] with 64 probes, and as many steps as it needs.
+    pub fn lanczos() -> Self {
+        Self::Lanczos { probes: 64, steps: Steps::default() }
+    }
+}
+
+/// The solver that was used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum SolverKind {
+    /// [`Solver::Cholesky`]
+    #[default]
+    Cholesky,
+    /// [`Solver::Iterative`]
+    Iterative,
+    /// [`Solver::Lanczos`]
+    Lanczos,
+}
+
+impl fmt::Display for SolverKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// A solver that has been chosen, and fits in memory.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Method {
+    Cholesky,
+    Iterative(Iterative),
+    Lanczos { probes: usize, steps: Steps },
+}
+
+impl Method {
+    pub fn kind(self) -> SolverKind {
+        match self {
+            Self::Cholesky => SolverKind::Cholesky,
+            Self::Iterative(_) => SolverKind::Iterative,
+            Self::Lanczos { .. } => SolverKind::Lanczos,
+        }
+    }
+}
+
+impl Model<'_> {
+    pub(crate) fn method(&self, rows: usize) -> Result<Method, GpError> {
+        let dense = self
+            .check_memory("the Cholesky solver", 2.0 * (rows as f64).powi(2))
+            .map(|()| Method::Cholesky);
+        let leave_one_out = self.objective == Objective::LeaveOneOut;
+        match self.solver {
+            Solver::Cholesky => dense,
+            Solver::Auto if leave_one_out || (rows <= MOST_DENSE_ROWS && dense.is_ok()) => dense,
+            _ if leave_one_out => Err(GpError::NeedsCholesky("the leave-one-out objective")),
+            Solver::Auto => Ok(Method::Iterative(Iterative::default())),
+            Solver::Iterative(settings) => Ok(Method::Iterative(settings)),
+            Solver::Lanczos { probes, steps } => {
+                require(probes >= 2, "Lanczos needs at least 2 probes, to give a standard error")?;
+                // Each step keeps a vector and its adjoint for every probe.
+                let each_step = 2.0 * rows as f64 * probes as f64;
+                let (least, steps) = match steps {
+                    Steps::Fixed(steps) => (steps.min(rows), Steps::Fixed(steps)),
+                    Steps::Adaptive { most } => (
+                        8,
+                        Steps::Adaptive {
+                            most: most.min((self.memory as f64 / 8.0 / each_step) as usize),
+                        },
+                    ),
+                };
+                self.check_memory("the Lanczos solver", least as f64 * each_step)
+                    .map(|()| Method::Lanczos { probes, steps })
+            }
+        }
+    }
+
+    /// Refuses work that would hold more numbers than the budget allows.
+    pub(crate) fn check_memory(&self, what: &'static str, numbers: f64) -> Result<(), GpError> {
+        let (needed, budget) = ((8.0 * numbers) as u64, self.memory);
+        if needed <= budget { Ok(()) } else { Err(GpError::TooLarge { what, needed, budget }) }
+    }
+}
