@@ -24,6 +24,7 @@ const BENCHMARKS: &[&str] = &[
     "logpdf/30",
     "logpdf/500",
     "kernel-matmul/20000",
+    "deep-step/256",
 ];
 
 /// On more rows than this, GPyTorch's matrix-free step needs over 24 GB.

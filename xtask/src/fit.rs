@@ -29,6 +29,12 @@ pub struct Arguments {
     /// For example "rbf + periodic * matern52"; see docs/kernels.md
     #[arg(long, default_value = "matern52", value_name = "EXPR")]
     kernel: AnyKernel,
+    /// Add a deep kernel, with the default recipe; --kernel is then the one on the raw inputs
+    #[arg(long)]
+    deep: bool,
+    /// The widths of the deep kernel's hidden layers [default: by the number of rows]
+    #[arg(long, requires = "deep", value_delimiter = ',', value_name = "W,W")]
+    hidden: Option<Vec<usize>>,
     /// The prior mean; a linear one carries a trend on past the data
     #[arg(long, default_value = "constant")]
     mean: MeanName,
@@ -117,9 +123,18 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         .transpose()?;
 
     let started = Instant::now();
-    let model = arguments.model();
-    let posterior =
-        model.fit_with(&train.x, &train.y, progress::shown("fit", Training::default()))?;
+    let (model, training) = (arguments.model(), progress::shown("fit", Training::default()));
+    let posterior = if arguments.deep {
+        DeepRecipe { plain: model, hidden: arguments.hidden.clone(), ..DeepRecipe::default() }
+            .fit_with(&train.x, &train.y, training)
+    } else {
+        model.fit_with(&train.x, &train.y, training)
+    }?;
+    if arguments.deep && posterior.model().kernel().deep().is_none() {
+        eprintln!(
+            "note: the network did not clearly help on held-out rows, so the model is the plain one"
+        );
+    }
     let seconds = started.elapsed().as_secs_f64();
     let file = ModelFile::new(posterior, columns)?;
     if let Some(path) = &arguments.save {

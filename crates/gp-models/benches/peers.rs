@@ -81,6 +81,20 @@ fn benchmarks(c: &mut Criterion) {
         // Everything is counted: drawing the probes, and allocating.
         move || model.log_marginal_likelihood(&x, &y).unwrap()
     });
+    case(c, "deep-step", &[256], |n| {
+        let ((x, y), recipe) = (regression(n), DeepRecipe::default());
+        let model = Gp::new(Deep::new(recipe.network(10_000, COLUMNS).unwrap(), Matern52::ard()));
+        let (mut loss, mut adamw) =
+            (model.loss(x, y).unwrap(), Adam::new(1e-6).with_weight_decay(0.3));
+        let (mut free, mut step) = (loss.model().free_values(), 0);
+        let mut direction = free.clone();
+        move || {
+            loss.evaluate(&free, &mut direction).unwrap();
+            adamw.update(step, &free, &mut direction);
+            free.iter_mut().zip(&direction).for_each(|(value, change)| *value -= change);
+            step += 1;
+        }
+    });
     case(c, "kernel-matmul", &[20_000], |n| {
         let (model, x, v) = (model(), regression(n).0, normal(n, 16, 1));
         move || model.kernel().gram_product(x.as_ref(), v.as_ref()).unwrap()

@@ -1,5 +1,3 @@
-use std::collections::HashMap;
-
 use faer::{Col, ColRef, Mat, MatRef};
 use gp_kernels::{KernelError, ensure_finite};
 use rand::SeedableRng;
@@ -92,21 +90,25 @@ impl Data {
         self.select(drawn)
     }
 
+    /// The rows, grouped by their input, in order of first appearance.
+    pub fn replicates(&self) -> Vec<Vec<usize>> {
+        let mut order: Vec<usize> = (0..self.rows()).collect();
+        let bits = |row: usize| self.x.row(row).iter().map(|value| value.to_bits());
+        order.sort_by(|&a, &b| bits(a).cmp(bits(b)));
+        let mut groups: Vec<Vec<usize>> =
+            order.chunk_by(|&a, &b| bits(a).eq(bits(b))).map(<[usize]>::to_vec).collect();
+        groups.sort_unstable_by_key(|rows| rows[0]);
+        groups
+    }
+
     /// The data without its copied rows, if it has any.
     ///
     /// A row that repeats another's input and target exactly is proof of zero noise, and a few of
     /// them drive the likelihood to interpolate every other row. Where repeated inputs often differ
     /// in their targets, as with counts, those that agree are chance, and all are kept.
     pub fn without_copies(&self) -> Option<Self> {
-        let mut by_input = HashMap::<Vec<u64>, Vec<usize>>::new();
-        (0..self.rows()).for_each(|row| {
-            by_input
-                .entry(self.x.row(row).iter().map(|value| value.to_bits()).collect())
-                .or_default()
-                .push(row)
-        });
         let (mut kept, mut true_repeats) = (Vec::new(), 0);
-        for rows in by_input.into_values() {
+        for rows in self.replicates() {
             let agree = rows.iter().all(|&row| self.y.row(row) == self.y.row(rows[0]));
             true_repeats += if agree { 0 } else { rows.len() - 1 };
             kept.extend(&rows[..if agree { 1 } else { rows.len() }]);

@@ -46,15 +46,22 @@ pub enum GpError {
     Altered(&'static str),
 }
 
+impl GpError {
+    /// What was usable at the start, and is not after some steps, was moved there by training.
+    pub(crate) fn at_step(self, step: usize) -> Self {
+        match self {
+            Self::Input(_) | Self::Linalg(LinalgError::NotFinite { .. }) if step > 0 => {
+                Self::Diverged { step }
+            }
+            other => other,
+        }
+    }
+}
+
 impl From<OptimError<GpError>> for GpError {
     fn from(error: OptimError<GpError>) -> Self {
         match error {
-            // What was usable at the start has been moved there by the optimiser.
-            OptimError::Objective {
-                step: step @ 1..,
-                source: Self::Input(_) | Self::Linalg(LinalgError::NotFinite { .. }),
-            } => Self::Diverged { step },
-            OptimError::Objective { source, .. } => source,
+            OptimError::Objective { step, source } => source.at_step(step),
             OptimError::NotFinite { step } => Self::Diverged { step },
             OptimError::Setting(requirement) => Self::Setting(requirement),
         }

@@ -12,12 +12,12 @@ mod training;
 
 pub use any::{AnyKernel, ParseError};
 pub use data::AsMatrix;
-pub use deep::{Deep, FeatureMap};
+pub use deep::{Deep, DeepRecipe, FeatureMap};
 pub use error::GpError;
 pub use model::{Gp, Mean, Noise, Objective};
 pub use posterior::{InputGradients, Posterior, Prediction, Report};
 pub use solver::{Solver, SolverKind};
-pub use training::{Evidence, Loss, Progress, Training};
+pub use training::{Checkpoint, Evidence, Loss, NetworkTraining, Progress, Training};
 pub use {faer, gp_kernels as kernels, gp_linalg as linalg, gp_nn as nn, gp_optim as optim, rand};
 
 /// The names that most programs need.
@@ -34,7 +34,7 @@ pub mod prelude {
     pub use rand::{RngExt, SeedableRng};
 
     pub use crate::{
-        AnyKernel, Deep, Gp, GpError, Mean, Noise, Objective, Posterior, Prediction, Solver,
-        Training,
+        AnyKernel, Deep, DeepRecipe, Gp, GpError, Mean, NetworkTraining, Noise, Objective,
+        Posterior, Prediction, Solver, Training,
     };
 }

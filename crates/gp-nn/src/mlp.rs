@@ -1,5 +1,7 @@
 use std::ops::Range;
 
+use faer::linalg::matmul::matmul;
+use faer::{Accum, Col, MatRef, Par};
 use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
 use serde::{Deserialize, Serialize};
@@ -25,6 +27,7 @@ pub enum Init {
 pub struct Mlp {
     widths: Vec<usize>,
     pub(crate) activation: Activation,
+    residual: bool,
     parameters: Vec<f64>,
 }
 
@@ -33,6 +36,7 @@ pub struct Mlp {
 struct Unchecked {
     widths: Vec<usize>,
     activation: Activation,
+    residual: bool,
     parameters: Vec<f64>,
 }
 
@@ -40,7 +44,10 @@ impl TryFrom<Unchecked> for Mlp {
     type Error = NnError;
 
     fn try_from(saved: Unchecked) -> Result<Self, NnError> {
-        Self::from_parameters(&saved.widths, saved.activation, saved.parameters)
+        Ok(Self {
+            residual: saved.residual,
+            ..Self::from_parameters(&saved.widths, saved.activation, saved.parameters)?
+        })
     }
 }
 
@@ -81,7 +88,53 @@ impl Mlp {
         parameters: Vec<f64>,
     ) -> Result<Self, NnError> {
         check_size("network parameters", parameter_count(widths)?, parameters.len())?;
-        Ok(Self { widths: widths.to_vec(), activation, parameters })
+        Ok(Self { widths: widths.to_vec(), activation, residual: false, parameters })
+    }
+
+    /// Makes each hidden layer that is as wide as the hidden layer before it residual:
+    /// h ↦ h + activation(h W + b).
+    #[must_use]
+    pub fn with_residuals(self) -> Self {
+        Self { residual: true, ..self }
+    }
+
+    pub(crate) fn is_residual(&self, layer: usize) -> bool {
+        self.residual
+            && layer > 0
+            && layer + 2 < self.widths.len()
+            && self.widths[layer] == self.widths[layer + 1]
+    }
+
+    /// Scales down each layer whose weights stretch some direction by more than `bound`, which
+    /// limits how sharply the outputs can change. The stretch comes from power iteration, and may be
+    /// underestimated by a few percent.
+    pub fn bound_spectral_norms(&mut self, bound: f64) {
+        for (weights, biases) in self.layers() {
+            let matrix = MatRef::from_column_major_slice(
+                &self.parameters[weights.clone()],
+                biases.len(),
+                weights.len() / biases.len(),
+            );
+            let (mut left, mut right) = (
+                Col::zeros(matrix.nrows()),
+                Col::from_fn(matrix.ncols(), |i| (1.0 + i as f64).sin()),
+            );
+            for _ in 0..16 {
+                matmul(left.as_mat_mut(), Accum::Replace, matrix, right.as_mat(), 1.0, Par::Seq);
+                matmul(
+                    right.as_mat_mut(),
+                    Accum::Replace,
+                    matrix.transpose(),
+                    left.as_mat(),
+                    left.norm_l2().recip(),
+                    Par::Seq,
+                );
+            }
+            let factor = bound / right.norm_l2();
+            if (0.0..1.0).contains(&factor) {
+                self.parameters[weights].iter_mut().for_each(|weight| *weight *= factor);
+            }
+        }
     }
 
     /// The widths, from the inputs to the outputs.

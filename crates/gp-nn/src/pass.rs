@@ -17,7 +17,7 @@ pub struct Tape {
 struct Layer {
     outputs: Mat<f64>,
     slopes: Mat<f64>,
-    /// The gradient by the values before the activation.
+    /// The gradient by the outputs, and then by the values before the activation.
     deltas: Mat<f64>,
 }
 
@@ -70,6 +70,9 @@ impl Mlp {
                     outputs.iter_mut().for_each(|output| *output += bias);
                 }
             }
+            if self.is_residual(l) {
+                layer.outputs += inputs;
+            }
         }
         Ok(tape.layers[ranges.len() - 1].outputs.as_ref())
     }
@@ -105,8 +108,16 @@ impl Mlp {
         tape.layers[ranges.len() - 1].deltas.copy_from(by_outputs);
         for (l, (weights, biases)) in ranges.into_iter().enumerate().rev() {
             let (earlier, rest) = tape.layers.split_at_mut(l);
+            let (layer, is_residual) = (&mut rest[0], self.is_residual(l));
+            if is_residual {
+                earlier[l - 1].deltas.copy_from(&layer.deltas);
+            }
+            if l + 2 < self.widths().len() {
+                zip!(&mut layer.deltas, &layer.slopes)
+                    .for_each(|unzip!(delta, slope)| *delta *= slope);
+            }
             let (deltas, (rows, columns)) =
-                (rest[0].deltas.as_ref(), (self.widths()[l], biases.len()));
+                (layer.deltas.as_ref(), (self.widths()[l], biases.len()));
             gradient[biases]
                 .iter_mut()
                 .zip(deltas.col_iter())
@@ -123,9 +134,12 @@ impl Mlp {
             let transposed =
                 MatRef::from_column_major_slice(&self.parameters()[weights], columns, rows);
             if let Some(below) = earlier.last_mut() {
-                product(below.deltas.as_mut(), Accum::Replace, deltas, transposed);
-                zip!(&mut below.deltas, &below.slopes)
-                    .for_each(|unzip!(delta, slope)| *delta *= slope);
+                product(
+                    below.deltas.as_mut(),
+                    if is_residual { Accum::Add } else { Accum::Replace },
+                    deltas,
+                    transposed,
+                );
             } else if let Some(inputs) = inputs.take() {
                 product(inputs, Accum::Add, deltas, transposed);
             }

@@ -33,10 +33,11 @@ fn outputs_follow_the_documented_layout_and_formulas() {
 fn gradients_match_finite_differences_on_random_shapes() {
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(0);
     let mut tape = Tape::default();
-    for activation in [Activation::Relu, Activation::Tanh, Activation::Gelu].repeat(8) {
+    for activation in [Activation::Relu, Activation::Tanh, Activation::Gelu].repeat(30) {
         let widths: Vec<usize> =
-            (0..rng.random_range(2..6)).map(|_| rng.random_range(1..10)).collect();
-        let mut mlp = Mlp::new(&widths, activation, &mut rng).unwrap();
+            (0..rng.random_range(2..6)).map(|_| [1, 4, 4, 9][rng.random_range(0..4)]).collect();
+        let mlp = Mlp::new(&widths, activation, &mut rng).unwrap();
+        let mut mlp = if rng.random() { mlp.with_residuals() } else { mlp };
         mlp.parameters_mut().iter_mut().for_each(|p| *p += rng.random_range(-0.3..0.3));
         let rows = rng.random_range(1..40);
         let [x, weights] = [widths[0], widths[widths.len() - 1]]
@@ -106,8 +107,32 @@ fn bad_shapes_are_errors() {
     );
     assert!(
         serde_json::from_str::<Mlp>(
-            r#"{"widths": [2, 1], "activation": "relu", "parameters": [1.0]}"#
+            r#"{"widths": [2, 1], "activation": "relu", "residual": false, "parameters": [1.0]}"#
         )
         .is_err()
     );
+}
+
+#[test]
+fn a_residual_layer_adds_its_input() {
+    let mlp =
+        Mlp::from_parameters(&[1, 1, 1, 1], Activation::Relu, vec![1.0, 0.0, 2.0, 0.0, 1.0, 0.0])
+            .unwrap();
+    assert_eq!(
+        [mlp.clone(), mlp.with_residuals()]
+            .map(|mlp| mlp.predict(mat![[1.0]].as_ref()).unwrap()[(0, 0)]),
+        [2.0, 3.0]
+    );
+}
+
+#[test]
+fn the_spectral_bound_shrinks_only_the_layers_that_exceed_it() {
+    let mut mlp =
+        Mlp::new(&[2, 60, 1], Activation::Relu, &mut Xoshiro256PlusPlus::seed_from_u64(0)).unwrap();
+    let last_layer = mlp.parameters()[180..].to_vec();
+    mlp.bound_spectral_norms(2.0);
+    let largest = gp_nn::faer::MatRef::from_row_major_slice(&mlp.parameters()[..120], 2, 60)
+        .singular_values()
+        .unwrap()[0];
+    assert!((1.999..2.05).contains(&largest) && mlp.parameters()[180..] == last_layer);
 }

@@ -12,7 +12,7 @@ use crate::{Cg, Estimate, LinalgError, Noisy, Operator, Preconditioner};
 
 /// With one target, a batch is 24 columns, which fills whole vectors.
 const FIRST_PROBES: usize = 23;
-const MOST_PROBES: usize = 4096;
+const MOST_PROBES: usize = 1024;
 
 /// The Gaussian log-density at scale, by preconditioned conjugate gradients.
 ///
@@ -20,7 +20,7 @@ const MOST_PROBES: usize = 4096;
 /// N(0, P) give ln det P⁻¹A through CG's own coefficients, and ln det P is exact, so only what the
 /// [`Preconditioner`] misses is estimated. The probes' solves give the gradient.
 ///
-/// That gradient is an unbiased estimate, but not the derivative of the estimated value, so a line
+/// That gradient is a Monte Carlo estimate, and not the derivative of the estimated value, so a line
 /// search cannot use it. [`LanczosDensity`](crate::LanczosDensity) has one that is.
 ///
 /// ```
@@ -64,16 +64,18 @@ impl Iterative {
         rng: &mut dyn Rng,
     ) -> Result<Preconditioner, LinalgError> {
         check_positive("tolerance", self.tolerance)?;
-        let effort = (Self::default().tolerance / self.tolerance).powf(0.25).clamp(0.5, 3.0);
-        let (n, scaled) = (covariance.size() as f64, |size: f64| (effort * size) as usize);
-        let (rank, neighbours) =
-            (scaled((n / 100.0).clamp(128.0, 384.0)), scaled((0.9 * n.sqrt()).clamp(32.0, 160.0)));
-        Preconditioner::new(
-            covariance,
-            self.rank.unwrap_or(rank),
-            self.neighbours.unwrap_or(neighbours),
-            rng,
-        )
+        let (rank, neighbours) = self.sizes(covariance.size());
+        Preconditioner::new(covariance, rank, neighbours, rng)
+    }
+
+    fn sizes(&self, rows: usize) -> (usize, usize) {
+        let effort = (Self::default().tolerance / self.tolerance).powf(0.25).clamp(1.0, 3.0);
+        let (n, scaled) = (rows as f64, |size: f64| (effort * size) as usize);
+        let (rank, neighbours) = (
+            scaled((n * n / 1.5e6).clamp(128.0, 768.0)),
+            scaled((0.9 * n.sqrt()).clamp(32.0, 192.0)),
+        );
+        (self.rank.unwrap_or(rank), self.neighbours.unwrap_or(neighbours))
     }
 
     /// Estimates Σ ln N(yₖ; 0, A) over the columns of `y`, and its derivative by A.
@@ -98,8 +100,8 @@ impl Iterative {
         self.estimate(covariance, y, rng, progress, f64::INFINITY)
     }
 
-    /// [`Self::log_density_with`] where the solution is the point. It goes on until the error
-    /// (α − A⁻¹y)ᵀA (α − A⁻¹y) is below the tolerance too, which predictions need and a value does not.
+    /// [`Self::log_density_with`] where the solution is the point. A prediction from α is off by
+    /// about the residual, so it goes on until that is a few percent of the noise.
     pub fn solve_with(
         &self,
         covariance: Noisy<'_>,
@@ -107,7 +109,9 @@ impl Iterative {
         rng: &mut dyn Rng,
         progress: &mut dyn FnMut(usize, f64) -> ControlFlow<()>,
     ) -> Result<LogDensity, LinalgError> {
-        Ok(self.estimate(covariance, y, rng, progress, self.tolerance)?.0)
+        let least_noise = covariance.noise.iter().copied().fold(f64::INFINITY, f64::min);
+        let residual = 10.0 * self.tolerance * (least_noise * y.nrows() as f64).sqrt();
+        Ok(self.estimate(covariance, y, rng, progress, residual)?.0)
     }
 
     fn estimate(
@@ -116,7 +120,7 @@ impl Iterative {
         y: MatRef<'_, f64>,
         rng: &mut dyn Rng,
         progress: &mut dyn FnMut(usize, f64) -> ControlFlow<()>,
-        solution_error: f64,
+        target_residual: f64,
     ) -> Result<(LogDensity, Weights), LinalgError> {
         let (n, targets) = y.shape();
         check_vectors("y", covariance.size(), y)?;
@@ -130,7 +134,7 @@ impl Iterative {
             covariance,
             preconditioner: &preconditioner,
             wanted,
-            solution_error,
+            target_residual,
             samples: Vec::new(),
             progress,
         };
@@ -139,7 +143,10 @@ impl Iterative {
             let estimate = Estimate::from_samples(&run.samples);
             let needed =
                 (run.samples.len() as f64 * (estimate.standard_error / wanted).powi(2)).ceil();
-            if needed > MOST_PROBES as f64 {
+            if needed > MOST_PROBES as f64 && target_residual.is_finite() {
+                // The solution is sound, and the value's standard error says how rough that is.
+                break estimate;
+            } else if needed > MOST_PROBES as f64 {
                 let (what, reached) =
                     ("the standard error of the log-determinant", estimate.standard_error);
                 return Err(LinalgError::NotConverged {
@@ -220,7 +227,8 @@ struct Run<'a> {
     preconditioner: &'a Preconditioner,
     /// The standard error to reach.
     wanted: f64,
-    solution_error: f64,
+    /// The length to which the targets' residuals must fall.
+    target_residual: f64,
     /// Each probe's estimate of ln det P⁻¹A.
     samples: Vec<f64>,
     progress: &'a mut dyn FnMut(usize, f64) -> ControlFlow<()>,
@@ -243,22 +251,21 @@ impl Run<'_> {
             Some(self.preconditioner),
             b.as_ref(),
         )?;
+        batch.columns[..targets].iter_mut().for_each(|column| {
+            column.residual_goal = (self.target_residual / column.scale).max(1e-10)
+        });
         let (mut next_check, mut least) = (0, 1.0);
         let solved = batch.run(&mut |batch| {
             if batch.iterations >= next_check {
                 next_check += 1 + next_check / 4;
-                // A solve's bias is at most its energy over the least eigenvalue of P⁻¹A, and must
+                // A solve's bias is up to its energy over the least eigenvalue of P⁻¹A, and must
                 // stay well below the error bar.
                 let scatter =
                     Estimate::from_samples(&quadratures(&batch.columns[targets..])?).standard_error;
-                least = least_eigenvalue(&batch.columns[targets])?;
+                least = least_eigenvalue(&batch.columns[..=targets])?;
                 let goal = least * (0.3 * scatter.min(self.wanted)).max(1e-4 * self.wanted);
                 for (c, column) in batch.columns.iter_mut().enumerate() {
-                    column.energy_goal = if c < targets {
-                        (0.25 * goal).min(least * self.solution_error)
-                    } else {
-                        goal
-                    };
+                    column.energy_goal = if c < targets { 0.25 * goal } else { goal };
                 }
             }
             (self.progress)(batch.iterations, batch.worst_residual())
@@ -298,7 +305,9 @@ fn quadratures(probes: &[Column]) -> Result<Vec<f64>, LinalgError> {
         .collect()
 }
 
-/// As far as one probe has seen, and no more than 1.
-fn least_eigenvalue(probe: &Column) -> Result<f64, LinalgError> {
-    Ok(probe.spectrum(1)?.values.into_iter().fold(1.0, f64::min))
+/// As far as these columns have seen, and no more than 1.
+fn least_eigenvalue(columns: &[Column]) -> Result<f64, LinalgError> {
+    columns.iter().try_fold(1.0, |least, column| {
+        Ok(column.spectrum(1)?.values.into_iter().fold(least, f64::min))
+    })
 }

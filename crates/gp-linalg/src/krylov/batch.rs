@@ -9,6 +9,8 @@ use crate::operator::checked_size;
 use crate::vector::{add_scaled, columns, columns_mut, dot, scale};
 use crate::{LinalgError, Operator};
 
+const RESIDUAL: &str = "the relative residual of conjugate gradients";
+
 /// One right-hand side b. It is iterated at unit length, so that nothing overflows.
 #[derive(Default)]
 pub(crate) struct Column {
@@ -16,6 +18,9 @@ pub(crate) struct Column {
     pub scale: f64,
     /// The column is not done until its [`Self::energy`] is this small.
     pub energy_goal: f64,
+    /// Nor until the recurrence's residual is this small. Unlike the tolerance, it may lie below
+    /// what rounding lets the true residual reach.
+    pub residual_goal: f64,
     pub residual: f64,
     /// The true residual when it was last measured.
     verified: f64,
@@ -89,6 +94,7 @@ impl<'a> Batch<'a> {
             columns.push(Column {
                 scale,
                 energy_goal: f64::INFINITY,
+                residual_goal: f64::INFINITY,
                 residual,
                 verified: residual,
                 ..Column::default()
@@ -130,25 +136,19 @@ impl<'a> Batch<'a> {
                 self.step()?;
                 continue;
             }
-            let unfinished = self
-                .active
-                .iter()
-                .map(|&c| &self.columns[c])
-                .find(|column| column.energy() > column.energy_goal);
-            let unfinished = unfinished.map(|column| {
-                (
+            let unfinished = self.active.first().map(|&c| match &self.columns[c] {
+                column if column.energy() > column.energy_goal => (
                     "the preconditioned residual of conjugate gradients",
                     column.energy(),
                     column.energy_goal,
-                )
+                ),
+                column => (RESIDUAL, column.residual, column.residual_goal.min(tolerance)),
             });
             let progressing = self.restart_from_true_residuals()?;
             let (iterations, residual) = (self.iterations, self.worst_residual());
             let (what, reached, wanted) = match unfinished {
                 _ if residual > tolerance && progressing && iterations < max_iterations => continue,
-                _ if residual > tolerance => {
-                    ("the relative residual of conjugate gradients", residual, tolerance)
-                }
+                _ if residual > tolerance => (RESIDUAL, residual, tolerance),
                 Some(shortfall) => shortfall,
                 None => {
                     let mut x = std::mem::replace(&mut self.x, Mat::new());
@@ -185,8 +185,9 @@ impl<'a> Batch<'a> {
         let n = self.b.nrows();
         for slot in (0..self.active.len()).rev() {
             let column = &self.columns[self.active[slot]];
-            if column.residual <= self.settings.tolerance
-                && (column.energy() <= column.energy_goal || column.residual < 1e-14)
+            let goals_met =
+                column.energy() <= column.energy_goal && column.residual <= column.residual_goal;
+            if column.residual <= self.settings.tolerance && (goals_met || column.residual < 1e-14)
             {
                 self.active.swap_remove(slot);
                 for buffer in [&mut self.residuals, &mut self.directions, &mut self.scratch] {

@@ -72,6 +72,18 @@ any_kernel! {
 }
 kernel_operators!(AnyKernel);
 
+impl AnyKernel {
+    /// The first deep kernel in it, if any: to read out features, or to freeze and use again.
+    pub fn deep(&self) -> Option<&Deep<Mlp, Self>> {
+        match self {
+            Self::Deep(deep) => Some(deep),
+            Self::Sum(sum) => sum.0.iter().find_map(Self::deep),
+            Self::Product(product) => product.0.iter().find_map(Self::deep),
+            _ => None,
+        }
+    }
+}
+
 impl Parameters for AnyKernel {
     fn walk<'a>(&'a self, walk: &mut Walk<'a, '_>) {
         self.inner().walk(walk);

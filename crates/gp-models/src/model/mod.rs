@@ -32,7 +32,7 @@ use crate::{AsMatrix, GpError, Solver};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Gp<K: ?Sized> {
-    format_version: FormatVersion,
+    pub(crate) format_version: FormatVersion,
     pub(crate) mean: Mean,
     pub(crate) noise: Noise,
     pub(crate) scale: Vec<Param>,
@@ -203,6 +203,11 @@ impl Model<'_> {
         );
         self.kernel.start(Start::new(data.x.as_ref(), centred.col(0), whole * whole, attempt))?;
         Ok(self.validate()?)
+    }
+
+    /// The rows to train on, if they are not all of them.
+    pub(crate) fn distinct_rows(&self, data: &Data) -> Option<Data> {
+        if self.noise.std.is_fixed() { None } else { data.without_copies() }
     }
 
     /// One of the independent random streams that the seed stands for.

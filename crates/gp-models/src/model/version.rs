@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 
 /// The version of the saved format. It is written first, so that a newer file is refused for being
 /// newer, and not for whichever field has changed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "u64", into = "u64")]
 pub(crate) struct FormatVersion;
 

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use faer::Mat;
-use gp_kernels::{Kernel, Points};
+use gp_kernels::Kernel;
 
 use super::predict::cross_covariance;
 use super::{Backend, Posterior, State};
@@ -44,7 +44,7 @@ impl<K: Kernel> Posterior<K> {
 impl State {
     fn append(&mut self, model: &Model<'_>, more: &Data) -> Result<(), GpError> {
         let (old, data) = (self.data.rows(), self.data.followed_by(more)?);
-        let points = Points::new(&model.kernel, data.x.as_ref())?;
+        let points = super::state::encode(model, &data)?;
         let (mut residuals, noise) = (Mat::new(), model.diagonal_noise(&data, self.report.jitter));
         model.residuals(data.x.as_ref(), data.y.as_ref(), &mut residuals)?;
 

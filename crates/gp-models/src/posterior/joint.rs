@@ -82,12 +82,15 @@ impl State {
         for j in 0..self.alpha.ncols() {
             let prior =
                 settings.sample(Noisy { matrix: &Gram(&joint), noise: &noise }, count, rng)?;
-            // A residual moves the sample by about its own size, which must be small beside the noise.
+            // A residual moves the sample by about its own size, which must be small beside the noise,
+            // as far as rounding lets it be.
             let relative_noise = (self.noise.iter().sum::<f64>() * count as f64).sqrt()
                 / prior.subrows(0, n).norm_l2();
             let weights = inverse.solve(
                 prior.subrows(0, n),
-                (5.0 * settings.tolerance * relative_noise).max(EXACT),
+                (5.0 * settings.tolerance * relative_noise)
+                    .max(30.0 * f64::EPSILON * (n as f64).sqrt() / relative_noise)
+                    .min(0.01),
             )?;
             let mut explained = Mat::zeros(m, count);
             self.points.cross_product(&queries, weights.as_ref(), explained.as_mut())?;

@@ -4,13 +4,17 @@
 //! summaries are used together: a few hundred weighted sums of all the rows, which carry the smooth
 //! part, and the rows nearest the query, whose number doubles until it gains almost nothing.
 
+use std::sync::Arc;
+
 use faer::linalg::matmul::matmul;
 use faer::{Accum, ColRef, Mat, MatRef, Par};
+use gp_kernels::Points;
 use gp_linalg::{Cholesky, Nearest, Noisy, Operator, PivotedCholesky, parallelism};
 use rand::Rng;
 
 use crate::GpError;
-use crate::solver::rounding;
+use crate::data::Data;
+use crate::solver::{Gram, rounding};
 
 const MOST_SUMS: usize = 256;
 const NEIGHBOURHOODS: [usize; 5] = [64, 128, 256, 512, 1024];
@@ -21,6 +25,11 @@ const MARGIN: f64 = 1e-13;
 /// The weighted sums Sᵀy, scaled so that SᵀA S = I.
 #[derive(Clone, Debug)]
 pub(super) struct Summary {
+    /// One training row for each distinct input, with its points. Replicates act as their weighted
+    /// average, which has this noise; otherwise a neighbourhood could be all one place.
+    rows: Vec<usize>,
+    points: Arc<Points>,
+    noise: Vec<f64>,
     /// Sᵀ
     weights: Mat<f64>,
     /// (A S)ᵀ, each row's covariance with the sums.
@@ -31,21 +40,36 @@ pub(super) struct Summary {
 }
 
 impl Summary {
-    /// Costs one product with the covariance, which is skipped if the kernel has no smooth part.
-    pub fn new(covariance: Noisy<'_>, tolerance: f64, rng: &mut dyn Rng) -> Result<Self, GpError> {
-        let (n, diagonal) = (covariance.size(), covariance.matrix.diagonal());
+    /// Costs one product with the covariance.
+    pub fn new(
+        data: &Data,
+        points: &Points,
+        noise: &[f64],
+        tolerance: f64,
+        rng: &mut dyn Rng,
+    ) -> Result<Self, GpError> {
+        let merged =
+            |rows: &[usize]| rows.iter().map(|&row| noise[row].recip()).sum::<f64>().recip();
+        let (rows, noise): (Vec<usize>, Vec<f64>) =
+            data.replicates().iter().map(|rows| (rows[0], merged(rows))).unzip();
+        let points = Arc::new(points.select(&rows));
+        let covariance = Noisy { matrix: &Gram(&points), noise: &noise };
+        let (n, diagonal) = (rows.len(), points.diagonal());
         let trace: f64 = diagonal.iter().sum();
-        let low_rank = PivotedCholesky::random(covariance.matrix, MOST_SUMS, 1e-11 * trace, rng)?;
-        let mut weights = if low_rank.remainder.iter().sum::<f64>() < 0.05 * trace {
-            low_rank.factor
-        } else {
-            Mat::zeros(n, 0)
-        };
-        let least = covariance.noise.iter().copied().fold(f64::INFINITY, f64::min);
+
+        let PivotedCholesky { factor: mut weights, remainder, .. } =
+            PivotedCholesky::random(covariance.matrix, MOST_SUMS, 1e-11 * trace, rng)?;
+        // Where most of the kernel is local, a few sums carry its trend, and more would be wasted.
+        let left: f64 = remainder.iter().sum();
+        if left > 0.05 * trace {
+            weights.truncate(n, weights.ncols().min(MOST_SUMS / 4));
+        }
+        let unexplained = left / n as f64 + rounding(&diagonal);
         for column in weights.col_iter_mut() {
-            column.iter_mut().zip(covariance.noise).for_each(|(weight, noise)| {
-                *weight *= if *noise > 0.0 { least / noise } else { 1.0 }
-            });
+            column
+                .iter_mut()
+                .zip(&noise)
+                .for_each(|(weight, noise)| *weight *= unexplained / (unexplained + noise));
         }
         let (rank, par) = (weights.ncols(), parallelism(n * weights.ncols().pow(2)));
         let floor = rounding(&diagonal);
@@ -63,17 +87,18 @@ impl Summary {
             core.whiten(transposed.as_mut(), par);
             transposed
         });
-        Ok(Self { weights, covariances, diagonal, tolerance })
+        Ok(Self { rows, points, noise, weights, covariances, diagonal, tolerance })
     }
 
     /// How much of each query's prior variance the summaries explain, given its covariances with
     /// the training rows in a column of `cross`.
-    pub fn explained(
-        &self,
-        covariance: Noisy<'_>,
-        cross: &Mat<f64>,
-        priors: &[f64],
-    ) -> Result<Vec<f64>, GpError> {
+    pub fn explained(&self, cross: &Mat<f64>, priors: &[f64]) -> Result<Vec<f64>, GpError> {
+        let distinct = (self.rows.len() < cross.nrows())
+            .then(|| Mat::from_fn(self.rows.len(), cross.ncols(), |i, j| cross[(self.rows[i], j)]));
+        let (cross, covariance) = (
+            distinct.as_ref().unwrap_or(cross),
+            Noisy { matrix: &Gram(&self.points), noise: &self.noise },
+        );
         let mut with_sums = Mat::zeros(self.weights.nrows(), cross.ncols());
         matmul(with_sums.as_mut(), Accum::Replace, &self.weights, cross, 1.0, Par::Seq);
         priors

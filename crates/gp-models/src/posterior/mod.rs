@@ -59,9 +59,19 @@ impl<K: Kernel> Posterior<K> {
     }
 }
 
-/// The value alone by Cholesky, which costs a third of what it does with a gradient.
+fn by_cholesky(model: &Model<'_>, data: &Data) -> Result<State, GpError> {
+    State::new(model, data.clone(), Method::Cholesky, Report::default(), &mut unwatched)
+}
+
+/// The value alone, which costs a third of what it does with a gradient.
 pub(crate) fn log_marginal_likelihood(model: &Model<'_>, data: &Data) -> Result<f64, GpError> {
-    Ok(State::new(model, data.clone(), Method::Cholesky, Report::default(), &mut unwatched)?
-        .report
-        .log_marginal_likelihood)
+    Ok(by_cholesky(model, data)?.report.log_marginal_likelihood)
+}
+
+pub(crate) fn predict_by_cholesky(
+    model: &Model<'_>,
+    data: &Data,
+    x: MatRef<'_, f64>,
+) -> Result<Prediction, GpError> {
+    by_cholesky(model, data)?.predict(model, x)
 }

@@ -3,12 +3,10 @@
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatRef, Par};
 use gp_kernels::{Kernel, KernelError, Points, ensure_finite};
-use gp_linalg::Noisy;
 use rayon::prelude::*;
 
 use super::{Backend, Posterior, Prediction, State};
 use crate::model::Model;
-use crate::solver::Gram;
 use crate::{AsMatrix, GpError};
 
 /// Of the shared process at some points: a mean for each target, and a latent variance.
@@ -73,7 +71,11 @@ impl State {
         (0..x.nrows().div_ceil(size)).into_par_iter().map(batch).collect()
     }
 
-    fn predict(&self, model: &Model<'_>, x: MatRef<'_, f64>) -> Result<Prediction, GpError> {
+    pub(super) fn predict(
+        &self,
+        model: &Model<'_>,
+        x: MatRef<'_, f64>,
+    ) -> Result<Prediction, GpError> {
         let batches =
             self.in_batches(model, x, |_, queries| self.moments(&self.points, &queries))?;
         let (jitter, noise) = (model.jitter + self.report.jitter, model.noise.std().powi(2));
@@ -148,11 +150,7 @@ impl State {
                 cholesky.whiten(cross.as_mut(), Par::Seq);
                 cross.col_iter().map(|column| column.squared_norm_l2()).collect()
             }
-            Backend::MatrixFree(summary, _) => summary.explained(
-                Noisy { matrix: &Gram(&self.points), noise: &self.noise },
-                &cross,
-                &priors,
-            )?,
+            Backend::MatrixFree(summary, _) => summary.explained(&cross, &priors)?,
         };
         Ok((
             means,

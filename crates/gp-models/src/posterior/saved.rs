@@ -91,7 +91,7 @@ impl<M> Saved<M> {
             model.check_memory("the Cholesky factor", (data.rows() as f64).powi(2))?;
             return State::new(model, data, Method::Cholesky, self.report.clone(), &mut unwatched);
         }
-        let points = Points::new(&model.kernel, data.x.as_ref())?;
+        let points = super::state::encode(model, &data)?;
         State::from_solution(model, data, points, from_rows(&self.solution)?, self.report.clone())
     }
 

@@ -43,7 +43,7 @@ impl State {
         mut report: Report,
         watcher: &mut Watcher<'_>,
     ) -> Result<Self, GpError> {
-        let (points, mut residuals) = (Points::new(&model.kernel, data.x.as_ref())?, Mat::new());
+        let (points, mut residuals) = (encode(model, &data)?, Mat::new());
         model.residuals(data.x.as_ref(), data.y.as_ref(), &mut residuals)?;
         report.solver = method.kind();
         if method != Method::Cholesky {
@@ -110,11 +110,8 @@ impl State {
             Iterative::default()
         };
         let noise = model.diagonal_noise(&data, report.jitter);
-        let summary = Summary::new(
-            Noisy { matrix: &Gram(&points), noise: &noise },
-            5.0 * settings.tolerance,
-            &mut model.rng(0),
-        )?;
+        let summary =
+            Summary::new(&data, &points, &noise, 5.0 * settings.tolerance, &mut model.rng(0))?;
         Ok(Self {
             data,
             points: Arc::new(points),
@@ -140,6 +137,11 @@ impl State {
             }
         })
     }
+}
+
+/// The training points, without what a network keeps for its backward pass.
+pub(super) fn encode(model: &Model<'_>, data: &Data) -> Result<Points, GpError> {
+    Ok(Points::new(&model.kernel, data.x.as_ref())?.select(&(0..data.rows()).collect::<Vec<_>>()))
 }
 
 pub(super) enum Inverse<'a> {

@@ -6,7 +6,7 @@
 //! No line search ever sees the noise, which costs about one nat in all.
 
 use gp_kernels::{Kernel, Parameters};
-use gp_linalg::LinalgError;
+use gp_linalg::{Iterative, LinalgError};
 use gp_optim::{Minimiser, Stop};
 
 use super::blocks::Blocks;
@@ -33,7 +33,7 @@ struct Measured {
 /// Whichever of the models has the least loss on the blocks of the first. Detail that no random
 /// sample resolves shows only now.
 pub(super) fn best_on_blocks<K: Kernel>(models: Vec<Gp<K>>, data: &Data) -> Result<Gp<K>, GpError> {
-    let mut blocks = Blocks::new(&models[0], data)?;
+    let mut blocks = Blocks::of_neighbours(&models[0], data)?;
     let scored = models.into_iter().map(|mut model| {
         let free = model.free_values();
         (blocks.loss(&mut model, &free, &mut free.clone()).unwrap_or(f64::INFINITY), model)
@@ -41,49 +41,67 @@ pub(super) fn best_on_blocks<K: Kernel>(models: Vec<Gp<K>>, data: &Data) -> Resu
     Ok(scored.min_by(|a, b| a.0.total_cmp(&b.0)).expect("there is a first model").1)
 }
 
-pub(super) fn train(
+pub(super) fn train_on_blocks(
+    model: &mut Model<'_>,
+    data: &Data,
+    run: &mut Run<'_>,
+) -> Result<(), GpError> {
+    run.stage = "training on blocks of neighbours";
+    let mut free = model.free_values();
+    minimise(&mut Blocks::of_neighbours(model, data)?, model, &mut free, None, data.rows(), run)?;
+    model.set_free_values(&free);
+    Ok(())
+}
+
+/// The rounds that take the model from the blocks' optimum to the true one.
+pub(super) fn correct(
     model: &mut Model<'_>,
     data: &Data,
     method: Method,
     run: &mut Run<'_>,
 ) -> Result<Report, GpError> {
-    run.stage = "training on blocks of neighbours";
     let mut free = model.free_values();
-    minimise(&mut Blocks::new(model, data)?, model, &mut free, None, data.rows(), run)?;
-    model.set_free_values(&free);
-
-    let (mut blocks, mut evaluator) = (Blocks::new(model, data)?, Evaluator::new(method));
-    let (mut history, mut last, mut damping) = (Vec::new(), None::<Measured>, 1.0);
+    // The value is only a guard here, and the gradient needs no more probes than the first batch.
+    let method = match method {
+        Method::Iterative(settings) => {
+            Method::Iterative(Iterative { tolerance: 3.0 * settings.tolerance, ..settings })
+        }
+        exact => exact,
+    };
+    let (mut blocks, mut evaluator) = (Blocks::of_neighbours(model, data)?, Evaluator::new(method));
+    let (mut history, mut last, mut damping, mut rounds) = (Vec::new(), None::<Measured>, 1.0, 0);
     let stop = loop {
         if run.interrupted {
             break Stop::Interrupted;
         }
-        let here = match (measure(&mut evaluator, model, data, &free, run), &last) {
+        let measured = measure(&mut evaluator, model, data, &free, run);
+        history.extend(measured.as_ref().map(|here| here.loss));
+        let (here, retreated) = match (measured, &last) {
             (Err(GpError::Linalg(LinalgError::Interrupted)), _) => break Stop::Interrupted,
-            (Ok(here), None) => here,
             (Err(error), None) => return Err(error),
-            (outcome, Some(last)) => {
+            (Err(_), Some(last)) => (last.clone(), true),
+            (Ok(here), last) => {
                 let slack = 1.0 + 6.0 * evaluator.evidence.standard_error;
-                let retreat = outcome
-                    .as_ref()
-                    .map_or(Some(last.clone()), |here| overshoot(last, here, slack));
-                damping *= if retreat.is_some() { 4.0 } else { 1.0 };
-                retreat.map_or(outcome, Ok)?
+                last.as_ref()
+                    .and_then(|last| overshoot(last, &here, slack))
+                    .map_or((here, false), |retreat| (retreat, true))
             }
         };
-        history.push(here.loss);
+        damping = if retreated { 4.0 * damping } else { f64::max(1.0, 0.5 * damping) };
         free.clone_from(&here.free);
-        if history.len() >= MOST_ROUNDS.min(run.max_steps) {
+        rounds += 1;
+        if rounds >= MOST_ROUNDS.min(run.max_steps) {
             break Stop::StepLimit;
         }
         run.stage = "correcting the blocks";
         let promised =
             minimise(&mut blocks, model, &mut free, Some((&here, damping)), data.rows(), run)?;
         last = Some(here);
-        // Noise in the gradient promises about 1/60 nat for each parameter, which is not there.
-        if promised < NEGLIGIBLE * data.rows() as f64 + free.len() as f64 / 30.0 && !run.interrupted
-        {
-            break Stop::Converged;
+        // Noise in the gradient promises about 1/50 nat for each parameter, which is not there.
+        let negligible = NEGLIGIBLE * data.rows() as f64 + free.len() as f64 / 30.0;
+        if promised < negligible && !run.interrupted {
+            // Damping shrinks what a round can promise by up to its own factor.
+            break if promised * damping < negligible { Stop::Converged } else { Stop::Stalled };
         }
     };
     model.set_free_values(&free);
@@ -129,7 +147,7 @@ fn overshoot(last: &Measured, here: &Measured, slack: f64) -> Option<Measured> {
     };
     let (free, gradient) =
         (between(&last.free, &here.free), between(&last.gradient, &here.gradient));
-    Some(Measured { free, gradient, loss: last.loss + 0.5 * share * before })
+    Some(Measured { free, gradient, loss: last.loss.min(here.loss) })
 }
 
 /// Minimises the blocks' loss from `free`, tilted to match a true gradient if one is given, and

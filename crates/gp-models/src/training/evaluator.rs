@@ -11,7 +11,7 @@ use super::Evidence;
 use crate::data::Data;
 use crate::model::Model;
 use crate::solver::{
-    Gram, Method, Watcher, fill_covariance, iterative_jitter, unwatched, with_jitter,
+    Gram, Method, Watcher, fill_covariance, iterative_jitter, rounding, unwatched, with_jitter,
 };
 use crate::{AsMatrix, GpError, Objective};
 
@@ -132,8 +132,16 @@ impl Evaluator {
         let covariance = Noisy { matrix: &Gram(&self.points), noise: &noise };
         let (density, weights) =
             settings.log_density_with(covariance, self.residuals.as_ref(), &mut rng, watcher)?;
-        let mut operator =
-            Trainable { model, data, points: &mut self.points, adjoint: &mut self.adjoint, noise };
+        let by_floor =
+            (self.evidence.jitter > 0.0).then(|| self.floor_gradient(model, data)).transpose()?;
+        let mut operator = Trainable {
+            model,
+            data,
+            points: &mut self.points,
+            adjoint: &mut self.adjoint,
+            noise,
+            by_floor,
+        };
         let (gradient, errors) = if self.with_errors {
             weights
                 .gradient_with_errors(&mut operator)
@@ -155,6 +163,15 @@ impl Evaluator {
         Ok(())
     }
 
+    /// The rounding level is a fixed share of the kernel's trace.
+    fn floor_gradient(&mut self, model: &Model<'_>, data: &Data) -> Result<Vec<f64>, GpError> {
+        let shares = vec![rounding(&vec![1.0; data.rows()]) / data.rows() as f64; data.rows()];
+        self.points.gram_pullback(&[Weights::Diagonal(&shares)], &mut self.adjoint)?;
+        let mut gradient = vec![0.0; model.kernel.parameter_count() + 1];
+        decode(model, data, &mut self.points, self.adjoint.part(0), 0.0, &mut gradient);
+        Ok(gradient)
+    }
+
     fn by_lanczos(
         &mut self,
         model: &Model<'_>,
@@ -166,8 +183,14 @@ impl Evaluator {
             .lanczos
             .get_or_insert_with(|| lanczos_with_probes(model, data.rows(), probes, steps));
         let noise = model.diagonal_noise(data, 0.0);
-        let mut operator =
-            Trainable { model, data, points: &mut self.points, adjoint: &mut self.adjoint, noise };
+        let mut operator = Trainable {
+            model,
+            data,
+            points: &mut self.points,
+            adjoint: &mut self.adjoint,
+            noise,
+            by_floor: None,
+        };
         let (density, gradient) =
             density.with_gradient(&mut operator, self.residuals.as_ref(), probes.as_ref())?;
         self.record(density, &gradient);
@@ -233,6 +256,9 @@ struct Trainable<'a, 'k> {
     points: &'a mut Points,
     adjoint: &'a mut Adjoint,
     noise: Vec<f64>,
+    /// Where the diagonal is held at the rounding level, its gradient by the kernel. The noise
+    /// then has no effect.
+    by_floor: Option<Vec<f64>>,
 }
 
 impl Operator for Trainable<'_, '_> {
@@ -257,8 +283,11 @@ impl Differentiable for Trainable<'_, '_> {
             .gram_pullback(&weights, self.adjoint)
             .expect("an operator is given operands of its size");
         let finish = |(part, (u, v)): (usize, &(MatRef<'_, f64>, MatRef<'_, f64>))| {
-            let mut gradient = vec![0.0; self.model.kernel.parameter_count() + 1];
-            let trace = u.col_iter().zip(v.col_iter()).map(|(u, v)| u.transpose() * v).sum();
+            let trace: f64 = u.col_iter().zip(v.col_iter()).map(|(u, v)| u.transpose() * v).sum();
+            let (mut gradient, trace) = match &self.by_floor {
+                Some(by_floor) => (by_floor.iter().map(|slope| trace * slope).collect(), 0.0),
+                None => (vec![0.0; self.model.kernel.parameter_count() + 1], trace),
+            };
             decode(
                 self.model,
                 self.data,

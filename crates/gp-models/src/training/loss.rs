@@ -17,7 +17,8 @@ pub struct Evidence {
     /// The gradient by every parameter's value, fixed or not, in the order of
     /// [`Parameters::parameters`]: the kernel, the noise, the mean, the scales.
     pub gradient: Vec<f64>,
-    /// The standard error of each entry of `gradient`, from the iterative solver.
+    /// From the iterative solver, the standard error that the probes' scatter gives each entry of
+    /// `gradient`. The mean's entries use no probe, and get zero.
     pub gradient_standard_error: Option<Vec<f64>>,
     /// The solver that was used.
     pub solver: SolverKind,
@@ -30,11 +31,11 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    /// Adds the value and the gradient of independent data.
-    pub(super) fn add(&mut self, other: &Self) {
-        self.value += other.value;
+    /// Adds the value and the gradient of independent data, times `sign`.
+    pub(super) fn add(&mut self, sign: f64, other: &Self) {
+        self.value += sign * other.value;
         self.gradient.resize(other.gradient.len(), 0.0);
-        self.gradient.iter_mut().zip(&other.gradient).for_each(|(sum, slope)| *sum += slope);
+        self.gradient.iter_mut().zip(&other.gradient).for_each(|(sum, slope)| *sum += sign * slope);
     }
 
     /// Adds the priors, and returns the negated value, with its gradient by `free`.

@@ -1,14 +1,21 @@
 //! From a model and data to fitted parameters.
 
+mod batches;
 mod blocks;
 mod corrections;
 mod evaluator;
 mod fit;
+mod held_out;
 mod loss;
+mod network;
 mod restarts;
 mod run;
 mod settings;
+mod stages;
 
+pub(crate) use batches::Batches;
 pub(crate) use evaluator::lanczos_with_probes;
 pub use loss::{Evidence, Loss};
+pub use network::{Checkpoint, NetworkTraining};
 pub use settings::{Progress, Training};
+pub(crate) use stages::{Depth, Stages};

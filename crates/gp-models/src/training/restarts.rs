@@ -68,9 +68,9 @@ impl<K: Kernel + Clone> Candidate<K> {
 }
 
 /// The starts, less any that equals an earlier one.
-pub(super) fn distinct<K: Kernel>(first: Gp<K>, others: Vec<Gp<K>>) -> Vec<Gp<K>> {
-    let mut starts = vec![first];
-    for other in others {
+pub(super) fn distinct<K: Kernel>(all: Vec<Gp<K>>) -> Vec<Gp<K>> {
+    let mut starts: Vec<Gp<K>> = Vec::new();
+    for other in all {
         if starts.iter().all(|known| known.values() != other.values()) {
             starts.push(other);
         }

@@ -13,7 +13,7 @@ use crate::solver::{Method, unwatched};
 use crate::{GpError, Objective, Report};
 
 /// What the stages of one fit share.
-pub(super) struct Run<'a> {
+pub(crate) struct Run<'a> {
     observer: Box<Observer<'a>>,
     pub max_steps: usize,
     /// What progress reports call the current stage.
@@ -24,7 +24,7 @@ pub(super) struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(observer: Box<Observer<'a>>, max_steps: usize) -> Self {
+    pub(super) fn new(observer: Box<Observer<'a>>, max_steps: usize) -> Self {
         Self {
             observer,
             max_steps,
@@ -48,7 +48,7 @@ impl<'a> Run<'a> {
     }
 
     /// Trains `model` on `data`, and leaves it at the last point.
-    pub fn train(
+    pub(super) fn train(
         &mut self,
         model: &mut Model<'_>,
         data: &Data,

@@ -2,6 +2,7 @@ use std::ops::ControlFlow;
 
 use gp_optim::{Minimiser, Objective, OptimError};
 
+use super::{Checkpoint, NetworkTraining};
 use crate::GpError;
 
 /// Where a fit has got to.
@@ -41,6 +42,8 @@ pub struct Training<'a> {
     pub(super) observer: Box<Observer<'a>>,
     pub(super) starts: usize,
     pub(super) max_steps: usize,
+    pub(super) network: NetworkTraining,
+    pub(super) checkpoint: Option<&'a mut Checkpoint>,
 }
 
 impl Default for Training<'_> {
@@ -50,6 +53,8 @@ impl Default for Training<'_> {
             observer: Box::new(|_| ControlFlow::Continue(())),
             starts: 12,
             max_steps: 500,
+            network: NetworkTraining::default(),
+            checkpoint: None,
         }
     }
 }
@@ -66,6 +71,19 @@ impl<'a> Training<'a> {
     #[must_use]
     pub fn with_max_steps(self, max_steps: usize) -> Self {
         Self { max_steps, ..self }
+    }
+
+    /// Sets how a deep kernel's network is trained.
+    #[must_use]
+    pub fn with_network(self, network: NetworkTraining) -> Self {
+        Self { network, ..self }
+    }
+
+    /// Keeps a network's training in `checkpoint`, and goes on from there if it holds any. With the
+    /// same model, data and settings, an interrupted fit then reaches the same result as a whole one.
+    #[must_use]
+    pub fn with_checkpoint(self, checkpoint: &'a mut Checkpoint) -> Self {
+        Self { checkpoint: Some(checkpoint), ..self }
     }
 
     /// Calls `observer` after each step. If it breaks, training ends, and the model is conditioned

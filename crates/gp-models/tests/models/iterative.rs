@@ -190,3 +190,27 @@ fn an_iterative_fit() {
     };
     insta::assert_snapshot!(stable(|| describe(&fit(), normal(6, 2, 1))));
 }
+
+#[test]
+fn replicated_inputs_do_not_fill_the_neighbourhood() {
+    let (sites, y) = (regression(12, 1, 0).0, regression(1800, 1, 1).1);
+    let x = Mat::from_fn(1800, 1, |i, _| sites[(i % 12, 0)]);
+    assert_predicts_as_cholesky(&Gp::new(Matern12::ard()), &x, &y, &normal(10, 1, 2));
+}
+
+#[test]
+fn noiseless_data_can_be_sampled() {
+    let x = normal(600, 1, 0);
+    let y: Vec<f64> = x.col(0).iter().map(|x| x.sin()).collect();
+    let posterior = Gp::new(Rbf::ard())
+        .with_noise(Noise::fixed(0.0))
+        .with_solver(Solver::iterative())
+        .condition(&x, y)
+        .unwrap();
+    assert!(posterior.report().jitter > 0.0);
+    assert_close(
+        posterior.sample([0.3, 0.4], 1, &mut rng(0)).unwrap().col_as_slice(0),
+        &[0.3f64.sin(), 0.4f64.sin()],
+        1e-5,
+    );
+}

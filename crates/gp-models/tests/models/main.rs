@@ -1,6 +1,7 @@
 //! gp-models against GPJax's numbers, finite differences, closed forms and snapshots.
 
 mod bad_input;
+mod deep;
 mod gpjax;
 mod gradients;
 mod iterative;

@@ -1,0 +1,138 @@
+//! Rows that a network does not train on, and what they are used for.
+//!
+//! A network fits its own training rows too well, so the likelihood there says that there is
+//! almost no noise (Ober, Rasmussen and van der Wilk, 2021). Only other rows can tell.
+
+use gp_kernels::Parameters;
+use gp_kernels::params::Entry;
+use gp_optim::Minimiser;
+use rand::seq::SliceRandom;
+
+use super::blocks::{Blocks, neighbourhoods};
+use super::run::Run;
+use crate::data::Data;
+use crate::model::Model;
+use crate::posterior::predict_by_cholesky;
+use crate::{GpError, Prediction};
+
+/// The most training rows that a check conditions on.
+const CONTEXT_ROWS: usize = 1000;
+
+pub(crate) struct HeldOut<'a> {
+    all: &'a Data,
+    is_held: Vec<bool>,
+    /// The rows left for training.
+    pub kept: Data,
+    held: Data,
+    context: Data,
+}
+
+impl<'a> HeldOut<'a> {
+    /// Holds out `count` random rows, which must leave some of each kind.
+    pub fn new(model: &Model<'_>, all: &'a Data, count: usize) -> Self {
+        let mut is_held: Vec<bool> = (0..all.rows()).map(|row| row < count).collect();
+        is_held.shuffle(&mut model.rng(0));
+        let side = |held: bool| {
+            all.select(&(0..all.rows()).filter(|&row| is_held[row] == held).collect::<Vec<_>>())
+        };
+        let (kept, held) = (side(false), side(true));
+        Self { all, context: kept.sample(CONTEXT_ROWS, model.seed), is_held, kept, held }
+    }
+
+    pub fn count(&self) -> usize {
+        self.held.rows()
+    }
+
+    /// The held-out rows' mean negative log-density, up to a constant, once the variances are
+    /// scaled by the best common factor. Calibration comes later, so overconfidence is no fault yet.
+    pub fn score(&self, model: &Model<'_>) -> Result<f64, GpError> {
+        let Prediction { mean, variance, .. } =
+            predict_by_cholesky(model, &self.context, self.held.x.as_ref())?;
+        let average =
+            |values: &mut dyn Iterator<Item = f64>| values.sum::<f64>() / mean.len() as f64;
+        let errors = self
+            .held
+            .y
+            .col_iter()
+            .flat_map(|column| column.iter())
+            .zip(&mean)
+            .map(|(y, mean)| y - mean);
+        let factor =
+            average(&mut errors.zip(&variance).map(|(error, variance)| error * error / variance));
+        Ok(0.5
+            * (factor.max(f64::MIN_POSITIVE).ln()
+                + average(&mut variance.iter().map(|variance| variance.ln()))))
+    }
+
+    /// −ln p(held-out rows | their neighbours among the others)
+    pub fn loss(&self, model: &Model<'_>) -> Result<f64, GpError> {
+        let [mut with, mut without] = self.blocks(model)?;
+        Ok(without.evidence(model)?.value - with.evidence(model)?.value)
+    }
+
+    /// Refits everything but the network's weights to [`Self::loss`].
+    pub fn calibrate(&self, model: &mut Model<'_>, run: &mut Run<'_>) -> Result<(), GpError> {
+        run.stage = "calibrating on held-out rows";
+        let ([mut with, mut without], start) = (self.blocks(model)?, model.free_values());
+        let (mut free, mut full_gradient, movable) = (start.clone(), start.clone(), leeways(model));
+        let place = |free: &mut [f64], moves: &[f64]| {
+            movable.iter().zip(moves).for_each(|(&(at, _), moved)| free[at] = start[at] + moved)
+        };
+        let mut objective = |moves: &[f64], gradient: &mut [f64]| {
+            place(&mut free, moves);
+            model.set_free_values(&free);
+            let mut evidence = with.evidence(model)?;
+            evidence.add(-1.0, &without.evidence(model)?);
+            let mut loss = evidence.as_loss(model, &free, &mut full_gradient);
+            for ((&(at, leeway), moved), slope) in movable.iter().zip(moves).zip(gradient) {
+                loss += 0.5 * (moved / leeway).powi(2);
+                *slope = full_gradient[at] + moved / (leeway * leeway);
+            }
+            Ok::<_, GpError>(loss)
+        };
+        let (mut moves, mut lbfgs) =
+            (vec![0.0; movable.len()], run.lbfgs(2e-3 * self.count() as f64));
+        lbfgs.max_steps = lbfgs.max_steps.min(60);
+        run.evaluations += lbfgs
+            .minimise_with(&mut moves, &mut objective, &mut |at| {
+                run.report(at.step, at.most_steps, at.value)
+            })?
+            .evaluations;
+        place(&mut free, &moves);
+        model.set_free_values(&free);
+        Ok(())
+    }
+
+    /// The neighbourhoods that have both kinds of row, with their held-out rows and without.
+    fn blocks(&self, model: &Model<'_>) -> Result<[Blocks; 2], GpError> {
+        let mut groups = neighbourhoods(model, self.all)?;
+        groups.retain(|rows| {
+            rows.iter().any(|&row| self.is_held[row]) && !rows.iter().all(|&row| self.is_held[row])
+        });
+        Ok([true, false].map(|with_held| {
+            let block = |rows: &Vec<usize>| {
+                self.all.select(
+                    &rows
+                        .iter()
+                        .copied()
+                        .filter(|&row| with_held || !self.is_held[row])
+                        .collect::<Vec<_>>(),
+                )
+            };
+            Blocks::new(groups.iter().map(block).collect())
+        }))
+    }
+}
+
+/// Each free value that is no weight, with how far a few rows should be able to move it.
+/// Lengthscales are many and were learned well enough; variances and the noise were not.
+fn leeways(model: &Model<'_>) -> Vec<(usize, f64)> {
+    let (mut leeways, mut at) = (Vec::new(), 0);
+    for (name, entry) in model.parameters() {
+        if matches!(entry, Entry::Param(_)) && entry.free_len() == 1 {
+            leeways.push((at, if name.contains("lengthscale") { 0.5 } else { 3.0 }));
+        }
+        at += entry.free_len();
+    }
+    leeways
+}

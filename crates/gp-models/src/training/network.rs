@@ -1,0 +1,191 @@
+//! Training a network: AdamW on the exact likelihood of random batches, keeping the state that
+//! predicts held-out rows best.
+
+use gp_kernels::Parameters;
+use gp_kernels::params::Entry;
+use gp_optim::{Adam, Chain, Clip, Schedule, Stop, Update};
+use serde::{Deserialize, Serialize};
+
+use super::Batches;
+use super::blocks::Blocks;
+use super::held_out::HeldOut;
+use super::run::Run;
+use crate::data::Data;
+use crate::error::require;
+use crate::model::{FormatVersion, Model};
+use crate::{GpError, Report};
+
+/// With fewer free weights than this, a feature map is just a few more parameters for L-BFGS.
+const FEWEST_WEIGHTS: usize = 20;
+/// Batches in one step. It is fixed, so that results do not depend on the number of threads.
+const BATCHES: usize = 2;
+const CHECKS: usize = 50;
+
+/// How a deep kernel's network is trained. Each `None` is chosen from the number of rows.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NetworkTraining {
+    /// The rows whose exact likelihood is taken together. A step averages two such batches.
+    /// Default: 256.
+    pub batch_size: usize,
+    /// The most steps. By default, enough for 500 passes, and from 1,000 to 30,000.
+    pub steps: Option<usize>,
+    /// AdamW's peak rate, between a short warm-up and a cosine decay. Default: 0.003.
+    pub rate: f64,
+    /// AdamW's decay, on the network's weights alone. Default: 0.3.
+    pub weight_decay: f64,
+    /// The rows kept from the network, to stop it and to calibrate. By default a fifth, and at
+    /// most 1,500.
+    pub held_out_rows: Option<usize>,
+    /// Whether the noise and the kernel's parameters are refitted on those rows. Default: true.
+    pub calibrate: bool,
+}
+
+impl Default for NetworkTraining {
+    fn default() -> Self {
+        Self {
+            batch_size: 256,
+            steps: None,
+            rate: 3e-3,
+            weight_decay: 0.3,
+            held_out_rows: None,
+            calibrate: true,
+        }
+    }
+}
+
+/// A network's training so far. Save it with serde after an interruption, and hand it to the same
+/// fit to go on to the same result. See [`Training::with_checkpoint`](crate::Training::with_checkpoint).
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Checkpoint {
+    format_version: FormatVersion,
+    /// Of the data and the settings.
+    checksum: u32,
+    free: Vec<f64>,
+    rule: Option<Chain<Clip, Adam>>,
+    history: Vec<f64>,
+    /// The best held-out score, the step that reached it, and the free vector there.
+    best: Option<(f64, usize, Vec<f64>)>,
+}
+
+pub(crate) fn has_network(model: &Model<'_>) -> bool {
+    let blocks =
+        model.parameters().into_iter().filter(|(_, entry)| matches!(entry, Entry::Block { .. }));
+    blocks.map(|(_, entry)| entry.free_len()).sum::<usize>() >= FEWEST_WEIGHTS
+}
+
+impl NetworkTraining {
+    /// `None` if there are too few rows to spare any.
+    pub(crate) fn hold_out<'a>(
+        &self,
+        model: &Model<'_>,
+        data: &'a Data,
+    ) -> Result<Option<HeldOut<'a>>, GpError> {
+        require(self.batch_size >= 2, "a batch needs at least 2 rows")?;
+        require(
+            self.held_out_rows.is_none_or(|count| (1..data.rows()).contains(&count)),
+            "some rows must be held out, and some not",
+        )?;
+        model.check_memory(
+            "the batches",
+            2.0 * BATCHES as f64 * (self.batch_size.min(data.rows()) as f64).powi(2),
+        )?;
+        let count = self.held_out_rows.unwrap_or((data.rows() / 5).min(1500));
+        Ok((count > 0).then(|| HeldOut::new(model, data, count)))
+    }
+
+    /// Trains from the checkpoint, if it holds anything, and leaves the model at its best state.
+    pub(crate) fn train(
+        &self,
+        model: &mut Model<'_>,
+        rows: &HeldOut<'_>,
+        state: &mut Checkpoint,
+        constrain: &mut dyn FnMut(&mut [f64]),
+        run: &mut Run<'_>,
+    ) -> Result<Report, GpError> {
+        run.stage = "training the network";
+        let mut batches = Batches::new(&rows.kept, self.batch_size, BATCHES);
+        let steps = self.steps.unwrap_or((500 * batches.steps_in_a_pass()).clamp(1000, 30_000));
+        let mut rule = self.resume(model, &rows.kept, steps, state)?;
+        let (mut blocks, mut direction) = (Blocks::new(Vec::new()), state.free.clone());
+        let stop = loop {
+            let step = state.history.len();
+            // The rate's decay often brings a late gain, so patience is half of the whole run.
+            match state.best {
+                _ if step >= steps => break Stop::StepLimit,
+                Some((_, best_step, _)) if step - best_step > steps / 2 => break Stop::Converged,
+                _ if run.interrupted => break Stop::Interrupted,
+                _ => {}
+            }
+            blocks.blocks = batches.at(model, step);
+            let loss = blocks
+                .loss(model, &state.free, &mut direction)
+                .map_err(|error| error.at_step(step))?;
+            rule.update(step, &state.free, &mut direction);
+            state.free.iter_mut().zip(&direction).for_each(|(value, change)| *value -= change);
+            if step.is_multiple_of(8) {
+                constrain(&mut state.free);
+            }
+            state.history.push(loss);
+            run.evaluations += 1;
+
+            if (step + 1) * CHECKS / steps > step * CHECKS / steps {
+                model.set_free_values(&state.free);
+                let score = rows.score(model).unwrap_or(f64::NAN);
+                if score.is_finite() && state.best.as_ref().is_none_or(|(best, ..)| score < *best) {
+                    state.best = Some((score, step, state.free.clone()));
+                }
+            }
+            let _ = run.report(step + 1, steps, loss);
+        };
+        state.rule = Some(rule);
+        model.set_free_values(state.best.as_ref().map_or(&state.free, |(.., free)| free));
+        Ok(Report { stop: Some(stop), history: state.history.clone(), ..Report::default() })
+    }
+
+    /// Fills an empty checkpoint, or checks that a used one is of this run, and returns its rule.
+    fn resume(
+        &self,
+        model: &Model<'_>,
+        data: &Data,
+        steps: usize,
+        state: &mut Checkpoint,
+    ) -> Result<Chain<Clip, Adam>, GpError> {
+        let (free, settings) = (
+            model.free_values(),
+            [self.batch_size as f64, steps as f64, self.rate, self.weight_decay],
+        );
+        let numbers = [&data.x, &data.y]
+            .into_iter()
+            .flat_map(|matrix| matrix.col_iter())
+            .flat_map(|column| column.iter())
+            .chain(&settings);
+        let checksum =
+            crc32fast::hash(&numbers.flat_map(|number| number.to_le_bytes()).collect::<Vec<u8>>());
+        if state.rule.is_none() {
+            let schedule = Schedule::WarmupCosine { peak: self.rate, warmup: steps / 20, steps };
+            let adamw = Adam::new(schedule)
+                .with_weight_decay(self.weight_decay)
+                .with_decay_mask(model.decay_mask());
+            *state = Checkpoint {
+                checksum,
+                free: free.clone(),
+                rule: Some(Clip::Norm(1.0).then(adamw)),
+                ..Checkpoint::default()
+            };
+        }
+        let best_fits = state
+            .best
+            .as_ref()
+            .is_none_or(|(_, step, best)| best.len() == free.len() && *step < state.history.len());
+        let rule = state
+            .rule
+            .clone()
+            .filter(|_| state.checksum == checksum && state.free.len() == free.len() && best_fits);
+        let rule = rule.ok_or(GpError::Setting(
+            "the checkpoint is of other data, another model or other settings",
+        ))?;
+        rule.check(free.len()).map_err(GpError::Setting).map(|()| rule)
+    }
+}
