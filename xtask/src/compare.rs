@@ -11,7 +11,7 @@ use gp_models::prelude::*;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::table::{Conventions, Schema, Table};
+use crate::table::{Conventions, Schema, Table, Target};
 
 const BENCHMARKS: &[&str] = &[
     "deep-kernel/500",
@@ -25,6 +25,8 @@ const BENCHMARKS: &[&str] = &[
     "logpdf/500",
     "kernel-matmul/20000",
     "deep-step/256",
+    "collapsed-step/20000",
+    "variational-step/1024",
 ];
 
 /// On more rows than this, GPyTorch's matrix-free step needs over 24 GB.
@@ -169,7 +171,7 @@ fn iterative_steps(arguments: &Arguments, folder: &Path) -> Result<()> {
             LargeCase::deserialize(case)?,
             Table::read(&folder.join(name).join("train.csv"), &[])?,
         );
-        let rows = Schema::infer(&table, None, &[], Conventions::default())?.rows(
+        let rows = Schema::infer(&table, None, Target::Number, &[], Conventions::default())?.rows(
             &table,
             true,
             Conventions::default(),

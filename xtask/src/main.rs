@@ -3,6 +3,7 @@
 mod compare;
 mod demo;
 mod fit;
+mod fitted;
 mod model_file;
 mod plot;
 mod predict;

@@ -2,24 +2,24 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use gp_models::{AnyKernel, Posterior};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
+use crate::fitted::Fitted;
 use crate::table::Schema;
 
 /// What `fit --save` writes: the library's saved form, and how a file's columns feed it.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ModelFile {
-    pub posterior: Posterior<AnyKernel>,
+    pub posterior: Fitted,
     pub columns: Schema,
     /// A CRC-32 of `columns` as compact JSON.
     checksum: u32,
 }
 
 impl ModelFile {
-    pub fn new(posterior: Posterior<AnyKernel>, columns: Schema) -> Result<Self> {
+    pub fn new(posterior: Fitted, columns: Schema) -> Result<Self> {
         Ok(Self { checksum: checksum(&columns)?, posterior, columns })
     }
 

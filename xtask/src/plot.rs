@@ -3,9 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use gp_models::Prediction;
 use kuva::plot::legend::LegendPosition;
-use kuva::plot::{BandPlot, LinePlot, ScatterPlot};
+use kuva::plot::{BandPlot, ColorMap, Heatmap, LinePlot, ScatterPlot};
 use kuva::render::layout::Layout;
 use kuva::render::plots::Plot;
 
@@ -33,11 +32,19 @@ impl Format {
     }
 }
 
+pub const PALETTE: [&str; 6] = [BLUE, ORANGE, GREEN, "#cc79a7", "#e69f00", BLACK];
+
+/// kuva reads text between dollar signs as mathematics, and ours may be a user's own.
+fn literal(text: &str) -> String {
+    text.replace('$', r"\$").replace(char::is_control, " ")
+}
+
 /// Layers over one pair of axes. A layer with an empty label stays out of the legend.
 pub struct Chart {
     labels: [String; 3],
     /// Says what the shading is, which the legend cannot.
     shading: Option<String>,
+    square: bool,
     layers: Vec<Plot>,
 }
 
@@ -47,17 +54,16 @@ fn pairs<'a>(x: &'a [f64], y: &'a [f64]) -> impl Iterator<Item = (f64, f64)> + '
 
 macro_rules! labelled {
     ($label:expr, $layer:expr) => {
-        if $label.is_empty() { $layer } else { $layer.with_legend($label) }
+        if $label.is_empty() { $layer } else { $layer.with_legend(literal($label)) }
     };
 }
 
 impl Chart {
     pub fn new(title: &str, x_label: &str, y_label: &str) -> Self {
-        // kuva reads text between dollar signs as mathematics, and these may be users' column names.
         Self {
-            labels: [title, x_label, y_label]
-                .map(|label| label.replace('$', r"\$").replace(char::is_control, " ")),
+            labels: [title, x_label, y_label].map(literal),
             shading: None,
+            square: false,
             layers: Vec::new(),
         }
     }
@@ -108,10 +114,9 @@ impl Chart {
     }
 
     /// Two standard deviations of an observation on either side of the mean.
-    pub fn band(self, x: &[f64], prediction: &Prediction, colour: &str) -> Self {
-        let moments = || pairs(&prediction.mean, &prediction.variance);
+    pub fn band(self, x: &[f64], mean: &[f64], std: &[f64], colour: &str) -> Self {
         let edge = |sigmas: f64| {
-            moments().map(|(mean, variance)| mean + sigmas * variance.sqrt()).collect::<Vec<_>>()
+            pairs(mean, std).map(|(mean, std)| mean + sigmas * std).collect::<Vec<_>>()
         };
         self.between(
             "two standard deviations of a new observation",
@@ -122,6 +127,33 @@ impl Chart {
         )
     }
 
+    /// Probabilities over a square grid, row after row from the bottom: blue at 0, orange at 1.
+    pub fn surface(mut self, ticks: &[f64], probabilities: &[f64]) -> Self {
+        // kuva stretches its colours over the data's range, so this undoes that.
+        let (least, most) = probabilities
+            .iter()
+            .fold((1.0, 0.0), |(least, most): (f64, f64), &p| (least.min(p), most.max(p)));
+        let tint = move |stretched: f64| {
+            let lean = 2.0 * (least + stretched * (most - least)) - 1.0;
+            let full = if lean < 0.0 { [120.0, 180.0, 225.0] } else { [245.0, 170.0, 115.0] };
+            let [red, green, blue] =
+                full.map(|channel| (255.0 + lean.abs() * (channel - 255.0)) as u8);
+            format!("#{red:02x}{green:02x}{blue:02x}")
+        };
+        let (from, to, rows) = (
+            ticks[0],
+            ticks[ticks.len() - 1],
+            probabilities.chunks(ticks.len()).map(<[f64]>::to_vec),
+        );
+        let map = Heatmap::new()
+            .with_data(rows)
+            .with_x_range(from, to)
+            .with_y_range(from, to)
+            .with_cell_size(1.0);
+        self.square = true;
+        self.with(Plot::Heatmap(map.with_color_map(ColorMap::Custom(std::sync::Arc::new(tint)))))
+    }
+
     /// Writes a PNG or an SVG, as the path's extension says.
     pub fn save(self, path: &Path) -> Result<()> {
         let [title, x_label, y_label] = self.labels;
@@ -129,11 +161,12 @@ impl Chart {
             .with_title(title)
             .with_x_label(x_label)
             .with_y_label(y_label)
-            .with_width(960.0)
-            .with_height(440.0)
+            .with_width(if self.square { 760.0 } else { 960.0 })
+            .with_height(if self.square { 640.0 } else { 440.0 })
             .with_legend_position(LegendPosition::OutsideRightTop)
             .with_legend_box(false);
-        let layout = self.shading.into_iter().fold(layout, Layout::with_subtitle);
+        let mut layout = self.shading.into_iter().fold(layout, Layout::with_subtitle);
+        layout.show_colorbar = false;
         let bytes = match Format::of(path)? {
             Format::Svg => kuva::render_to_svg(self.layers, layout).into_bytes(),
             Format::Png => {

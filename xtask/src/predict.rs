@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
+use crate::fitted::Forecast;
 use crate::model_file::ModelFile;
 use crate::table::{Conventions, Table};
 
@@ -22,14 +23,47 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let ModelFile { posterior, columns, .. } = ModelFile::load(&arguments.model)?;
     let table = Table::read(&arguments.table, &columns.input_names())?;
     let rows = columns.rows(&table, false, arguments.conventions)?;
-    let prediction = posterior.predict(&rows.x)?;
+    let Forecast { moments, classes } = posterior.forecast(rows.x.as_ref())?;
 
-    let mut writer = csv::Writer::from_writer(std::io::stdout().lock());
-    writer.write_record(["mean", "std"])?;
-    let mut predicted = prediction.mean.iter().zip(prediction.std());
+    // A column for each thing predicted, under its name.
+    let numbers = |name: &str, values: &[f64]| {
+        (name.to_owned(), values.iter().map(|value| format!("{value:?}")).collect::<Vec<_>>())
+    };
+    let mut table: Vec<_> = moments
+        .iter()
+        .flat_map(|(mean, std)| [numbers("mean", mean), numbers("std", std)])
+        .collect();
+    if let Some((likeliest, probabilities)) = classes {
+        let labels = columns.target.labels();
+        ensure!(
+            labels.len() <= probabilities.ncols()
+                && likeliest.iter().all(|&class| class < labels.len()),
+            "the model's classes do not match its labels"
+        );
+        table.push((
+            "class".to_owned(),
+            likeliest.iter().map(|&class| as_text(&labels[class])).collect(),
+        ));
+        table.extend(labels.iter().enumerate().map(|(class, label)| {
+            numbers(&format!("p_{label}"), probabilities.col_as_slice(class))
+        }));
+    }
+
+    let (mut writer, mut predicted) = (csv::Writer::from_writer(std::io::stdout().lock()), 0..);
+    writer.write_record(table.iter().map(|(name, _)| name))?;
     for complete in rows.complete {
         // A row that lacks an input keeps its place, with empty cells.
-        writer.serialize(complete.then(|| predicted.next()).flatten().unzip())?;
+        let row = complete.then(|| predicted.next()).flatten();
+        writer.write_record(table.iter().map(|(_, cells)| row.map_or("", |row| &cells[row])))?;
     }
     Ok(writer.flush()?)
+}
+
+/// A spreadsheet would run a label such as `=1+1` as a formula. An apostrophe keeps it text.
+fn as_text(label: &str) -> String {
+    if label.starts_with(['=', '+', '-', '@']) && label.parse::<f64>().is_err() {
+        format!("'{label}")
+    } else {
+        label.to_owned()
+    }
 }

@@ -237,3 +237,53 @@ fn the_solver_can_be_chosen_and_an_oversized_request_is_refused() {
             .contains("would need")
     );
 }
+
+#[test]
+fn classes_and_counts_are_fitted_saved_and_checked() {
+    let row = |i: usize| {
+        format!("{i},{},{},{}\n", i / 10, u8::from(i >= 15), ["=low", "Mid", "high"][i / 10])
+    };
+    let table = (0..30).fold("x,count,flag,level\n".to_owned(), |text, i| text + &row(i));
+    let bad = table.replace("7,0,0", "7,0.5,2");
+    let folder = Folder::with(&[
+        ("a.csv", table.as_bytes()),
+        ("bad.csv", bad.as_bytes()),
+        ("new.csv", b"x\n3\n15\n"),
+    ]);
+    let fit = |file: &str, target: &str, likelihood: &str| {
+        format!(
+            "fit {file} --inputs x --target {target} --likelihood {likelihood} --test a.csv --save model.json"
+        )
+    };
+
+    assert!(folder.json(&fit("a.csv", "count", "poisson"))["rmse"].as_f64().unwrap() < 0.5);
+    assert_eq!(folder.json(&fit("a.csv", "flag", "bernoulli"))["accuracy"], 1.0);
+    let scores = folder.json(&(fit("a.csv", "level", "softmax") + " --plot classes.svg"));
+    assert!(
+        scores["accuracy"] == 1.0
+            && scores["solver"] == "sparse"
+            && scores["nlpd"].as_f64().unwrap() < 0.3
+    );
+    let (predicted, _) = folder.run("predict model.json new.csv").unwrap();
+    assert!(
+        predicted
+            .lines()
+            .zip(["class,p_=low,p_high,p_Mid", "'=low,0.9", "Mid,"])
+            .all(|(line, start)| line.starts_with(start)),
+        "{predicted}"
+    );
+
+    assert!(
+        folder
+            .run(&fit("bad.csv", "count", "poisson"))
+            .unwrap_err()
+            .contains("line 9, column \"count\": \"0.5\" is not a count")
+    );
+    assert!(
+        folder
+            .run(&fit("bad.csv", "flag", "bernoulli"))
+            .unwrap_err()
+            .contains("line 9, column \"flag\": \"2\" is the rarest")
+    );
+    assert_eq!(folder.json("fit a.csv --inputs x --target count --inducing 8")["solver"], "sparse");
+}

@@ -95,6 +95,18 @@ fn benchmarks(c: &mut Criterion) {
             step += 1;
         }
     });
+    let sparse = || {
+        model()
+            .with_jitter(1e-6)
+            .with_solver(Solver::Sparse(Sparse { inducing: 512, learn: true }))
+            .with_inducing_points(normal(512, COLUMNS, 3))
+    };
+    case(c, "collapsed-step", &[20_000], |n| training_step(sparse(), regression(n)));
+    case(c, "variational-step", &[1024], |n| {
+        let (x, y) = regression(n);
+        let mut trainer = sparse().on_batches().trainer(&x, &y, 100_000, 1_000_000).unwrap();
+        move || trainer.step(&x, &y).unwrap()
+    });
     case(c, "kernel-matmul", &[20_000], |n| {
         let (model, x, v) = (model(), regression(n).0, normal(n, 16, 1));
         move || model.kernel().gram_product(x.as_ref(), v.as_ref()).unwrap()

@@ -41,6 +41,12 @@ pub enum GpError {
         "target column {column} is constant; leave it out, since it would shrink the other targets' variances"
     )]
     ConstantTarget { column: usize },
+    /// A target is not one that the likelihood can have. Rows count from zero.
+    #[error("y has {value} at row {row}, but a target must be {expected}")]
+    InvalidTarget { row: usize, value: f64, expected: &'static str },
+    /// The likelihood does not define what was asked for.
+    #[error("this likelihood does not give {0}")]
+    NotOffered(&'static str),
     /// A saved model is not what was written.
     #[error("{0}")]
     Altered(&'static str),

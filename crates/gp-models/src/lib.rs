@@ -4,11 +4,14 @@ mod any;
 mod data;
 mod deep;
 mod error;
+pub mod likelihood;
 mod model;
 mod normal;
 mod posterior;
 mod solver;
+mod sparse;
 mod training;
+mod variational;
 
 pub use any::{AnyKernel, ParseError};
 pub use data::AsMatrix;
@@ -17,7 +20,11 @@ pub use error::GpError;
 pub use model::{Gp, Mean, Noise, Objective};
 pub use posterior::{InputGradients, Posterior, Prediction, Report};
 pub use solver::{Solver, SolverKind};
+pub use sparse::Sparse;
 pub use training::{Checkpoint, Evidence, Loss, NetworkTraining, Progress, Training};
+pub use variational::{
+    BatchTraining, Trainer, VariationalGp, VariationalPosterior, VariationalPrediction,
+};
 pub use {faer, gp_kernels as kernels, gp_linalg as linalg, gp_nn as nn, gp_optim as optim, rand};
 
 /// The names that most programs need.
@@ -33,8 +40,9 @@ pub mod prelude {
     pub use rand::rngs::Xoshiro256PlusPlus;
     pub use rand::{RngExt, SeedableRng};
 
+    pub use crate::likelihood::{Bernoulli, Poisson, Softmax, StudentT};
     pub use crate::{
-        AnyKernel, Deep, DeepRecipe, Gp, GpError, Mean, NetworkTraining, Noise, Objective,
-        Posterior, Prediction, Solver, Training,
+        AnyKernel, BatchTraining, Deep, DeepRecipe, Gp, GpError, Mean, NetworkTraining, Noise,
+        Objective, Posterior, Prediction, Solver, Sparse, Training, VariationalPosterior,
     };
 }

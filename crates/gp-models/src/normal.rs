@@ -6,6 +6,15 @@ pub(crate) fn cdf(z: f64) -> f64 {
     0.5 * libm::erfc(-z * FRAC_1_SQRT_2)
 }
 
+pub(crate) fn log_cdf(z: f64) -> f64 {
+    if z > -35.0 {
+        return cdf(z).ln();
+    }
+    // The distribution function is about to underflow, and its asymptotic series is exact enough.
+    let s = (z * z).recip();
+    log_pdf(z) - (-z).ln() + (-s * (1.0 - 3.0 * s * (1.0 - 5.0 * s))).ln_1p()
+}
+
 pub(crate) fn log_pdf(z: f64) -> f64 {
     -0.5 * (z * z + TAU.ln())
 }

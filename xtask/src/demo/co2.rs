@@ -35,7 +35,7 @@ pub fn run(seed: u64) -> Result<Outcome> {
     let queries = grid(1958.0, 2005.0, 1400);
     let forecast = fit.predict(&queries)?;
     let forecast_chart = Chart::new("CO₂ at Mauna Loa, forecast from 1992", "year", "ppm")
-        .band(&queries, &forecast, BLUE)
+        .band(&queries, &forecast.mean, &forecast.std(), BLUE)
         .points("training weeks", x, y, GREY)
         .points("held-out weeks", x_test, y_test, ORANGE)
         .line("mean", &queries, &forecast.mean, BLUE);

@@ -49,7 +49,7 @@ pub fn run(seed: u64, hidden: &[usize]) -> Result<Outcome> {
         [deep.report(), plain.report()].map(|report| -report.log_marginal_likelihood);
 
     let fit_chart = Chart::new("A deep kernel finds the sawtooth's edges", "x", "y")
-        .band(&queries, &prediction, BLUE)
+        .band(&queries, &prediction.mean, &prediction.std(), BLUE)
         .points("observations", &x, &y, GREY)
         .dashed("true function", &queries, &truth, BLACK)
         .line("plain Matérn-5/2", &queries, &plain_prediction.mean, ORANGE)

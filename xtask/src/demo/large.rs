@@ -53,7 +53,7 @@ pub fn run(seed: u64) -> Result<Outcome> {
     let line: Vec<[f64; 2]> = east.iter().map(|&east| [east, 10.0]).collect();
     let along = fit.predict(&line)?;
     let transect = Chart::new("A line that leaves the survey at 20", "east", "height")
-        .band(&east, &along, BLUE)
+        .band(&east, &along.mean, &along.std(), BLUE)
         .dashed(
             "true function",
             &east,

@@ -1,5 +1,6 @@
 //! `cargo xtask demo`. Each demo uses only the public API, and is meant to be read.
 
+mod classify;
 mod co2;
 mod deep_kernel;
 mod large;
@@ -39,11 +40,13 @@ enum Name {
     Logpdf,
     /// A trend, seasons and weather forecast the CO₂ at Mauna Loa
     Co2,
+    /// A variational GP tells two spirals apart
+    Classify,
     /// An exact GP on 50,000 rows, matrix-free; it runs only by name
     Large,
 }
 
-const QUICK: [Name; 3] = [Name::DeepKernel, Name::Logpdf, Name::Co2];
+const QUICK: [Name; 4] = [Name::DeepKernel, Name::Logpdf, Name::Co2, Name::Classify];
 
 /// What a demo found.
 struct Outcome {
@@ -62,6 +65,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             Name::DeepKernel => deep_kernel::run(arguments.seed, &arguments.hidden),
             Name::Logpdf => logpdf::run(arguments.seed),
             Name::Co2 => co2::run(arguments.seed),
+            Name::Classify => classify::run(arguments.seed),
             Name::Large => large::run(arguments.seed),
         }?;
         let name = name.to_possible_value().expect("no demo is hidden").get_name().to_owned();

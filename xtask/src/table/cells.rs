@@ -14,6 +14,15 @@ pub fn key(text: &str) -> String {
         .collect()
 }
 
+/// The same for a label, where 1 and 1.0 are one, and whole numbers sort by value.
+pub fn label_key(cell: &str) -> Result<i64, String> {
+    cell.parse::<f64>()
+        .ok()
+        .filter(|number| number.fract() == 0.0 && number.abs() < 1e15)
+        .map(|number| number as i64)
+        .ok_or_else(|| key(cell))
+}
+
 pub fn is_missing(cell: &str) -> bool {
     let words = ["na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "?", "."];
     cell.chars().all(|c| "*-–—".contains(c))

@@ -3,6 +3,7 @@
 
 mod cells;
 mod dates;
+mod kinds;
 mod numbers;
 mod records;
 mod schema;
@@ -11,7 +12,7 @@ mod values;
 pub use dates::DateOrder;
 pub use numbers::Decimal;
 pub use records::Table;
-pub use schema::{Rows, Schema};
+pub use schema::{Rows, Schema, Target};
 
 /// Answers to what a file can leave open.
 #[derive(Clone, Copy, Default, clap::Args, serde::Serialize, serde::Deserialize)]

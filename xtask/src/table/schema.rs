@@ -1,16 +1,13 @@
 //! Which columns a model uses, and how each becomes numbers.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Result, bail, ensure};
 use gp_models::faer::Mat;
 use serde::{Deserialize, Serialize};
 
-use super::cells::{is_missing, is_quantity, key};
+use super::cells::is_missing;
+use super::kinds::{kind_of, target_kind};
 use super::values::{Cells, Reader};
-use super::{Conventions, Table, dates, numbers};
-
-const MOST_LABELS: usize = 20;
+use super::{Conventions, Table};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -33,8 +30,18 @@ pub struct Column {
 pub enum Kind {
     Number,
     Date,
-    /// The labels, sorted.
+    /// A whole number from zero, as a target.
+    Count,
+    /// The labels, sorted, each as it was first written.
     Category(Vec<String>),
+}
+
+/// What the model needs its target to be.
+#[derive(Clone, Copy)]
+pub enum Target {
+    Number,
+    Count,
+    Classes { most: usize },
 }
 
 /// The rows of a table that have every value.
@@ -47,10 +54,15 @@ pub struct Rows {
 }
 
 impl Column {
+    /// None, unless it is a category.
+    pub fn labels(&self) -> &[String] {
+        if let Kind::Category(labels) = &self.kind { labels } else { &[] }
+    }
+
     /// What each of its columns in x stands for. Two labels need one column, and more one each.
     pub fn features(&self) -> Vec<String> {
         match &self.kind {
-            Kind::Number => vec![self.name.clone()],
+            Kind::Number | Kind::Count => vec![self.name.clone()],
             Kind::Date => vec![format!("{} (in days)", self.name)],
             Kind::Category(labels) => labels
                 .iter()
@@ -67,17 +79,13 @@ impl Schema {
     pub fn infer(
         table: &Table,
         target: Option<&str>,
+        needed: Target,
         inputs: &[String],
         given: Conventions,
     ) -> Result<Self> {
         let path = table.path.display();
         let target = target.map_or(Ok(table.names.len() - 1), |name| table.find(name))?;
-        let present = || table.records.iter().filter(|record| !is_missing(record.cell(target)));
-        ensure!(
-            present().any(|record| numbers::is_number(record.cell(target))),
-            "{} is not a number, but this column is the target; choose another with --target",
-            table.locate(present().next().unwrap_or(&table.records[0]), target),
-        );
+        let target_kind = target_kind(table, target, needed)?;
         let column = |index: usize, kind| Column { name: table.names[index].clone(), kind };
         let mut chosen = Vec::new();
         for name in inputs {
@@ -112,7 +120,7 @@ impl Schema {
         );
         let mut schema = Self {
             inputs: chosen,
-            target: column(target, Kind::Number),
+            target: column(target, target_kind),
             conventions: Conventions::default(),
         };
         schema.conventions =
@@ -186,50 +194,5 @@ impl Schema {
         }
         let count = complete.iter().filter(|complete| **complete).count();
         Ok(Rows { x: Mat::from_fn(count, features.len(), |i, j| features[j][i]), y, complete })
-    }
-}
-
-/// What most of a column's cells are, or why it can be no input. A stray cell of another kind is
-/// left for the reader to refuse.
-fn kind_of(table: &Table, column: usize) -> Result<Result<Kind, &'static str>> {
-    let records = || table.records.iter().filter(|record| !is_missing(record.cell(column)));
-    let (present, sample): (usize, Vec<&str>) = (
-        records().count(),
-        records()
-            .step_by(1 + table.records.len() / 500)
-            .map(|record| record.cell(column))
-            .collect(),
-    );
-    let mostly =
-        |is: fn(&str) -> bool| 2 * sample.iter().filter(|cell| is(cell)).count() >= sample.len();
-    if present == 0 {
-        return Ok(Err("has no values"));
-    } else if mostly(numbers::is_number)
-        && !records().all(|record| dates::is_date(record.cell(column)))
-    {
-        return Ok(Ok(Kind::Number));
-    } else if mostly(dates::is_date) {
-        return Ok(Ok(Kind::Date));
-    }
-    let mut labels = BTreeMap::<String, Vec<_>>::new();
-    records().for_each(|record| labels.entry(key(record.cell(column))).or_default().push(record));
-    if labels.len() == 1 {
-        return Ok(Err("has the same label in every row"));
-    } else if labels.len() <= MOST_LABELS && labels.len() < present {
-        for uses in labels.values().filter(|uses| uses.len() == 1) {
-            eprintln!(
-                "note: {} is a label of its own, used only here",
-                table.locate(uses[0], column)
-            );
-        }
-        return Ok(Ok(Kind::Category(labels.into_keys().collect())));
-    }
-    match records().find(|record| is_quantity(record.cell(column))).filter(|_| mostly(is_quantity))
-    {
-        Some(record) => bail!(
-            "{} is not a plain number; remove the unit or sign, or leave the column out with --inputs",
-            table.locate(record, column)
-        ),
-        None => Ok(Err("is free text, not a few repeated labels")),
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use super::cells::{is_missing, key};
+use super::cells::{is_missing, label_key};
 use super::schema::Kind;
 use super::{Conventions, DateOrder, Decimal, Table};
 
@@ -35,7 +35,7 @@ impl<'a> Reader<'a> {
                 .flat_map(|index| table.records.iter().map(move |record| record.cell(index)))
                 .collect()
         };
-        let numbers = of_kind(Kind::Number);
+        let numbers = [Kind::Number, Kind::Count].map(of_kind).concat();
         let has_commas = numbers.iter().any(|cell| cell.contains(','));
         let plain = match trained.decimal {
             // Once a comma has been a decimal mark, 1.234 may be a thousand and more.
@@ -59,18 +59,46 @@ impl<'a> Reader<'a> {
         match kind {
             Kind::Number => {
                 let ambiguity = "could have a decimal point or a decimal comma; say which with --decimal point or --decimal comma";
-                self.parsed(index, self.conventions.decimal.map_or(Decimal::ALL.to_vec(), |only| vec![only]), Decimal::parse, "finite number", ambiguity)
+                self.parsed(
+                    index,
+                    self.conventions.decimal.map_or(Decimal::ALL.to_vec(), |only| vec![only]),
+                    Decimal::parse,
+                    "finite number",
+                    ambiguity,
+                )
+            }
+            Kind::Count => {
+                let cells = self.column(index, &Kind::Number)?;
+                match cells
+                    .iter()
+                    .position(|cell| cell.is_some_and(|count| count < 0.0 || count.fract() != 0.0))
+                {
+                    Some(row) => bail!(
+                        "{} is not a count, a whole number from 0; correct it, or choose another --likelihood",
+                        self.table.locate(&self.table.records[row], index)
+                    ),
+                    None => Ok(cells),
+                }
             }
             Kind::Date => {
                 let ambiguity = "could have the day or the month first; say which with --dates day-first or --dates month-first";
-                self.parsed(index, self.conventions.dates.map_or(DateOrder::ALL.to_vec(), |only| vec![only]), DateOrder::parse, "date with a clear year", ambiguity)
+                self.parsed(
+                    index,
+                    self.conventions.dates.map_or(DateOrder::ALL.to_vec(), |only| vec![only]),
+                    DateOrder::parse,
+                    "date with a clear year",
+                    ambiguity,
+                )
             }
-            Kind::Category(labels) => self.each(index, |cell| match labels.iter().position(|label| *label == key(cell)) {
+            Kind::Category(labels) => {
+                let keys: Vec<_> = labels.iter().map(|label| label_key(label)).collect();
+                self.each(index, |cell| match keys.binary_search(&label_key(cell)) {
                 _ if is_missing(cell) => Ok(None),
                 _ if cell.contains(char::REPLACEMENT_CHARACTER) => bail!("has a letter that is not UTF-8; save the file as UTF-8"),
-                Some(position) => Ok(Some(position as f64)),
-                None => bail!("is not among the labels that the model was trained on, {labels:?}; correct it, or remove the row"),
-            }),
+                Ok(position) => Ok(Some(position as f64)),
+                Err(_) => bail!("is not among the labels that the model was trained on, {labels:?}; correct it, or remove the row"),
+            })
+            }
         }
     }
 

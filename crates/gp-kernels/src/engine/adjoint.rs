@@ -27,6 +27,20 @@ impl Adjoint {
     }
 }
 
+/// Adds another pullback to the same points, so that one decoding serves both. An adjoint that has
+/// never been written is zero.
+impl std::ops::AddAssign<&Adjoint> for Adjoint {
+    fn add_assign(&mut self, other: &Self) {
+        if self.lanes.is_empty() {
+            return self.clone_from(other);
+        }
+        assert_eq!(self.lanes.len(), other.lanes.len(), "the adjoints are of different points");
+        let sums = self.lanes.iter_mut().flat_map(|lane| &mut lane.0);
+        sums.zip(other.lanes.iter().flat_map(|lane| &lane.0))
+            .for_each(|(sum, other)| *sum += other);
+    }
+}
+
 /// One part of an [`Adjoint`]. A kernel that wraps another passes it on unread.
 #[derive(Clone, Copy, Debug)]
 pub struct Leaves<'a> {

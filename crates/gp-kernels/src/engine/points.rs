@@ -166,6 +166,11 @@ impl Points {
         self.len
     }
 
+    /// How many input columns they have.
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
     /// Whether there are none.
     pub fn is_empty(&self) -> bool {
         self.len == 0

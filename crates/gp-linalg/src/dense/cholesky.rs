@@ -3,7 +3,8 @@ use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 
 use super::factor::{
-    factor, factor_scratch, is_sound, log_determinant, solve_lower, solve_parallelism, solve_upper,
+    factor, factor_scratch, invert, invert_scratch, is_sound, log_determinant, solve_lower,
+    solve_parallelism, solve_upper,
 };
 use super::objective::whiten_and_score;
 use crate::error::check_vectors;
@@ -23,6 +24,13 @@ pub struct Cholesky {
     factor: Mat<f64>,
 }
 
+impl Default for Cholesky {
+    /// Of a matrix with no rows.
+    fn default() -> Self {
+        Self { factor: Mat::new() }
+    }
+}
+
 impl Cholesky {
     /// Factorises `matrix` in its own storage, reading only the lower triangle.
     pub fn new(mut matrix: Mat<f64>) -> Result<Self, LinalgError> {
@@ -37,6 +45,18 @@ impl Cholesky {
     /// The lower-triangular factor L.
     pub fn factor(&self) -> MatRef<'_, f64> {
         self.factor.as_ref()
+    }
+
+    /// L itself, whose storage can then be used again.
+    pub fn into_factor(self) -> Mat<f64> {
+        self.factor
+    }
+
+    /// K⁻¹
+    pub fn inverse(&self) -> Mat<f64> {
+        let (mut lower, n) = (self.factor.clone(), self.factor.nrows());
+        invert(lower.as_mut(), 1.0, MemStack::new(&mut MemBuffer::new(invert_scratch(n))));
+        Mat::from_fn(n, n, |i, j| lower[(i.max(j), i.min(j))])
     }
 
     /// Grows K by some rows and columns, in O(n²) for each. `columns` holds the new columns in

@@ -96,9 +96,8 @@ impl Mean {
         Ok(())
     }
 
-    pub(crate) fn check(&self, data: &Data) -> Result<(), KernelError> {
-        let (columns, targets) =
-            (if self.slope.is_empty() { 0 } else { data.x.ncols() }, data.y.ncols());
+    pub(crate) fn check(&self, columns: usize, targets: usize) -> Result<(), KernelError> {
+        let columns = if self.slope.is_empty() { 0 } else { columns };
         KernelError::check_size("input columns of the mean", columns, self.centre.len())?;
         KernelError::check_size("slopes of the mean", columns * targets, self.slope.len())?;
         let levels = if self.level.is_empty() && columns == 0 { 0 } else { targets };

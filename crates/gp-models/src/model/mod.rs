@@ -19,6 +19,7 @@ pub(crate) use version::FormatVersion;
 use crate::data::Data;
 use crate::error::require;
 use crate::solver::DEFAULT_MEMORY;
+use crate::sparse::InducingPoints;
 use crate::{AsMatrix, GpError, Solver};
 
 /// A Gaussian-process prior with Gaussian noise: y = m(x) + f(x) + ε, with f ~ GP(0, k).
@@ -35,6 +36,7 @@ pub struct Gp<K: ?Sized> {
     pub(crate) format_version: FormatVersion,
     pub(crate) mean: Mean,
     pub(crate) noise: Noise,
+    pub(crate) inducing: Option<InducingPoints>,
     pub(crate) scale: Vec<Param>,
     pub(crate) jitter: f64,
     pub(crate) solver: Solver,
@@ -43,7 +45,7 @@ pub struct Gp<K: ?Sized> {
     pub(crate) seed: u64,
     pub(crate) kernel: K,
 }
-parameters!([K: Kernel + ?Sized] Gp<K> { ..kernel, noise, mean, scale });
+parameters!([K: Kernel + ?Sized] Gp<K> { ..kernel, noise, inducing, mean, scale });
 
 /// What training maximises.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,6 +79,7 @@ impl<K: Kernel> Gp<K> {
             kernel,
             mean,
             noise,
+            inducing: None,
             scale: Vec::new(),
             jitter: 0.0,
             solver: Solver::default(),
@@ -107,6 +110,19 @@ impl<K: Kernel> Gp<K> {
     #[must_use]
     pub fn with_solver(self, solver: Solver) -> Self {
         Self { solver, ..self }
+    }
+
+    /// Places the inducing points yourself, a row for each. This makes the solver sparse.
+    #[must_use]
+    pub fn with_inducing_points(self, z: impl AsMatrix) -> Self {
+        let solver =
+            if let Solver::Sparse(_) = self.solver { self.solver } else { Solver::sparse() };
+        Self { inducing: Some(InducingPoints::new(z.as_matrix(), true)), solver, ..self }
+    }
+
+    /// The inducing points, once a sparse or variational model has them.
+    pub fn inducing_points(&self) -> Option<Mat<f64>> {
+        self.inducing.as_ref()?.matrix().ok()
     }
 
     /// Sets the most bytes that dense matrices may take. Past it, the automatic solver turns
@@ -155,6 +171,19 @@ impl<K: Kernel> Gp<K> {
         Ok((self.started(&data, 0)?, data))
     }
 
+    /// The same, for a model that is not trained first, and so needs its inducing points now.
+    pub(crate) fn prepare_as_is(
+        &self,
+        x: impl AsMatrix,
+        y: impl AsMatrix,
+    ) -> Result<(Self, Data), GpError>
+    where
+        K: Clone,
+    {
+        let (mut model, data) = self.prepare(x, y)?;
+        Model::ensure_inducing(&mut model, &data).map(|()| (model, data))
+    }
+
     /// A copy whose automatic parameters have the values of one restart.
     pub(crate) fn started(&self, data: &Data, attempt: usize) -> Result<Self, GpError>
     where
@@ -173,7 +202,7 @@ impl Model<'_> {
         if self.scale.is_empty() {
             self.scale = vec![Param::automatic(); data.y.ncols() - 1];
         }
-        self.check(data)?;
+        self.check_shape(data.x.ncols(), data.y.ncols())?;
 
         let is_constant = |column: &usize| mean_and_spread(data.y.col(*column)).1 == 0.0;
         let constant: Vec<usize> = (0..data.y.ncols()).filter(is_constant).collect();
@@ -215,14 +244,14 @@ impl Model<'_> {
         Xoshiro256PlusPlus::seed_from_u64(self.seed ^ stream.rotate_left(32))
     }
 
-    /// Checks that a model which has started fits this data.
-    pub(crate) fn check(&self, data: &Data) -> Result<(), GpError> {
+    /// Checks that a model which has started fits data of this shape.
+    pub(crate) fn check_shape(&self, columns: usize, targets: usize) -> Result<(), GpError> {
         require(
             (0.0..f64::INFINITY).contains(&self.jitter),
             "jitter must be finite and not negative",
         )?;
-        KernelError::check_size("target columns", self.scale.len() + 1, data.y.ncols())?;
-        self.mean.check(data)?;
+        KernelError::check_size("target columns", self.scale.len() + 1, targets)?;
+        self.mean.check(columns, targets)?;
         Ok(self.validate()?)
     }
 
@@ -254,6 +283,25 @@ impl Model<'_> {
             out.col_as_slice_mut(j).iter_mut().for_each(|residual| *residual /= scale);
         }
         Ok(ensure_finite("y less its mean", out.as_ref())?)
+    }
+
+    /// Adds the gradient by the mean and by the scales, which come last in the layout, given some
+    /// rows' residuals and minus the gradient by those.
+    pub(crate) fn pull_back_residuals(
+        &self,
+        x: MatRef<'_, f64>,
+        residuals: MatRef<'_, f64>,
+        mut alpha: MatMut<'_, f64>,
+        gradient: &mut [f64],
+    ) {
+        let start = gradient.len() - self.mean.parameter_count() - self.scale.len();
+        let (by_mean, by_scale) = gradient[start..].split_at_mut(self.mean.parameter_count());
+        for (j, by_scale) in (1..).zip(by_scale) {
+            let (scale, mut alpha) = (self.target_scale(j), alpha.as_mut().col_mut(j));
+            *by_scale += (alpha.as_ref().transpose() * residuals.col(j) - x.nrows() as f64) / scale;
+            alpha /= scale;
+        }
+        self.mean.pull_back(x, alpha.as_ref(), by_mean);
     }
 
     /// What the scales add to the log-density of `rows` rows.

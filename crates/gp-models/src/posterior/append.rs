@@ -44,12 +44,12 @@ impl<K: Kernel> Posterior<K> {
 impl State {
     fn append(&mut self, model: &Model<'_>, more: &Data) -> Result<(), GpError> {
         let (old, data) = (self.data.rows(), self.data.followed_by(more)?);
-        let points = super::state::encode(model, &data)?;
-        let (mut residuals, noise) = (Mat::new(), model.diagonal_noise(&data, self.report.jitter));
-        model.residuals(data.x.as_ref(), data.y.as_ref(), &mut residuals)?;
-
         let method = model.method(data.rows())?;
         if let (Backend::Dense(cholesky), Method::Cholesky) = (&mut self.backend, method) {
+            let points = super::state::encode(model, &data)?;
+            let (mut residuals, noise) =
+                (Mat::new(), model.diagonal_noise(&data, self.report.jitter));
+            model.residuals(data.x.as_ref(), data.y.as_ref(), &mut residuals)?;
             let added = points.select(&(old..data.rows()).collect::<Vec<_>>());
             let mut columns = cross_covariance(&points, &added)?;
             (old..data.rows()).for_each(|i| columns[(i, i - old)] += noise[i]);

@@ -105,10 +105,9 @@ impl State {
         model: &Model<'_>,
         x: MatRef<'_, f64>,
     ) -> Result<(Points, Mat<f64>), GpError> {
-        self.check_queries(x)?;
         model.check_memory(
             "the joint covariance",
-            2.0 * x.nrows() as f64 * (x.nrows() + self.data.rows()) as f64,
+            2.0 * x.nrows() as f64 * (x.nrows() + self.points.len()) as f64,
         )?;
         let queries = self.points.others(&model.kernel, x)?;
         let (mut cross, mut covariance) =
@@ -130,7 +129,7 @@ impl State {
             par,
         );
         for j in 0..x.nrows() {
-            covariance[(j, j)] = covariance[(j, j)].max(0.0) + model.jitter + self.report.jitter;
+            covariance[(j, j)] = covariance[(j, j)].max(0.0) + self.latent_jitter(model);
             (0..j).for_each(|i| covariance[(i, j)] = covariance[(j, i)]);
         }
         Ok((queries, covariance))

@@ -126,7 +126,7 @@ impl Summary {
 
         // Everything below is conditional on the sums.
         let (mut cholesky, mut gathered, mut explained) =
-            (Cholesky::new(Mat::new())?, Mat::zeros(with_sums.nrows(), 0), 0.0);
+            (Cholesky::default(), Mat::zeros(with_sums.nrows(), 0), 0.0);
         for size in NEIGHBOURHOODS.map(|size| size.min(rows.len())) {
             let (old, rows) = (gathered.ncols(), &rows[..size]);
             gathered.resize_with(with_sums.nrows(), size, |k, i| self.covariances[(k, rows[i])]);

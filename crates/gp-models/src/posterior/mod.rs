@@ -7,16 +7,21 @@ mod predict;
 mod prediction;
 mod report;
 mod saved;
+mod seal;
 mod slopes;
 mod state;
 mod summary;
 
 use faer::MatRef;
 use gp_kernels::Kernel;
+pub(crate) use predict::{cross_covariance, in_batches};
 pub use prediction::Prediction;
+pub(crate) use prediction::half_width;
 pub use report::Report;
+pub(crate) use seal::{Seal, from_rows, to_rows};
 pub use slopes::InputGradients;
 use state::{Backend, State};
+pub(crate) use summary::write_parameters;
 
 use crate::data::Data;
 use crate::model::Model;

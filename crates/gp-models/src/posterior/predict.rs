@@ -39,46 +39,15 @@ impl<K: Kernel> Posterior<K> {
 }
 
 impl State {
-    pub(super) fn check_queries(&self, x: MatRef<'_, f64>) -> Result<(), GpError> {
-        KernelError::check_size(
-            "columns of x, to match the training data",
-            self.data.x.ncols(),
-            x.ncols(),
-        )?;
-        Ok(ensure_finite("x", x)?)
-    }
-
-    /// Encodes `x` a batch at a time, and collects what `work` makes of each.
-    pub(super) fn in_batches<T: Send>(
-        &self,
-        model: &Model<'_>,
-        x: MatRef<'_, f64>,
-        work: impl Fn(MatRef<'_, f64>, Points) -> Result<T, GpError> + Sync,
-    ) -> Result<Vec<T>, GpError> {
-        self.check_queries(x)?;
-        // Enough points for matrix products to reach full speed, and fewer where each is a long column.
-        let size = if self.data.rows() > 20_000 { 64 } else { 256 };
-        let batch = |index: usize| {
-            let x = x.subrows(index * size, size.min(x.nrows() - index * size));
-            let queries = self.points.others(&model.kernel, x).map_err(|mut error| {
-                if let KernelError::NotFinite { row, .. } = &mut error {
-                    *row += index * size;
-                }
-                error
-            })?;
-            work(x, queries)
-        };
-        (0..x.nrows().div_ceil(size)).into_par_iter().map(batch).collect()
-    }
-
     pub(super) fn predict(
         &self,
         model: &Model<'_>,
         x: MatRef<'_, f64>,
     ) -> Result<Prediction, GpError> {
-        let batches =
-            self.in_batches(model, x, |_, queries| self.moments(&self.points, &queries))?;
-        let (jitter, noise) = (model.jitter + self.report.jitter, model.noise.std().powi(2));
+        let batches = in_batches(&self.points, &model.kernel, x, |_, queries| {
+            self.moments(&self.points, &queries)
+        })?;
+        let (jitter, noise) = (self.latent_jitter(model), model.noise.std().powi(2));
         let mut prediction = self.assemble(model, batches.iter(), jitter, |_| noise)?;
         model.add_mean(x, &mut prediction.mean)?;
         Ok(prediction)
@@ -89,7 +58,7 @@ impl State {
         model: &Model<'_>,
         x: MatRef<'_, f64>,
     ) -> Result<Vec<f64>, GpError> {
-        let batches = self.in_batches(model, x, |x, queries| {
+        let batches = in_batches(&self.points, &model.kernel, x, |x, queries| {
             let mut means = Mat::zeros(x.nrows(), self.alpha.ncols());
             self.points.cross_product(&queries, self.alpha.as_ref(), means.as_mut())?;
             Ok((means, Vec::new()))
@@ -105,7 +74,7 @@ impl State {
         x: MatRef<'_, f64>,
     ) -> Result<Vec<Prediction>, GpError> {
         let terms = self.points.terms();
-        let batches = self.in_batches(model, x, |_, queries| {
+        let batches = in_batches(&self.points, &model.kernel, x, |_, queries| {
             terms
                 .iter()
                 .zip(queries.terms())
@@ -150,6 +119,10 @@ impl State {
                 cholesky.whiten(cross.as_mut(), Par::Seq);
                 cross.col_iter().map(|column| column.squared_norm_l2()).collect()
             }
+            Backend::Sparse { root, precision } => {
+                root.whiten(cross.as_mut(), Par::Seq);
+                crate::sparse::explained(cross.as_ref(), precision)
+            }
             Backend::MatrixFree(summary, _) => summary.explained(&cross, &priors)?,
         };
         Ok((
@@ -187,7 +160,40 @@ impl State {
     }
 }
 
-pub(super) fn cross_covariance(rows: &Points, columns: &Points) -> Result<Mat<f64>, GpError> {
+/// Encodes `x` beside `points` a batch at a time, and collects what `work` makes of each.
+pub(crate) fn in_batches<T: Send>(
+    points: &Points,
+    kernel: &(impl Kernel + ?Sized),
+    x: MatRef<'_, f64>,
+    work: impl Fn(MatRef<'_, f64>, Points) -> Result<T, GpError> + Sync,
+) -> Result<Vec<T>, GpError> {
+    KernelError::check_size(
+        "columns of x, to match the training data",
+        points.columns(),
+        x.ncols(),
+    )?;
+    // Enough points for matrix products to reach full speed, and fewer where each is a long column.
+    let size = if points.len() > 20_000 { 64 } else { 256 };
+    let batch = |index: usize| {
+        let x = x.subrows(index * size, size.min(x.nrows() - index * size));
+        let queries = points.others(kernel, x).map_err(|mut error| {
+            if let KernelError::NotFinite { row, .. } = &mut error {
+                *row += index * size;
+            }
+            error
+        })?;
+        work(x, queries)
+    };
+    // In order, so that the error is always that of the first bad row.
+    (0..x.nrows().div_ceil(size))
+        .into_par_iter()
+        .map(batch)
+        .collect::<Vec<_>>()
+        .into_iter()
+        .collect()
+}
+
+pub(crate) fn cross_covariance(rows: &Points, columns: &Points) -> Result<Mat<f64>, GpError> {
     let mut cross = Mat::zeros(rows.len(), columns.len());
     rows.cross_covariance(columns, cross.as_mut())?;
     Ok(cross)

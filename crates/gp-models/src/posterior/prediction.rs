@@ -93,7 +93,7 @@ impl Prediction {
     }
 }
 
-fn half_width(level: f64) -> Result<f64, GpError> {
+pub(crate) fn half_width(level: f64) -> Result<f64, GpError> {
     require(
         (0.0..1.0).contains(&level),
         "an interval's level must be from 0 to below 1, such as 0.95",

@@ -1,15 +1,13 @@
 //! The saved form of a posterior. `docs/saving.md` describes it.
 
-use faer::{Mat, MatRef};
-use gp_kernels::{Kernel, KernelError, Parameters, Points};
+use gp_kernels::{Kernel, Parameters};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::predict::cross_covariance;
-use super::{Backend, Posterior, Report, State};
+use super::{Backend, Posterior, Report, Seal, State, from_rows, to_rows};
 use crate::data::Data;
 use crate::model::{FormatVersion, Model};
 use crate::solver::{Method, unwatched};
-use crate::{Gp, GpError};
+use crate::{Gp, GpError, SolverKind};
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -21,19 +19,18 @@ struct Saved<M> {
     /// A matrix-free posterior's K⁻¹(y − m), so that loading needs no solve. Otherwise empty.
     solution: Vec<Vec<f64>>,
     report: Report,
-    /// Of the numbers themselves, which catches a changed digit.
-    checksum: u32,
-    /// A few values that the model computes, which catch a change in what the numbers mean.
-    fingerprint: Vec<f64>,
+    seal: Seal,
 }
 
 impl<K: Kernel + Serialize> Serialize for Posterior<K> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let State { data, report, alpha, backend, .. } = &self.state;
-        let solution =
-            if let Backend::Dense(_) = backend { Vec::new() } else { to_rows(alpha.as_ref()) };
+        let solution = if let Backend::MatrixFree(..) = backend {
+            to_rows(alpha.as_ref())
+        } else {
+            Vec::new()
+        };
         let (x, y, report) = (to_rows(data.x.as_ref()), to_rows(data.y.as_ref()), report.clone());
-        let fingerprint = fingerprint(&self.model, data).map_err(serde::ser::Error::custom)?;
         let saved = Saved {
             format_version: FormatVersion,
             model: &self.model,
@@ -41,22 +38,17 @@ impl<K: Kernel + Serialize> Serialize for Posterior<K> {
             y,
             solution,
             report,
-            checksum: 0,
-            fingerprint,
+            seal: Seal::default(),
         };
-        Saved { checksum: saved.checksum(&self.model), ..saved }.serialize(serializer)
+        Saved { seal: saved.seal(&self.model, data).map_err(serde::ser::Error::custom)?, ..saved }
+            .serialize(serializer)
     }
 }
 
 impl<'de, K: Kernel + Deserialize<'de>> Deserialize<'de> for Posterior<K> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let saved = Saved::<Gp<K>>::deserialize(deserializer)?;
-        match saved.restore(&saved.model) {
-            Ok(state) => Ok(Self { model: saved.model, state }),
-            Err(error) => Err(serde::de::Error::custom(format_args!(
-                "the saved model is damaged or inconsistent: {error}"
-            ))),
-        }
+        Ok(Self { state: saved.restore(&saved.model).map_err(Seal::refusal)?, model: saved.model })
     }
 }
 
@@ -67,63 +59,38 @@ impl<M> Saved<M> {
             from_rows(&self.y)?.as_ref(),
             model.noise.known(),
         )?;
-        model.check(&data)?;
-        if self.checksum(model) != self.checksum {
-            return Err(GpError::Altered(
-                "its numbers do not match their checksum; if you did not edit it, the reader must round-trip floats exactly",
-            ));
-        }
-        let (ours, size) = (
-            fingerprint(model, &data)?,
-            self.fingerprint.iter().fold(0.0, |most: f64, value| most.max(value.abs())),
-        );
-        if ours.len() != self.fingerprint.len()
-            || !ours
-                .iter()
-                .zip(&self.fingerprint)
-                .all(|(ours, saved)| (ours - saved).abs() <= 1e-6 * size)
-        {
-            return Err(GpError::Altered(
-                "its kernel or mean no longer computes what it did when it was saved",
-            ));
-        }
-        if self.solution.is_empty() {
-            model.check_memory("the Cholesky factor", (data.rows() as f64).powi(2))?;
-            return State::new(model, data, Method::Cholesky, self.report.clone(), &mut unwatched);
-        }
-        let points = super::state::encode(model, &data)?;
-        State::from_solution(model, data, points, from_rows(&self.solution)?, self.report.clone())
+        model.check_shape(data.x.ncols(), data.y.ncols())?;
+        self.seal.check(&self.seal(model, &data)?)?;
+        let method = match self.report.solver {
+            SolverKind::Cholesky => model
+                .check_memory("the Cholesky factor", (data.rows() as f64).powi(2))
+                .map(|()| Method::Cholesky)?,
+            SolverKind::Sparse => Method::Sparse,
+            SolverKind::Iterative | SolverKind::Lanczos => {
+                let points = super::state::encode(model, &data)?;
+                return State::from_solution(
+                    model,
+                    data,
+                    points,
+                    from_rows(&self.solution)?,
+                    self.report.clone(),
+                );
+            }
+        };
+        State::new(model, data, method, self.report.clone(), &mut unwatched)
     }
 
-    /// Part of the format: a later version must compute it as here before it migrates anything.
-    fn checksum(&self, model: &Model<'_>) -> u32 {
-        let rows = [&self.x, &self.y, &self.solution].into_iter().flatten().flatten();
+    fn seal(&self, model: &Model<'_>, data: &Data) -> Result<Seal, GpError> {
+        let inducing = model
+            .inducing
+            .as_ref()
+            .map_or(Ok(Vec::new()), |points| points.matrix().map(|z| to_rows(z.as_ref())))?;
+        let rows = [&self.x, &self.y, &self.solution, &inducing].into_iter().flatten().flatten();
         let numbers = model.values().into_iter().chain([model.jitter, self.report.jitter]);
-        let numbers = numbers.chain(rows.chain(model.noise.known().unwrap_or_default()).copied());
-        crc32fast::hash(&numbers.flat_map(f64::to_le_bytes).collect::<Vec<u8>>())
+        Seal::new(
+            numbers.chain(rows.chain(model.noise.known().unwrap_or_default()).copied()),
+            model,
+            data.x.as_ref(),
+        )
     }
-}
-
-/// The covariances among the first three rows and the last, and their squared residuals.
-fn fingerprint(model: &Model<'_>, data: &Data) -> Result<Vec<f64>, GpError> {
-    let few = data.select(&[0, 1, 2, usize::MAX].map(|row| row.min(data.rows() - 1)));
-    let (points, mut residuals) = (Points::new(&model.kernel, few.x.as_ref())?, Mat::new());
-    model.residuals(few.x.as_ref(), few.y.as_ref(), &mut residuals)?;
-    let squares =
-        to_rows(residuals.as_ref()).concat().into_iter().map(|residual| residual * residual);
-    Ok(to_rows(cross_covariance(&points, &points)?.as_ref())
-        .concat()
-        .into_iter()
-        .chain(squares)
-        .collect())
-}
-
-fn to_rows(matrix: MatRef<'_, f64>) -> Vec<Vec<f64>> {
-    matrix.row_iter().map(|row| row.iter().copied().collect()).collect()
-}
-
-fn from_rows(rows: &[Vec<f64>]) -> Result<Mat<f64>, KernelError> {
-    let width = rows.first().map_or(0, Vec::len);
-    rows.iter().try_for_each(|row| KernelError::check_size("values in a row", width, row.len()))?;
-    Ok(Mat::from_fn(rows.len(), width, |i, j| rows[i][j]))
 }

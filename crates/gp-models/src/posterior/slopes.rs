@@ -34,8 +34,9 @@ impl State {
         x: MatRef<'_, f64>,
     ) -> Result<InputGradients, GpError> {
         let inverse = self.inverse(model)?;
-        let batches = self
-            .in_batches(model, x, |x, queries| self.batch_gradients(model, &inverse, x, queries))?;
+        let batches = super::in_batches(&self.points, &model.kernel, x, |x, queries| {
+            self.batch_gradients(model, &inverse, x, queries)
+        })?;
         let zeros = Mat::zeros(x.nrows() * self.alpha.ncols(), x.ncols());
         let (mut mean, mut variance, mut row) = (zeros.clone(), zeros, 0);
         for j in 0..self.alpha.ncols() {

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use faer::{Mat, MatRef};
+use faer::{Mat, MatRef, Par};
 use gp_kernels::{KernelError, Points, ensure_finite};
 use gp_linalg::{Cg, Cholesky, Iterative, Noisy, Preconditioner};
 
@@ -10,6 +10,7 @@ use crate::GpError;
 use crate::data::Data;
 use crate::model::Model;
 use crate::solver::{Gram, Method, Watcher, fill_covariance, iterative_jitter, with_jitter};
+use crate::sparse::{Collapsed, Projector};
 use crate::training::lanczos_with_probes;
 
 /// The relative residual of a solve that stands in for an exact one.
@@ -19,10 +20,11 @@ pub(super) const EXACT: f64 = 1e-9;
 #[derive(Clone, Debug)]
 pub(super) struct State {
     pub data: Data,
+    /// The training points, or the inducing points.
     pub points: Arc<Points>,
     /// What each row adds to the kernel's diagonal.
     pub noise: Vec<f64>,
-    /// K⁻¹ (y − m) / s
+    /// The mean's weight on each of the points: K⁻¹ (y − m) / s, for an exact solver.
     pub alpha: Mat<f64>,
     pub backend: Backend,
     pub report: Report,
@@ -33,6 +35,11 @@ pub(super) struct State {
 pub(super) enum Backend {
     Dense(Cholesky),
     MatrixFree(Summary, Iterative),
+    /// The factors of K_uu, and of the whitened inducing values' precision.
+    Sparse {
+        root: Cholesky,
+        precision: Cholesky,
+    },
 }
 
 impl State {
@@ -43,16 +50,21 @@ impl State {
         mut report: Report,
         watcher: &mut Watcher<'_>,
     ) -> Result<Self, GpError> {
+        report.solver = method.kind();
+        if method == Method::Sparse {
+            return Self::by_inducing_points(model, data, report);
+        }
         let (points, mut residuals) = (encode(model, &data)?, Mat::new());
         model.residuals(data.x.as_ref(), data.y.as_ref(), &mut residuals)?;
-        report.solver = method.kind();
         if method != Method::Cholesky {
             report.jitter = iterative_jitter(&points, &model.diagonal_noise(&data, 0.0));
         }
         let covariance =
             Noisy { matrix: &Gram(&points), noise: &model.diagonal_noise(&data, report.jitter) };
         let density = match method {
-            Method::Cholesky => return Self::by_cholesky(model, data, points, residuals, report),
+            Method::Cholesky | Method::Sparse => {
+                return Self::by_cholesky(model, data, points, residuals, report);
+            }
             Method::Iterative(settings) => {
                 settings.solve_with(covariance, residuals.as_ref(), &mut model.rng(0), watcher)?
             }
@@ -93,6 +105,33 @@ impl State {
         })
     }
 
+    fn by_inducing_points(
+        model: &Model<'_>,
+        data: Data,
+        mut report: Report,
+    ) -> Result<Self, GpError> {
+        let mut projector = Projector::new();
+        projector.begin(model, &mut report.jitter)?;
+        let Collapsed { value, precision, weights: alpha, .. } =
+            Collapsed::new(model, &data, &mut projector)?;
+        report.log_marginal_likelihood = value;
+        let backend = Backend::Sparse { root: projector.root, precision };
+        Ok(Self {
+            data,
+            points: Arc::new(projector.points),
+            noise: Vec::new(),
+            alpha,
+            backend,
+            report,
+        })
+    }
+
+    /// What jitter adds to a latent variance. Jitter that only K_uu needed belongs to no query.
+    pub fn latent_jitter(&self, model: &Model<'_>) -> f64 {
+        model.jitter
+            + if let Backend::Sparse { .. } = self.backend { 0.0 } else { self.report.jitter }
+    }
+
     /// A matrix-free posterior whose solve has been done.
     pub fn from_solution(
         model: &Model<'_>,
@@ -127,6 +166,7 @@ impl State {
     pub fn inverse(&self, model: &Model<'_>) -> Result<Inverse<'_>, GpError> {
         Ok(match &self.backend {
             Backend::Dense(cholesky) => Inverse::Dense(cholesky),
+            Backend::Sparse { root, precision } => Inverse::Sparse { root, precision },
             Backend::MatrixFree(_, settings) => {
                 let covariance = Noisy { matrix: &Gram(&self.points), noise: &self.noise };
                 Inverse::MatrixFree(
@@ -146,6 +186,11 @@ pub(super) fn encode(model: &Model<'_>, data: &Data) -> Result<Points, GpError> 
 
 pub(super) enum Inverse<'a> {
     Dense(&'a Cholesky),
+    /// L⁻ᵀ(I − B⁻¹) L⁻¹ stands in for K⁻¹.
+    Sparse {
+        root: &'a Cholesky,
+        precision: &'a Cholesky,
+    },
     MatrixFree(&'a State, Preconditioner, usize),
 }
 
@@ -154,6 +199,13 @@ impl Inverse<'_> {
     pub fn solve(&self, v: MatRef<'_, f64>, tolerance: f64) -> Result<Mat<f64>, GpError> {
         Ok(match *self {
             Self::Dense(cholesky) => cholesky.solve(v)?,
+            Self::Sparse { root, precision } => {
+                let mut whitened = v.to_owned();
+                root.whiten(whitened.as_mut(), Par::Seq);
+                whitened -= precision.solve(whitened.as_ref())?;
+                root.whiten_transposed(whitened.as_mut(), Par::Seq);
+                whitened
+            }
             Self::MatrixFree(state, ref preconditioner, max_iterations) => {
                 let covariance = Noisy { matrix: &Gram(&state.points), noise: &state.noise };
                 Cg { tolerance, max_iterations }

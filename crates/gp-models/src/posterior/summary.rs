@@ -18,6 +18,9 @@ impl<K: Kernel> fmt::Display for Posterior<K> {
             data.y.ncols()
         )?;
         write!(f, "solver    {}", report.solver)?;
+        if report.solver == crate::SolverKind::Sparse {
+            write!(f, ", with {} inducing points", self.state.points.len())?;
+        }
         if report.iterations > 0 {
             write!(
                 f,
@@ -48,27 +51,37 @@ impl<K: Kernel> fmt::Display for Posterior<K> {
                 report.copies
             )?;
         }
-        write!(f, "ln p(y)   {:.2}", report.log_marginal_likelihood)?;
+        write!(
+            f,
+            "ln p(y)   {}{:.2}",
+            if report.solver == crate::SolverKind::Sparse { "at least " } else { "" },
+            report.log_marginal_likelihood
+        )?;
         if report.standard_error > 0.0 {
             write!(f, " ± {:.2}", report.standard_error)?;
         }
         if report.jitter > 0.0 {
             write!(f, "\njitter    {:.1e} had to be added to the diagonal", report.jitter)?;
         }
-        let parameters = self.model.parameters();
-        let width = parameters.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
-        writeln!(f)?;
-        for (name, entry) in parameters {
-            match entry {
-                Entry::Param(param) => write!(f, "\n{name:width$}  {param}"),
-                Entry::Block { values, fixed, .. } => write!(
-                    f,
-                    "\n{name:width$}  {} values{}",
-                    values.len(),
-                    if fixed { " (fixed)" } else { "" }
-                ),
-            }?;
-        }
-        Ok(())
+        write_parameters(f, &self.model)
     }
+}
+
+/// A table, after a line break.
+pub(crate) fn write_parameters(f: &mut fmt::Formatter<'_>, model: &impl Parameters) -> fmt::Result {
+    let parameters = model.parameters();
+    let width = parameters.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
+    writeln!(f)?;
+    for (name, entry) in parameters {
+        match entry {
+            Entry::Param(param) => write!(f, "\n{name:width$}  {param}"),
+            Entry::Block { values, fixed, .. } => write!(
+                f,
+                "\n{name:width$}  {} values{}",
+                values.len(),
+                if fixed { " (fixed)" } else { "" }
+            ),
+        }?;
+    }
+    Ok(())
 }

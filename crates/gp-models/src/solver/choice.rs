@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::require;
 use crate::model::Model;
-use crate::{GpError, Objective};
+use crate::{GpError, Objective, Sparse};
 
 pub(crate) const DEFAULT_MEMORY: u64 = 8_000_000_000;
 
@@ -34,12 +34,20 @@ pub enum Solver {
         /// How many Lanczos steps to take.
         steps: Steps,
     },
+    /// An approximation through m inducing points (Titsias, 2009), in O(n m²) time and with working
+    /// memory that does not grow with n. Its objective is a lower bound on the marginal likelihood.
+    Sparse(Sparse),
 }
 
 impl Solver {
     /// [`Solver::Iterative`] with its default tolerance.
     pub fn iterative() -> Self {
         Self::Iterative(Iterative::default())
+    }
+
+    /// [`Solver::Sparse`] with 512 inducing points.
+    pub fn sparse() -> Self {
+        Self::Sparse(Sparse::default())
     }
 
     /// [`Solver::Lanczos`] with 64 probes, and as many steps as it needs.
@@ -60,6 +68,8 @@ pub enum SolverKind {
     Iterative,
     /// [`Solver::Lanczos`]
     Lanczos,
+    /// [`Solver::Sparse`], or a variational model
+    Sparse,
 }
 
 impl fmt::Display for SolverKind {
@@ -74,6 +84,7 @@ pub(crate) enum Method {
     Cholesky,
     Iterative(Iterative),
     Lanczos { probes: usize, steps: Steps },
+    Sparse,
 }
 
 impl Method {
@@ -82,6 +93,7 @@ impl Method {
             Self::Cholesky => SolverKind::Cholesky,
             Self::Iterative(_) => SolverKind::Iterative,
             Self::Lanczos { .. } => SolverKind::Lanczos,
+            Self::Sparse => SolverKind::Sparse,
         }
     }
 }
@@ -97,6 +109,7 @@ impl Model<'_> {
             Solver::Auto if leave_one_out || (rows <= MOST_DENSE_ROWS && dense.is_ok()) => dense,
             _ if leave_one_out => Err(GpError::NeedsCholesky("the leave-one-out objective")),
             Solver::Auto => Ok(Method::Iterative(Iterative::default())),
+            Solver::Sparse(_) => Ok(Method::Sparse),
             Solver::Iterative(settings) => Ok(Method::Iterative(settings)),
             Solver::Lanczos { probes, steps } => {
                 require(probes >= 2, "Lanczos needs at least 2 probes, to give a standard error")?;

@@ -13,6 +13,7 @@ use crate::model::Model;
 use crate::solver::{
     Gram, Method, Watcher, fill_covariance, iterative_jitter, rounding, unwatched, with_jitter,
 };
+use crate::sparse::{Collapsed, Projector};
 use crate::{AsMatrix, GpError, Objective};
 
 /// The buffers of a training run, which are kept from step to step.
@@ -26,6 +27,7 @@ pub(crate) struct Evaluator {
     matrix: Mat<f64>,
     scratch: Option<MemBuffer>,
     lanczos: Option<(LanczosDensity, Mat<f64>)>,
+    projector: Projector,
     /// Counts the iterative evaluations, each of which draws its own probes.
     draws: u64,
     /// The last evaluation. Its jitter is what has been needed so far.
@@ -47,6 +49,7 @@ impl Evaluator {
             matrix: Mat::new(),
             scratch: None,
             lanczos: None,
+            projector: Projector::new(),
             draws: 0,
             evidence: Evidence { solver: method.kind(), ..Evidence::default() },
             may_add_jitter: true,
@@ -74,18 +77,52 @@ impl Evaluator {
         data: &Data,
         watcher: &mut Watcher<'_>,
     ) -> Result<(), GpError> {
-        self.points.encode(&model.kernel, data.x.as_ref())?;
-        model.residuals(data.x.as_ref(), data.y.as_ref(), &mut self.residuals)?;
         self.evidence.gradient.clear();
         self.evidence.gradient.resize(model.parameter_count(), 0.0);
         match self.method {
-            Method::Cholesky => self.by_cholesky(model, data),
-            Method::Iterative(settings) => self.by_iteration(model, data, settings, watcher),
-            Method::Lanczos { probes, steps } => self.by_lanczos(model, data, probes, steps),
+            Method::Cholesky => self.exactly(model, data, |this| this.by_cholesky(model, data)),
+            Method::Iterative(settings) => {
+                self.exactly(model, data, |this| this.by_iteration(model, data, settings, watcher))
+            }
+            Method::Lanczos { probes, steps } => {
+                self.exactly(model, data, |this| this.by_lanczos(model, data, probes, steps))
+            }
+            Method::Sparse => self.by_inducing_points(model, data),
         }?;
-        self.evidence.value += model.log_jacobian(data.rows());
-        self.pull_back_residuals(model, data);
         Ok(ensure_finite("the gradient", self.evidence.gradient.as_matrix())?)
+    }
+
+    /// What comes before and after each solver that works on all the rows at once.
+    fn exactly(
+        &mut self,
+        model: &Model<'_>,
+        data: &Data,
+        solve: impl FnOnce(&mut Self) -> Result<(), GpError>,
+    ) -> Result<(), GpError> {
+        self.points.encode(&model.kernel, data.x.as_ref())?;
+        model.residuals(data.x.as_ref(), data.y.as_ref(), &mut self.residuals)?;
+        solve(self)?;
+        self.evidence.value += model.log_jacobian(data.rows());
+        model.pull_back_residuals(
+            data.x.as_ref(),
+            self.residuals.as_ref(),
+            self.alpha.as_mut(),
+            &mut self.evidence.gradient,
+        );
+        Ok(())
+    }
+
+    fn by_inducing_points(&mut self, model: &Model<'_>, data: &Data) -> Result<(), GpError> {
+        let mut jitter = self.evidence.jitter;
+        self.projector.begin(model, &mut jitter)?;
+        if !self.may_add_jitter && jitter > self.evidence.jitter {
+            return Err(
+                gp_linalg::LinalgError::Pivot { row: self.projector.points.len() - 1 }.into()
+            );
+        }
+        let bound = Collapsed::new(model, data, &mut self.projector)?;
+        (self.evidence.value, self.evidence.jitter) = (bound.value, jitter);
+        bound.pull_back(model, data, &mut self.projector, &mut self.evidence.gradient)
     }
 
     fn by_cholesky(&mut self, model: &Model<'_>, data: &Data) -> Result<(), GpError> {
@@ -203,21 +240,6 @@ impl Evaluator {
         (evidence.value, evidence.standard_error) = (density.value, density.standard_error);
         (evidence.iterations, evidence.residual) = (density.iterations, density.residual);
         self.alpha = density.solution;
-    }
-
-    /// Adds the gradient by the mean and by the targets' scales, which come last in the layout.
-    fn pull_back_residuals(&mut self, model: &Model<'_>, data: &Data) {
-        let start = self.evidence.gradient.len() - model.mean.parameter_count() - model.scale.len();
-        let (by_mean, by_scale) =
-            self.evidence.gradient[start..].split_at_mut(model.mean.parameter_count());
-        for (j, by_scale) in (1..).zip(by_scale) {
-            let scale = model.target_scale(j);
-            *by_scale = (self.alpha.col(j).transpose() * self.residuals.col(j)
-                - data.rows() as f64)
-                / scale;
-            self.alpha.col_as_slice_mut(j).iter_mut().for_each(|alpha| *alpha /= scale);
-        }
-        model.mean.pull_back(data.x.as_ref(), self.alpha.as_ref(), by_mean);
     }
 }
 

@@ -42,7 +42,7 @@ impl<K: Kernel + Clone> Gp<K> {
     /// Conditions on the data at the current parameters, without training. Automatic parameters
     /// take their starting values.
     pub fn condition(&self, x: impl AsMatrix, y: impl AsMatrix) -> Result<Posterior<K>, GpError> {
-        let (model, data) = self.prepare(x, y)?;
+        let (model, data) = self.prepare_as_is(x, y)?;
         Posterior::new(model, data, Report::default(), &mut unwatched)
     }
 }

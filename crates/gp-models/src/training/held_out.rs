@@ -18,6 +18,26 @@ use crate::{GpError, Prediction};
 /// The most training rows that a check conditions on.
 const CONTEXT_ROWS: usize = 1000;
 
+/// The noise may not fall below this share of the held-out error. Where many targets are equal, a
+/// network can otherwise win unbounded density on those rows by giving up on the rest.
+const LEAST_NOISE: f64 = 0.3;
+
+pub(crate) struct Check {
+    /// The mean negative log-density, up to a constant, with the variances scaled to the errors and
+    /// pulled halfway to their average. Calibration comes later, so overconfidence is no fault yet.
+    pub score: f64,
+    pub least_noise: f64,
+}
+
+/// How far from the end of the free vector the noise is, and by how much its logarithm falls short of `least`.
+pub(super) fn noise_shortfall(model: &Model<'_>, least: f64) -> Option<(usize, f64)> {
+    let shortfall = (least / model.noise.std.value()).ln();
+    let after = model.inducing.free_values().len()
+        + model.mean.free_values().len()
+        + model.scale.free_values().len();
+    (shortfall > 0.0 && !model.noise.std.is_fixed()).then_some((after + 1, shortfall))
+}
+
 pub(crate) struct HeldOut<'a> {
     all: &'a Data,
     is_held: Vec<bool>,
@@ -43,25 +63,28 @@ impl<'a> HeldOut<'a> {
         self.held.rows()
     }
 
-    /// The held-out rows' mean negative log-density, up to a constant, once the variances are
-    /// scaled by the best common factor. Calibration comes later, so overconfidence is no fault yet.
-    pub fn score(&self, model: &Model<'_>) -> Result<f64, GpError> {
+    /// How well the model predicts the held-out rows from a sample of the others.
+    pub fn check(&self, model: &Model<'_>) -> Result<Check, GpError> {
         let Prediction { mean, variance, .. } =
             predict_by_cholesky(model, &self.context, self.held.x.as_ref())?;
-        let average =
-            |values: &mut dyn Iterator<Item = f64>| values.sum::<f64>() / mean.len() as f64;
-        let errors = self
-            .held
-            .y
-            .col_iter()
-            .flat_map(|column| column.iter())
-            .zip(&mean)
-            .map(|(y, mean)| y - mean);
-        let factor =
-            average(&mut errors.zip(&variance).map(|(error, variance)| error * error / variance));
-        Ok(0.5
-            * (factor.max(f64::MIN_POSITIVE).ln()
-                + average(&mut variance.iter().map(|variance| variance.ln()))))
+        // In the first target's units, which are the noise's.
+        let scale = |entry: usize| model.target_scale(entry / self.count()).powi(2);
+        let truths = self.held.y.col_iter().flat_map(|column| column.iter());
+        let rows: Vec<(f64, f64)> = truths
+            .enumerate()
+            .map(|(k, y)| ((y - mean[k]).powi(2) / scale(k), variance[k] / scale(k)))
+            .collect();
+        let average = |term: &dyn Fn(f64, f64) -> f64| {
+            rows.iter().map(|&(squared, variance)| term(squared, variance)).sum::<f64>()
+                / rows.len() as f64
+        };
+        let (mse, factor) =
+            (average(&|squared, _| squared), average(&|_, variance| variance).recip());
+        let score = average(&|squared, variance| {
+            let variance = 0.5 * mse * (1.0 + factor * variance) + f64::MIN_POSITIVE;
+            0.5 * (variance.ln() + squared / variance)
+        });
+        Ok(Check { score, least_noise: LEAST_NOISE * mse.sqrt() })
     }
 
     /// −ln p(held-out rows | their neighbours among the others)
@@ -78,12 +101,17 @@ impl<'a> HeldOut<'a> {
         let place = |free: &mut [f64], moves: &[f64]| {
             movable.iter().zip(moves).for_each(|(&(at, _), moved)| free[at] = start[at] + moved)
         };
+        let (least_noise, stiffness) = (self.check(model)?.least_noise, 10.0 * self.count() as f64);
         let mut objective = |moves: &[f64], gradient: &mut [f64]| {
             place(&mut free, moves);
             model.set_free_values(&free);
             let mut evidence = with.evidence(model)?;
             evidence.add(-1.0, &without.evidence(model)?);
             let mut loss = evidence.as_loss(model, &free, &mut full_gradient);
+            if let Some((from_end, shortfall)) = noise_shortfall(model, least_noise) {
+                loss += 0.5 * stiffness * shortfall * shortfall;
+                full_gradient[free.len() - from_end] -= stiffness * shortfall;
+            }
             for ((&(at, leeway), moved), slope) in movable.iter().zip(moves).zip(gradient) {
                 loss += 0.5 * (moved / leeway).powi(2);
                 *slope = full_gradient[at] + moved / (leeway * leeway);

@@ -2,7 +2,6 @@ use gp_kernels::{Kernel, KernelError, Parameters};
 
 use super::evaluator::Evaluator;
 use crate::data::Data;
-use crate::model::Model;
 use crate::solver::unwatched;
 use crate::{AsMatrix, Gp, GpError, Objective, SolverKind};
 
@@ -10,12 +9,12 @@ use crate::{AsMatrix, Gp, GpError, Objective, SolverKind};
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Evidence {
-    /// ln p(y | x), in nats.
+    /// ln p(y | x), in nats; with inducing points, a lower bound on it.
     pub value: f64,
     /// The standard error of `value`; zero by Cholesky.
     pub standard_error: f64,
     /// The gradient by every parameter's value, fixed or not, in the order of
-    /// [`Parameters::parameters`]: the kernel, the noise, the mean, the scales.
+    /// [`Parameters::parameters`]: the kernel, the noise, any inducing points, the mean, the scales.
     pub gradient: Vec<f64>,
     /// From the iterative solver, the standard error that the probes' scatter gives each entry of
     /// `gradient`. The mean's entries use no probe, and get zero.
@@ -39,7 +38,12 @@ impl Evidence {
     }
 
     /// Adds the priors, and returns the negated value, with its gradient by `free`.
-    pub(super) fn as_loss(&mut self, model: &Model<'_>, free: &[f64], gradient: &mut [f64]) -> f64 {
+    pub(crate) fn as_loss(
+        &mut self,
+        model: &(impl Parameters + ?Sized),
+        free: &[f64],
+        gradient: &mut [f64],
+    ) -> f64 {
         let prior = model.log_prior(&mut |at, slope| self.gradient[at] += slope);
         model.free_gradient(free, &self.gradient, gradient);
         gradient.iter_mut().for_each(|slope| *slope = -*slope);
@@ -98,7 +102,7 @@ impl<K: Kernel + Clone> Gp<K> {
         x: impl AsMatrix,
         y: impl AsMatrix,
     ) -> Result<Evidence, GpError> {
-        let (model, data) = self.prepare(x, y)?;
+        let (model, data) = self.prepare_as_is(x, y)?;
         let model = model.with_objective(Objective::MarginalLikelihood);
         let mut evaluator = Evaluator::new(model.erased().method(data.rows())?);
         evaluator.with_errors = true;
@@ -108,7 +112,7 @@ impl<K: Kernel + Clone> Gp<K> {
 
     /// The training objective on this data.
     pub fn loss(&self, x: impl AsMatrix, y: impl AsMatrix) -> Result<Loss<K>, GpError> {
-        let (model, data) = self.prepare(x, y)?;
+        let (model, data) = self.prepare_as_is(x, y)?;
         let evaluator = Evaluator::new(model.erased().method(data.rows())?);
         Ok(Loss { free_len: model.free_values().len(), model, data, evaluator })
     }

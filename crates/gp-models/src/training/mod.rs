@@ -16,6 +16,8 @@ mod stages;
 pub(crate) use batches::Batches;
 pub(crate) use evaluator::lanczos_with_probes;
 pub use loss::{Evidence, Loss};
+pub(crate) use network::has_network;
 pub use network::{Checkpoint, NetworkTraining};
+pub(crate) use run::Run;
 pub use settings::{Progress, Training};
 pub(crate) use stages::{Depth, Stages};

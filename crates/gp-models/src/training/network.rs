@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Batches;
 use super::blocks::Blocks;
-use super::held_out::HeldOut;
+use super::held_out::{Check, HeldOut, noise_shortfall};
 use super::run::Run;
 use crate::data::Data;
 use crate::error::require;
@@ -65,13 +65,16 @@ pub struct Checkpoint {
     free: Vec<f64>,
     rule: Option<Chain<Clip, Adam>>,
     history: Vec<f64>,
+    least_noise: f64,
     /// The best held-out score, the step that reached it, and the free vector there.
     best: Option<(f64, usize, Vec<f64>)>,
 }
 
 pub(crate) fn has_network(model: &Model<'_>) -> bool {
-    let blocks =
-        model.parameters().into_iter().filter(|(_, entry)| matches!(entry, Entry::Block { .. }));
+    let blocks = model
+        .parameters()
+        .into_iter()
+        .filter(|(_, entry)| matches!(entry, Entry::Block { decays: true, .. }));
     blocks.map(|(_, entry)| entry.free_len()).sum::<usize>() >= FEWEST_WEIGHTS
 }
 
@@ -124,6 +127,9 @@ impl NetworkTraining {
                 .map_err(|error| error.at_step(step))?;
             rule.update(step, &state.free, &mut direction);
             state.free.iter_mut().zip(&direction).for_each(|(value, change)| *value -= change);
+            if let Some((from_end, shortfall)) = noise_shortfall(model, state.least_noise) {
+                state.free[direction.len() - from_end] += shortfall;
+            }
             if step.is_multiple_of(8) {
                 constrain(&mut state.free);
             }
@@ -132,9 +138,13 @@ impl NetworkTraining {
 
             if (step + 1) * CHECKS / steps > step * CHECKS / steps {
                 model.set_free_values(&state.free);
-                let score = rows.score(model).unwrap_or(f64::NAN);
-                if score.is_finite() && state.best.as_ref().is_none_or(|(best, ..)| score < *best) {
-                    state.best = Some((score, step, state.free.clone()));
+                if let Some(Check { score, least_noise }) =
+                    rows.check(model).ok().filter(|check| check.score.is_finite())
+                {
+                    state.least_noise = least_noise;
+                    if state.best.as_ref().is_none_or(|(best, ..)| score < *best) {
+                        state.best = Some((score, step, state.free.clone()));
+                    }
                 }
             }
             let _ = run.report(step + 1, steps, loss);

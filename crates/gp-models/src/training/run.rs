@@ -10,6 +10,7 @@ use crate::data::Data;
 use crate::model::Model;
 use crate::posterior::log_marginal_likelihood;
 use crate::solver::{Method, unwatched};
+use crate::sparse::Projector;
 use crate::{GpError, Objective, Report};
 
 /// What the stages of one fit share.
@@ -57,6 +58,9 @@ impl<'a> Run<'a> {
     ) -> Result<Report, GpError> {
         let (mut evaluator, mut free, backs_off) =
             (Evaluator::new(method), model.free_values(), minimiser.avoids_failures());
+        if method == Method::Sparse {
+            evaluator.evidence.jitter = Projector::training_jitter(model)?;
+        }
         let mut objective = |free: &[f64], gradient: &mut [f64]| {
             let loss = evaluator.loss(model, data, free, gradient);
             evaluator.may_add_jitter = !backs_off;

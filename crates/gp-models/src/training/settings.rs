@@ -2,8 +2,9 @@ use std::ops::ControlFlow;
 
 use gp_optim::{Minimiser, Objective, OptimError};
 
-use super::{Checkpoint, NetworkTraining};
+use super::{Checkpoint, NetworkTraining, Run};
 use crate::GpError;
+use crate::error::require;
 
 /// Where a fit has got to.
 #[derive(Clone, Copy, Debug, Default)]
@@ -84,6 +85,15 @@ impl<'a> Training<'a> {
     #[must_use]
     pub fn with_checkpoint(self, checkpoint: &'a mut Checkpoint) -> Self {
         Self { checkpoint: Some(checkpoint), ..self }
+    }
+
+    /// For a model with an optimiser of its own: the observer, and the number of starts.
+    pub(crate) fn into_run(self) -> Result<(Run<'a>, usize), GpError> {
+        require(
+            self.minimiser.is_none() && self.checkpoint.is_none(),
+            "a variational model takes no optimiser or checkpoint; see `BatchTraining` and `Trainer`",
+        )?;
+        Ok((Run::new(self.observer, self.max_steps), self.starts))
     }
 
     /// Calls `observer` after each step. If it breaks, training ends, and the model is conditioned

@@ -13,10 +13,13 @@ use crate::data::Data;
 use crate::error::require;
 use crate::model::Model;
 use crate::solver::Method;
-use crate::{Gp, GpError, Objective, Posterior, Report};
+use crate::{Gp, GpError, Objective, Posterior, Report, Solver, Sparse};
 
 /// Up to here a step takes about a tenth of a second, and L-BFGS can afford its hundred.
 const MOST_DIRECT_ROWS: usize = 2500;
+
+/// The sparse solver learns its few parameters from this many rows, and conditions on them all.
+const MOST_SPARSE_ROWS: usize = 100_000;
 
 /// How far a search goes on many rows.
 #[derive(Clone, Copy, PartialEq)]
@@ -58,7 +61,8 @@ impl<'a> Stages<'a> {
                 !(minimiser.avoids_failures() && matches!(method, Method::Iterative(_))),
                 "a line search cannot use the iterative solver's noisy gradient; use the default training, Adam or Cholesky",
             )?;
-            self.run.train(model, data, method, &mut *minimiser)
+            model.ensure_inducing(data)?;
+self.run.train(model, data, method, &mut *minimiser)
         }))
     }
 
@@ -81,6 +85,8 @@ impl<'a> Stages<'a> {
         let method = model.erased().method(data.rows())?;
         if self.run.interrupted {
             return Ok((model, Report { stop: Some(Stop::Interrupted), ..Report::default() }));
+        } else if let Solver::Sparse(settings) = model.solver {
+            return self.refine_sparse(&mut model, data, settings).map(|report| (model, report));
         } else if is_direct(&model, data, method) {
             self.run.stage = "training";
             let mut lbfgs = self.run.lbfgs(2e-5 * data.rows() as f64);
@@ -97,6 +103,27 @@ impl<'a> Stages<'a> {
             Report::default()
         };
         Ok((model, report))
+    }
+
+    /// The best inducing points depend on the lengthscales, and those on the points, so the two take
+    /// turns. Moving the points comes last, since it adds many parameters and gains little.
+    fn refine_sparse(
+        &mut self,
+        model: &mut Model<'_>,
+        data: &Data,
+        settings: Sparse,
+    ) -> Result<Report, GpError> {
+        let (sample, mut report) = (data.sample(MOST_SPARSE_ROWS, model.seed), Report::default());
+        self.run.stage = "training";
+        for learn in [false, settings.learn] {
+            if !self.run.interrupted {
+                let mut lbfgs = self.run.lbfgs(2e-4 * sample.rows() as f64);
+                lbfgs.max_steps = lbfgs.max_steps.min(100);
+                model.place_inducing(data, Sparse { learn, ..settings })?;
+                report = self.run.train(model, &sample, Method::Sparse, &mut lbfgs)?;
+            }
+        }
+        Ok(report)
     }
 
     /// Takes a search from [`Depth::Blocks`], where it gave `so_far`, to the true optimum.
@@ -144,11 +171,12 @@ impl<'a> Stages<'a> {
 
     pub fn condition<K: Kernel>(
         mut self,
-        model: Gp<K>,
+        mut model: Gp<K>,
         data: Data,
         mut report: Report,
     ) -> Result<Posterior<K>, GpError> {
         (self.run.stage, report.evaluations) = ("conditioning", self.run.evaluations);
+        Model::ensure_inducing(&mut model, &data)?;
         if self.run.interrupted {
             report.stop = Some(Stop::Interrupted);
         }
@@ -167,6 +195,6 @@ fn is_direct(model: &Model<'_>, data: &Data, method: Method) -> bool {
             data.rows() <= MOST_DIRECT_ROWS || model.objective == Objective::LeaveOneOut
         }
         Method::Iterative(_) => false,
-        Method::Lanczos { .. } => true,
+        Method::Lanczos { .. } | Method::Sparse => true,
     }
 }

@@ -10,7 +10,9 @@ mod raw_data;
 mod saving;
 mod sawtooth;
 mod snapshots;
+mod sparse;
 mod text;
+mod variational;
 
 use gp_models::linalg::Probes;
 use gp_models::prelude::*;

@@ -22,18 +22,22 @@ pub fn stable(describe: impl Fn() -> String + Sync) -> String {
     first
 }
 
+pub fn describe_parameters(model: &impl Parameters, report: &gp_models::Report) -> Vec<String> {
+    let line = |(name, entry): (String, Entry<'_>)| match entry {
+        Entry::Param(param) => format!("{name} = {:.2e}", param.value()),
+        Entry::Block { values, .. } => format!("|{name}| = {:.2}", values.as_matrix().norm_l2()),
+    };
+    model
+        .parameters()
+        .into_iter()
+        .map(line)
+        .chain([format!("log marginal likelihood = {:.1}", report.log_marginal_likelihood)])
+        .collect()
+}
+
 /// The parameters and some predictions, to three significant digits.
 pub fn describe<K: Kernel>(fit: &Posterior<K>, queries: impl AsMatrix) -> String {
-    let mut lines = Vec::new();
-    for (name, entry) in fit.model().parameters() {
-        lines.push(match entry {
-            Entry::Param(param) => format!("{name} = {:.2e}", param.value()),
-            Entry::Block { values, .. } => {
-                format!("|{name}| = {:.2}", values.as_matrix().norm_l2())
-            }
-        });
-    }
-    lines.push(format!("log marginal likelihood = {:.1}", fit.report().log_marginal_likelihood));
+    let mut lines = describe_parameters(fit.model(), fit.report());
     let prediction = fit.predict(queries).unwrap();
     lines.extend(
         prediction

@@ -1,0 +1,187 @@
+use std::sync::OnceLock;
+
+use faer::{Mat, Par};
+use gp_kernels::parameters;
+use gp_linalg::{Cholesky, Probes};
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
+use serde::{Deserialize, Serialize};
+
+use super::quadrature::log_sum_exp;
+use super::{Latent, LatentSlopes, Likelihood, Univariate};
+use crate::normal;
+
+/// The classes 0 and 1, with P(y = 1) = Φ(f): an exact probit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bernoulli;
+parameters!(Bernoulli {});
+
+impl Univariate for Bernoulli {
+    const NAME: &'static str = "bernoulli";
+    const DISCRETE: bool = true;
+    const CLASSES: Option<usize> = Some(2);
+
+    fn log_density(&self, y: f64, f: f64) -> f64 {
+        normal::log_cdf((2.0 * y - 1.0) * f)
+    }
+
+    fn slope(&self, y: f64, f: f64, _: &mut [f64]) -> f64 {
+        (2.0 * y - 1.0) * (normal::log_pdf(f) - self.log_density(y, f)).exp()
+    }
+
+    fn check(&self, y: f64) -> Result<(), &'static str> {
+        if y == 0.0 || y == 1.0 { Ok(()) } else { Err("the class 0 or 1") }
+    }
+
+    /// Both classes' densities turn at zero.
+    fn link(&self, _: f64) -> f64 {
+        0.0
+    }
+
+    fn guess(&self, y: &[f64]) -> Vec<f64> {
+        y.iter().map(|y| 3.0 * y - 1.5).collect()
+    }
+
+    fn conditional_moments(&self, f: f64) -> Option<(f64, f64)> {
+        Some((normal::cdf(f), normal::cdf(f) * normal::cdf(-f)))
+    }
+
+    fn cdf(&self, y: f64, f: f64) -> Option<f64> {
+        Some(if y < 0.0 {
+            0.0
+        } else if y < 1.0 {
+            normal::cdf(-f)
+        } else {
+            1.0
+        })
+    }
+}
+
+/// The classes 0, 1, 2 and so on, with a latent function for each and P(y = c) ∝ exp f_c.
+///
+/// Expectations average over a fixed set of draws, so they are smooth and repeatable.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Softmax {
+    classes: usize,
+    /// A column for each draw: few for training, and many for prediction.
+    #[serde(skip)]
+    draws: OnceLock<[Mat<f64>; 2]>,
+}
+parameters!(Softmax {});
+
+const MOST_CLASSES: usize = 256;
+
+impl PartialEq for Softmax {
+    fn eq(&self, other: &Self) -> bool {
+        self.classes == other.classes
+    }
+}
+
+impl Softmax {
+    /// With this many classes, up to 256. `Softmax::default()` counts them from the data.
+    pub fn new(classes: usize) -> Self {
+        Self { classes, draws: OnceLock::new() }
+    }
+
+    /// Pairs of opposite draws, whitened, which makes their first three moments exact.
+    fn draws(&self) -> &[Mat<f64>; 2] {
+        let classes = self.latents();
+        let draw = |pairs: usize| {
+            let mut half =
+                Probes::Normal.draw(classes, pairs, &mut Xoshiro256PlusPlus::seed_from_u64(0));
+            let moments = Mat::from_fn(classes, classes, |a, b| {
+                half.row(a) * half.row(b).transpose() / pairs as f64
+            });
+            Cholesky::new(moments)
+                .expect("there are more draws than classes")
+                .whiten(half.as_mut(), Par::Seq);
+            faer::concat![[half, -&half]]
+        };
+        self.draws.get_or_init(|| [draw(24 + 2 * classes), draw(1024)])
+    }
+
+    /// For each draw, that draw and the logarithm of each class's probability under it.
+    fn for_each_draw(draws: &Mat<f64>, f: Latent<'_>, mut visit: impl FnMut(&[f64], &[f64])) {
+        let (stds, mut logits): (Vec<f64>, _) =
+            (f.variance.iter().map(|variance| variance.sqrt()).collect(), f.mean.to_vec());
+        for draw in (0..draws.ncols()).map(|s| draws.col_as_slice(s)) {
+            (0..logits.len()).for_each(|c| logits[c] = f.mean[c] + stds[c] * draw[c]);
+            let total = log_sum_exp(logits.iter().copied());
+            logits.iter_mut().for_each(|logit| *logit -= total);
+            visit(draw, &logits);
+        }
+    }
+}
+
+impl Likelihood for Softmax {
+    fn name(&self) -> &str {
+        "softmax"
+    }
+
+    fn latents(&self) -> usize {
+        self.classes.clamp(2, MOST_CLASSES)
+    }
+
+    fn classes(&self) -> Option<usize> {
+        Some(self.latents())
+    }
+
+    fn check(&self, y: f64) -> Result<(), &'static str> {
+        let count = if self.classes == 0 { MOST_CLASSES } else { self.latents() };
+        if (0.0..count as f64).contains(&y) && y.fract() == 0.0 {
+            Ok(())
+        } else {
+            Err("a class number: whole, from 0, and below the number of classes")
+        }
+    }
+
+    fn start(&mut self, y: &[f64]) {
+        if self.classes == 0 {
+            *self = Self::new(1 + y.iter().copied().fold(1.0, f64::max) as usize);
+        }
+    }
+
+    fn guess(&self, y: &[f64], latent: usize) -> Vec<f64> {
+        y.iter().map(|&y| if y == latent as f64 { 2.0 } else { -2.0 }).collect()
+    }
+
+    fn expected_log_density(&self, y: f64, f: Latent<'_>, slopes: LatentSlopes<'_>) -> f64 {
+        let (draws, mut value) = (&self.draws()[0], 0.0);
+        let weight = 1.0 / draws.ncols() as f64;
+        slopes.mean.fill(0.0);
+        slopes.variance.fill(0.0);
+        Self::for_each_draw(draws, f, |draw, logs| {
+            value += weight * logs[y as usize];
+            for (c, log) in logs.iter().enumerate() {
+                let slope = weight * (f64::from(c == y as usize) - log.exp());
+                slopes.mean[c] += slope;
+                slopes.variance[c] += slope * draw[c];
+            }
+        });
+        slopes
+            .variance
+            .iter_mut()
+            .zip(f.variance)
+            .for_each(|(slope, variance)| *slope *= 0.5 / variance.sqrt());
+        value
+    }
+
+    fn log_predictive(&self, y: f64, f: Latent<'_>) -> f64 {
+        let mut logs = Vec::new();
+        Self::for_each_draw(&self.draws()[1], f, |_, each| logs.push(each[y as usize]));
+        log_sum_exp(logs.iter().copied()) - (logs.len() as f64).ln()
+    }
+
+    fn moments(&self, _: Latent<'_>) -> Option<(f64, f64)> {
+        None
+    }
+
+    fn predictive_cdf(&self, _: f64, _: Latent<'_>) -> Option<(f64, f64)> {
+        None
+    }
+
+    fn response(&self, _: f64) -> Option<f64> {
+        None
+    }
+}

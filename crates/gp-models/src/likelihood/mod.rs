@@ -1,0 +1,70 @@
+//! How targets that are not Gaussian depend on the latent function.
+
+mod any;
+mod classes;
+mod quadrature;
+mod univariate;
+
+pub use any::AnyLikelihood;
+pub use classes::{Bernoulli, Softmax};
+use gp_kernels::Parameters;
+pub use univariate::{Gaussian, Poisson, StudentT, Univariate};
+
+/// The posterior of the latent functions at one point, each an independent normal.
+#[derive(Clone, Copy, Debug)]
+pub struct Latent<'a> {
+    /// Each one's mean.
+    pub mean: &'a [f64],
+    /// Each one's variance, which is positive.
+    pub variance: &'a [f64],
+}
+
+/// Where [`Likelihood::expected_log_density`] writes its derivatives.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct LatentSlopes<'a> {
+    /// By each latent mean; overwritten.
+    pub mean: &'a mut [f64],
+    /// By each latent variance; overwritten.
+    pub variance: &'a mut [f64],
+    /// By each of the likelihood's own parameters; added to.
+    pub parameters: &'a mut [f64],
+}
+
+/// A distribution p(y | f) of a target, given one or more latent functions.
+///
+/// For one latent function, implement [`Univariate`], which gives this trait by quadrature.
+pub trait Likelihood: Parameters + Send + Sync {
+    /// Its name in a summary.
+    fn name(&self) -> &str;
+
+    /// How many latent functions it has.
+    fn latents(&self) -> usize;
+
+    /// If the targets are class numbers from 0, how many classes there are.
+    fn classes(&self) -> Option<usize>;
+
+    /// `Ok` if `y` is a possible target, and otherwise what a target must be.
+    fn check(&self, y: f64) -> Result<(), &'static str>;
+
+    /// Gives automatic parameters their start, from targets that have been checked.
+    fn start(&mut self, y: &[f64]);
+
+    /// Rough values of latent function `latent` at some rows, from their targets alone.
+    fn guess(&self, y: &[f64], latent: usize) -> Vec<f64>;
+
+    /// E[ln p(y | f)], with its derivatives.
+    fn expected_log_density(&self, y: f64, f: Latent<'_>, slopes: LatentSlopes<'_>) -> f64;
+
+    /// ln E[p(y | f)], the log predictive density.
+    fn log_predictive(&self, y: f64, f: Latent<'_>) -> f64;
+
+    /// The mean and the variance of a new target, if they are known.
+    fn moments(&self, f: Latent<'_>) -> Option<(f64, f64)>;
+
+    /// The probabilities that a new target is below `y`, and at most `y`, if they are known.
+    fn predictive_cdf(&self, y: f64, f: Latent<'_>) -> Option<(f64, f64)>;
+
+    /// The mean of a target whose one latent value is `f`: a probability, a rate or a level.
+    fn response(&self, f: f64) -> Option<f64>;
+}

@@ -1,0 +1,10 @@
+//! Inducing points: a few inputs through which all the rows speak.
+
+mod collapsed;
+mod inducing;
+mod projector;
+
+pub(crate) use collapsed::Collapsed;
+pub(crate) use inducing::InducingPoints;
+pub use inducing::Sparse;
+pub(crate) use projector::{Projector, add_outer, explained, product, sandwich};

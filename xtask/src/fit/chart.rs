@@ -1,0 +1,78 @@
+use anyhow::Result;
+use gp_models::AsMatrix;
+
+use crate::fitted::Forecast;
+use crate::model_file::ModelFile;
+use crate::plot::{BLACK, BLUE, Chart, GREY, ORANGE, PALETTE, grid};
+use crate::table::Rows;
+
+/// The most rows that are predicted just to be plotted.
+const MOST_POINTS: usize = 3000;
+
+fn range(values: &[f64]) -> [f64; 2] {
+    values
+        .iter()
+        .fold([f64::MAX, f64::MIN], |[low, high], &value| [low.min(value), high.max(value)])
+}
+
+/// The fitted curves if there is one input, and otherwise predictions against what was observed.
+pub fn draw(file: &ModelFile, train: &Rows, test: Option<&Rows>) -> Result<Chart> {
+    if train.x.ncols() == 1 {
+        return curves(file, train, test);
+    }
+    let (label, rows) = test.map_or(("training rows", train), |test| ("test rows", test));
+    let (target, every) = (&file.columns.target.name, rows.y.len().div_ceil(MOST_POINTS));
+    let observed: Vec<f64> = rows.y.iter().copied().step_by(every).collect();
+    let x = gp_models::faer::Mat::from_fn(observed.len(), rows.x.ncols(), |i, k| {
+        rows.x[(i * every, k)]
+    });
+    Ok(match file.posterior.forecast(x.as_ref())? {
+        Forecast { classes: Some((_, probabilities)), .. } => {
+            let mut given: Vec<f64> = observed
+                .iter()
+                .enumerate()
+                .map(|(i, &class)| probabilities[(i, class as usize)])
+                .collect();
+            given.sort_by(f64::total_cmp);
+            let shares: Vec<f64> =
+                (1..=given.len()).map(|count| count as f64 / given.len() as f64).collect();
+            Chart::new(
+                &format!("The probability given to the true {target}"),
+                "share of the rows",
+                "probability",
+            )
+            .points(label, &shares, &given, BLUE)
+        }
+        Forecast { moments, .. } => Chart::new(
+            "Predicted against observed",
+            &format!("observed {target}"),
+            &format!("predicted {target}"),
+        )
+        .dashed("exact", &range(&observed), &range(&observed), BLACK)
+        .points(label, &observed, &moments.unwrap_or_default().0, BLUE),
+    })
+}
+
+fn curves(file: &ModelFile, train: &Rows, test: Option<&Rows>) -> Result<Chart> {
+    let (x, test_x) =
+        (train.x.col_as_slice(0), test.map_or(&[][..], |test| test.x.col_as_slice(0)));
+    let ([low, high], input) =
+        (range(&[x, test_x].concat()), &file.columns.inputs[0].features()[0]);
+    let queries = grid(low, high, 600);
+    let Forecast { moments, classes } = file.posterior.forecast(queries.as_matrix())?;
+    if let Some((_, probabilities)) = classes {
+        let lines = file.columns.target.labels().iter().zip(PALETTE.iter().cycle()).enumerate();
+        let chart = Chart::new(&file.columns.target.name, input, "probability");
+        return Ok(lines.fold(chart, |chart, (class, (label, colour))| {
+            chart.line(label, &queries, probabilities.col_as_slice(class), colour)
+        }));
+    }
+    let (mean, std) = moments.unwrap_or_default();
+    let mut chart = Chart::new("The fitted function", input, &file.columns.target.name)
+        .band(&queries, &mean, &std, BLUE)
+        .points("training rows", x, &train.y, GREY);
+    if let Some(test) = test {
+        chart = chart.points("test rows", test_x, &test.y, ORANGE);
+    }
+    Ok(chart.line("mean", &queries, &mean, BLUE))
+}

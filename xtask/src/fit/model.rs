@@ -1,0 +1,150 @@
+//! The options that choose a model, and the fit that they ask for.
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use gp_models::likelihood::AnyLikelihood;
+use gp_models::prelude::*;
+
+use crate::fitted::Fitted;
+use crate::progress;
+use crate::table::{Rows, Target};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "The model")]
+pub struct Options {
+    /// For example "rbf + periodic * matern52"; see docs/kernels.md
+    #[arg(long, default_value = "matern52", value_name = "EXPR")]
+    kernel: AnyKernel,
+    /// Add a deep kernel, with the default recipe; --kernel is then the one on the raw inputs
+    #[arg(long)]
+    deep: bool,
+    /// The widths of the deep kernel's hidden layers [default: by the number of rows]
+    #[arg(long, requires = "deep", value_delimiter = ',', value_name = "W,W")]
+    hidden: Option<Vec<usize>>,
+    /// The prior mean; a linear one carries a trend on past the data
+    #[arg(long, default_value = "constant")]
+    mean: MeanName,
+    /// What kind of target it is
+    #[arg(long, default_value = "gaussian")]
+    likelihood: LikelihoodName,
+    /// How to solve with the covariance matrix
+    #[arg(long, default_value = "auto")]
+    solver: SolverName,
+    /// The most inducing points; it implies --solver sparse [default: 512, or 256 for other likelihoods]
+    #[arg(long, value_name = "M")]
+    inducing: Option<usize>,
+    /// The most memory that dense matrices may take
+    #[arg(long, default_value_t = 8.0, value_name = "GB")]
+    memory: f64,
+    /// Seeds every random choice
+    #[arg(long, default_value_t = 0, value_name = "S")]
+    seed: u64,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum MeanName {
+    Zero,
+    Constant,
+    Linear,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum LikelihoodName {
+    Gaussian,
+    /// Two classes
+    Bernoulli,
+    /// Several classes
+    Softmax,
+    /// Counts
+    Poisson,
+    /// Numbers with outliers
+    StudentT,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum SolverName {
+    /// Cholesky up to 10,000 rows, and iterative past that; sparse for other likelihoods
+    Auto,
+    Cholesky,
+    Iterative,
+    /// Through inducing points
+    Sparse,
+}
+
+impl Options {
+    pub fn target(&self) -> Target {
+        match self.likelihood {
+            LikelihoodName::Gaussian | LikelihoodName::StudentT => Target::Number,
+            LikelihoodName::Bernoulli => Target::Classes { most: 2 },
+            LikelihoodName::Softmax => Target::Classes { most: 256 },
+            LikelihoodName::Poisson => Target::Count,
+        }
+    }
+
+    fn solver(&self) -> Result<Solver> {
+        let exact = matches!(self.solver, SolverName::Cholesky | SolverName::Iterative);
+        ensure!(
+            !exact || (self.inducing.is_none() && self.likelihood == LikelihoodName::Gaussian),
+            "--inducing, and every likelihood but the Gaussian, need --solver sparse",
+        );
+        Ok(match (self.solver, self.inducing) {
+            (_, Some(inducing)) => Solver::Sparse(Sparse { inducing, ..Sparse::default() }),
+            (SolverName::Cholesky, _) => Solver::Cholesky,
+            (SolverName::Iterative, _) => Solver::iterative(),
+            (SolverName::Sparse, _) if self.likelihood == LikelihoodName::Gaussian => {
+                Solver::sparse()
+            }
+            _ => Solver::Auto,
+        })
+    }
+
+    /// `classes` is how many the target has, if it has any.
+    pub fn fit(&self, rows: &Rows, classes: usize) -> Result<Fitted> {
+        let mean = match self.mean {
+            MeanName::Zero => Mean::zero(),
+            MeanName::Constant => Mean::constant(),
+            MeanName::Linear => Mean::linear(),
+        };
+        let solver = self.solver()?;
+        let model = |kernel| {
+            Gp::new(kernel)
+                .with_mean(mean.clone())
+                .with_solver(solver)
+                .with_memory_budget((1e9 * self.memory) as u64)
+                .with_seed(self.seed)
+        };
+        let recipe = DeepRecipe {
+            plain: model(self.kernel.clone()),
+            hidden: self.hidden.clone(),
+            ..DeepRecipe::default()
+        };
+        let (Rows { x, y, .. }, training) = (rows, progress::shown("fit", Training::default()));
+
+        let likelihood = match self.likelihood {
+            LikelihoodName::Gaussian if self.deep => {
+                let posterior = recipe.fit_with(x, y, training)?;
+                if posterior.model().kernel().deep().is_none() {
+                    eprintln!(
+                        "note: the network did not clearly help on held-out rows, so the model is the plain one"
+                    );
+                }
+                return Ok(Fitted::Gaussian(Box::new(posterior)));
+            }
+            LikelihoodName::Gaussian => {
+                return Ok(Fitted::Gaussian(Box::new(recipe.plain.fit_with(x, y, training)?)));
+            }
+            LikelihoodName::Bernoulli => AnyLikelihood::Bernoulli(Bernoulli),
+            LikelihoodName::Softmax => AnyLikelihood::Softmax(Softmax::new(classes)),
+            LikelihoodName::Poisson => AnyLikelihood::Poisson(Poisson),
+            LikelihoodName::StudentT => AnyLikelihood::StudentT(StudentT::default()),
+        };
+        let mut kernel = self.kernel.clone();
+        if self.deep {
+            let deep = Deep::new(recipe.network(x.nrows(), x.ncols())?, recipe.base);
+            kernel = gp_models::kernels::Sum(vec![deep.into(), kernel]).into();
+        }
+        Ok(Fitted::Variational(Box::new(
+            model(kernel).with_likelihood(likelihood).fit_with(x, y, training)?,
+        )))
+    }
+}
