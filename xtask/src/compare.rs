@@ -11,6 +11,7 @@ use gp_models::prelude::*;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use crate::plot::{BLUE, Chart, Format};
 use crate::table::{Conventions, Schema, Table, Target};
 
 const BENCHMARKS: &[&str] = &[
@@ -45,6 +46,9 @@ pub struct Arguments {
     /// Leave out the peers, which need Python and are installed on first use
     #[arg(long)]
     no_peers: bool,
+    /// Chart the benchmarks' speed-ups, in a .png or .svg file
+    #[arg(long, value_name = "FILE", conflicts_with = "no_peers")]
+    plot: Option<PathBuf>,
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
@@ -60,10 +64,20 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         "there is no such case; they are {}, and iterative-step",
         BENCHMARKS.join(", ")
     );
+    arguments.plot.as_deref().map(Format::of).transpose()?;
+    let mut speedups = Vec::new();
     for id in &ids {
         let seconds = our_benchmark(id)?;
         let peers = peers(arguments, "timing.py", &id.split('/').collect::<Vec<_>>());
-        print(arguments, json!({ "name": id, "seconds": seconds }), peers, "");
+        speedups.extend(
+            print(arguments, json!({ "name": id, "seconds": seconds }), peers, "")
+                .map(|speedup| (format!("{id}: {speedup:.1}×"), speedup)),
+        );
+    }
+    if let Some(path) = arguments.plot.as_ref().filter(|_| !speedups.is_empty()) {
+        Chart::new("Speed-up over the fastest other library", "times faster", "")
+            .bars(&speedups, BLUE)
+            .save(path)?;
     }
     match &arguments.data {
         Some(folder) if wanted("iterative-step") => iterative_steps(arguments, folder),
@@ -123,8 +137,13 @@ fn peers(arguments: &Arguments, script: &str, script_arguments: &[&str]) -> Map<
     }
 }
 
-/// `peers` holds each one's seconds.
-fn print(arguments: &Arguments, mut line: Value, peers: Map<String, Value>, remark: &str) {
+/// `peers` holds each one's seconds. Returns the speed-up over the fastest.
+fn print(
+    arguments: &Arguments,
+    mut line: Value,
+    peers: Map<String, Value>,
+    remark: &str,
+) -> Option<f64> {
     let seconds = line["seconds"].as_f64().unwrap_or_default();
     let mut text = format!(
         "{:22} {:>10.3?}",
@@ -144,6 +163,7 @@ fn print(arguments: &Arguments, mut line: Value, peers: Map<String, Value>, rema
         (line["speedup"], line["peers"]) = (json!(theirs / seconds), Value::Object(peers.clone()));
     }
     println!("{}", if arguments.json { line.to_string() } else { text + remark });
+    line["speedup"].as_f64()
 }
 
 /// A set's parameters, and its exact log marginal likelihood with the gradient by their logarithms.

@@ -10,6 +10,8 @@ macro_rules! pages {
 #[cfg(doctest)]
 pages! {
     readme: "README.md",
+    deep_kernels: "docs/deep-kernels.md",
+    sparse: "docs/sparse.md",
     kernels: "docs/kernels.md",
     matrix_free: "docs/matrix-free.md",
     models: "docs/models.md",

@@ -3,10 +3,12 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use kuva::backend::{png::PngBackend, svg::SvgBackend};
 use kuva::plot::legend::LegendPosition;
-use kuva::plot::{BandPlot, ColorMap, Heatmap, LinePlot, ScatterPlot};
+use kuva::plot::{BandPlot, BarPlot, ColorMap, Heatmap, LinePlot, ScatterPlot};
 use kuva::render::layout::Layout;
 use kuva::render::plots::Plot;
+use kuva::render::{figure::Figure, render::render_multiple};
 
 // Okabe and Ito's colours, which colour-blind readers can tell apart.
 pub const BLUE: &str = "#0072b2";
@@ -45,6 +47,8 @@ pub struct Chart {
     /// Says what the shading is, which the legend cannot.
     shading: Option<String>,
     square: bool,
+    /// In place of layers: other charts, and how many go in a row.
+    panels: Option<(Vec<Chart>, usize)>,
     layers: Vec<Plot>,
 }
 
@@ -64,6 +68,7 @@ impl Chart {
             labels: [title, x_label, y_label].map(literal),
             shading: None,
             square: false,
+            panels: None,
             layers: Vec::new(),
         }
     }
@@ -154,24 +159,53 @@ impl Chart {
         self.with(Plot::Heatmap(map.with_color_map(ColorMap::Custom(std::sync::Arc::new(tint)))))
     }
 
-    /// Writes a PNG or an SVG, as the path's extension says.
-    pub fn save(self, path: &Path) -> Result<()> {
-        let [title, x_label, y_label] = self.labels;
+    pub fn bars(self, bars: &[(String, f64)], colour: &str) -> Self {
+        self.with(Plot::Bar(
+            BarPlot::new()
+                .with_bars(bars.iter().rev().cloned().collect::<Vec<_>>())
+                .with_color(colour)
+                .with_horizontal(true),
+        ))
+    }
+
+    /// Small charts side by side, this many to a row.
+    pub fn grid(panels: Vec<Chart>, columns: usize) -> Self {
+        Self { panels: Some((panels, columns)), ..Self::new("", "", "") }
+    }
+
+    fn layout(&self) -> Layout {
+        let [title, x_label, y_label] = self.labels.clone();
         let layout = Layout::auto_from_plots(&self.layers)
             .with_title(title)
-            .with_x_label(x_label)
-            .with_y_label(y_label)
-            .with_width(if self.square { 760.0 } else { 960.0 })
-            .with_height(if self.square { 640.0 } else { 440.0 })
             .with_legend_position(LegendPosition::OutsideRightTop)
             .with_legend_box(false);
-        let mut layout = self.shading.into_iter().fold(layout, Layout::with_subtitle);
+        let mut layout = self.shading.iter().fold(layout, Layout::with_subtitle);
+        [layout.x_label, layout.y_label] =
+            [x_label, y_label].map(|label| Some(label).filter(|label| !label.is_empty()));
         layout.show_colorbar = false;
+        layout
+    }
+
+    /// Writes a PNG or an SVG, as the path's extension says.
+    pub fn save(self, path: &Path) -> Result<()> {
+        let scene = if let Some((panels, columns)) = self.panels {
+            let figure = Figure::new(panels.len().div_ceil(columns), columns)
+                .with_layouts(panels.iter().map(Self::layout).collect());
+            figure
+                .with_plots(panels.into_iter().map(|panel| panel.layers).collect())
+                .with_cell_size(300.0, 210.0)
+                .render()
+        } else {
+            let (width, height) = if self.square { (760.0, 640.0) } else { (960.0, 440.0) };
+            let layout = self.layout().with_width(width).with_height(height);
+            render_multiple(self.layers, layout)
+        };
         let bytes = match Format::of(path)? {
-            Format::Svg => kuva::render_to_svg(self.layers, layout).into_bytes(),
-            Format::Png => {
-                kuva::render_to_png(self.layers, layout, 1.5).map_err(anyhow::Error::msg)?
-            }
+            Format::Svg => SvgBackend::new().render_scene(&scene).into_bytes(),
+            Format::Png => PngBackend::new()
+                .with_scale(1.5)
+                .render_scene(&scene)
+                .map_err(anyhow::Error::msg)?,
         };
         std::fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()))
     }

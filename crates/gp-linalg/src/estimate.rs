@@ -10,8 +10,14 @@ pub struct Estimate {
 }
 
 impl Estimate {
+    /// [`Self::from_samples`], unless they have overflowed.
+    pub(crate) fn checked(samples: &[f64]) -> Result<Self, crate::LinalgError> {
+        let estimate = Self::from_samples(samples);
+        crate::error::finite("the estimate", estimate.value).map(|_| estimate)
+    }
+
     /// The estimate from independent samples. Fewer than two have an infinite standard error.
-    pub fn from_samples(samples: &[f64]) -> Self {
+    pub(crate) fn from_samples(samples: &[f64]) -> Self {
         let n = samples.len() as f64;
         let value = samples.iter().map(|sample| sample / n).sum::<f64>();
         let scatter = samples.iter().map(|sample| (sample - value).powi(2)).sum::<f64>();

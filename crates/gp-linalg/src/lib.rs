@@ -13,13 +13,13 @@ mod toolbox;
 mod vector;
 
 pub use dense::Cholesky;
-pub use density::{Iterative, LanczosDensity, LogDensity, Weights};
+pub use density::{Iterative, LanczosDensity, LogDensity, WeightsEstimate};
 pub use error::LinalgError;
 pub use estimate::Estimate;
 pub use krylov::{Cg, Lanczos, Quadrature, Solution, Steps};
 pub use operator::{Differentiable, Operator, operator};
 pub use precondition::{Entries, Nearest, Noisy, PivotedCholesky, Preconditioner};
 pub use probes::Probes;
-pub use threads::parallelism;
+pub use threads::Threads;
 pub use toolbox::{Eigenpairs, Extreme, MatrixFunction, TraceEstimator};
 pub use {dyn_stack, faer, rand};

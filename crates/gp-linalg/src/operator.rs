@@ -1,7 +1,6 @@
-use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatMut, MatRef};
 
-use crate::parallelism;
+use crate::Threads;
 
 /// A symmetric matrix that is known only by its products.
 ///
@@ -37,14 +36,7 @@ impl Operator for MatRef<'_, f64> {
     }
 
     fn apply(&self, out: MatMut<'_, f64>, v: MatRef<'_, f64>) {
-        matmul(
-            out,
-            Accum::Replace,
-            self,
-            v,
-            1.0,
-            parallelism(self.nrows() * self.ncols() * v.ncols()),
-        );
+        Threads::all().multiply(out, Accum::Replace, *self, v, 1.0);
     }
 
     fn columns(&self) -> usize {

@@ -1,13 +1,150 @@
-use faer::Par;
+//! Sharing work over the current rayon pool.
+//!
+//! Factorisations and products call faer with `Par::Seq`. Its own threads spin at barriers, which
+//! wastes a pool that is busy with other work.
+//! Here a job is halved with `rayon::join`, and a half that no other thread takes is done next.
+
+use faer::linalg::matmul::matmul;
+use faer::linalg::matmul::triangular::{self, BlockStructure};
+use faer::{Accum, MatMut, MatRef, Par};
 use rayon::prelude::*;
 
-/// The parallelism to hand faer for a job of this many multiply-adds: the current rayon pool if
-/// the job is long enough to wake it for. faer's process-wide setting is neither read nor changed.
-pub fn parallelism(multiply_adds: usize) -> Par {
-    match rayon::current_num_threads() {
-        threads if threads > 1 && multiply_adds > 10_000_000 => Par::rayon(threads),
-        _ => Par::Seq,
+/// How many threads a job may still be split over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Threads(usize);
+
+/// Below this many multiply-adds, a job is done before another thread would have woken.
+const GRAIN: usize = 600_000;
+
+impl Threads {
+    /// For a job that is already one of many running side by side.
+    pub const ONE: Self = Self(1);
+
+    /// Those of the current rayon pool.
+    pub fn all() -> Self {
+        Self(rayon::current_num_threads())
     }
+
+    pub(crate) fn pays(self, multiply_adds: usize) -> bool {
+        // Waking the pool from outside costs far more than a steal within it.
+        self.0 > 1
+            && multiply_adds > GRAIN * if rayon::current_thread_index().is_some() { 1 } else { 8 }
+    }
+
+    /// Runs two jobs of this much work in all, each with its share of the threads.
+    pub(crate) fn join(
+        self,
+        multiply_adds: usize,
+        first: impl FnOnce(Self) + Send,
+        second: impl FnOnce(Self) + Send,
+    ) {
+        if self.pays(multiply_adds) {
+            let half = Self(self.0.div_ceil(2));
+            rayon::join(|| first(half), || second(half));
+        } else {
+            first(Self::ONE);
+            second(Self::ONE);
+        }
+    }
+
+    /// Runs a job with many joins inside the pool, so that it is woken once.
+    pub fn enter<T: Send>(self, multiply_adds: usize, job: impl FnOnce() -> T + Send) -> T {
+        if self.pays(multiply_adds) { rayon::scope(|_| job()) } else { job() }
+    }
+
+    /// Hands `job` runs of the columns, each with the number of its first.
+    pub(crate) fn over_columns(
+        self,
+        matrix: MatMut<'_, f64>,
+        each_column: usize,
+        job: &(dyn Fn(usize, MatMut<'_, f64>) + Sync),
+    ) {
+        let (work, middle) = (each_column * matrix.ncols(), middle(matrix.ncols()));
+        if !self.pays(work) || middle == 0 {
+            return job(0, matrix);
+        }
+        let (left, right) = matrix.split_at_col_mut(middle);
+        let shifted = |first: usize, part: MatMut<'_, f64>| job(middle + first, part);
+        self.join(
+            work,
+            |half| half.over_columns(left, each_column, job),
+            |half| half.over_columns(right, each_column, &shifted),
+        );
+    }
+
+    /// out ← factor · left · right, added to what is there or replacing it.
+    ///
+    /// # Panics
+    /// If the shapes do not match.
+    pub fn multiply(
+        self,
+        out: MatMut<'_, f64>,
+        accum: Accum,
+        left: MatRef<'_, f64>,
+        right: MatRef<'_, f64>,
+        factor: f64,
+    ) {
+        assert_eq!(out.shape(), (left.nrows(), right.ncols()));
+        let inner = left.ncols();
+        if out.ncols() >= out.nrows() {
+            self.over_columns(out, left.nrows() * inner, &|first, out| {
+                let right = right.subcols(first, out.ncols());
+                matmul(out, accum, left, right, factor, Par::Seq);
+            });
+        } else {
+            self.over_columns(out.transpose_mut(), right.ncols() * inner, &|first, out| {
+                let left = left.subrows(first, out.ncols());
+                matmul(out.transpose_mut(), accum, left, right, factor, Par::Seq);
+            });
+        }
+    }
+
+    /// Adds the lower triangle of factor · left · rightᵀ to that of `out`.
+    ///
+    /// # Panics
+    /// If the shapes do not match.
+    pub fn add_lower(
+        self,
+        out: MatMut<'_, f64>,
+        left: MatRef<'_, f64>,
+        right: MatRef<'_, f64>,
+        factor: f64,
+    ) {
+        use BlockStructure::{Rectangular, TriangularLower};
+        assert_eq!(out.shape(), (left.nrows(), right.nrows()));
+        let (work, middle) = (out.nrows().pow(2) / 2 * left.ncols(), middle(out.nrows()));
+        if !self.pays(work) || middle == 0 {
+            return triangular::matmul(
+                out,
+                TriangularLower,
+                Accum::Add,
+                left,
+                Rectangular,
+                right.transpose(),
+                Rectangular,
+                factor,
+                Par::Seq,
+            );
+        }
+        let (top, _, corner, bottom) = out.split_at_mut(middle, middle);
+        let ((left_top, left_bottom), (right_top, right_bottom)) =
+            (left.split_at_row(middle), right.split_at_row(middle));
+        let triangles = |half: Self| {
+            half.join(
+                work / 2,
+                |half| half.add_lower(top, left_top, right_top, factor),
+                |half| half.add_lower(bottom, left_bottom, right_bottom, factor),
+            )
+        };
+        self.join(work, triangles, |half| {
+            half.multiply(corner, Accum::Add, left_bottom, right_top.transpose(), factor)
+        });
+    }
+}
+
+/// About half, at a whole number of vectors; zero if that is too small to split.
+pub(crate) fn middle(size: usize) -> usize {
+    if size < 16 { 0 } else { (size / 2 + 4) / 8 * 8 }
 }
 
 /// Runs `job` on each item, sharing them out if together they touch enough numbers.
@@ -16,7 +153,7 @@ pub(crate) fn for_each<T: Send>(
     numbers: usize,
     job: impl Fn(T) + Sync + Send,
 ) {
-    if numbers > 200_000 {
+    if numbers > 200_000 && rayon::current_num_threads() > 1 {
         items.collect::<Vec<T>>().into_par_iter().for_each(job);
     } else {
         items.for_each(job);

@@ -26,6 +26,9 @@ pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
             )
         }
     }
+    if a.len() < 8 {
+        return a.iter().zip(b).map(|(a, b)| a * b).sum();
+    }
     Arch::new().dispatch(Dot(a, b))
 }
 
@@ -35,6 +38,42 @@ pub(crate) fn add_scaled(y: &mut [f64], factor: f64, x: &[f64]) {
         #[inline(always)]
         || y.iter_mut().zip(x).for_each(|(y, x)| *y += factor * x),
     );
+}
+
+/// y += Σ factor · x, in one pass over y.
+pub(crate) fn add_terms(y: &mut [f64], terms: &[(f64, &[f64])]) {
+    struct Add<'a>(&'a mut [f64], &'a [(f64, &'a [f64])]);
+    impl WithSimd for Add<'_> {
+        type Output = ();
+        #[inline(always)]
+        fn with_simd<S: Simd>(self, simd: S) {
+            let (Self(y, terms), lanes) = (self, S::F64_LANES);
+            let (whole, tail) = S::as_mut_simd_f64s(y);
+            let end = whole.len();
+            let (fours, ones) = whole.as_chunks_mut::<4>();
+            let at = 4 * fours.len();
+            for (i, four) in fours.iter_mut().enumerate() {
+                let mut sums = *four;
+                for &(factor, x) in terms {
+                    let x = S::as_simd_f64s(&x[4 * i * lanes..][..4 * lanes]).0;
+                    for k in 0..4 {
+                        sums[k] = simd.mul_add_e_f64s(simd.splat_f64s(factor), x[k], sums[k]);
+                    }
+                }
+                *four = sums;
+            }
+            let mut last = simd.partial_load_f64s(tail);
+            for &(factor, x) in terms {
+                let (factor, (x, x_tail)) = (simd.splat_f64s(factor), S::as_simd_f64s(x));
+                for (y, &x) in ones.iter_mut().zip(&x[at..end]) {
+                    *y = simd.mul_add_e_f64s(factor, x, *y);
+                }
+                last = simd.mul_add_e_f64s(factor, simd.partial_load_f64s(x_tail), last);
+            }
+            simd.partial_store_f64s(tail, last);
+        }
+    }
+    Arch::new().dispatch(Add(y, terms));
 }
 
 /// Σ weight · (row `index` of `rows`), where each row is as long as `out`.
@@ -52,7 +91,9 @@ pub(crate) fn weighted_sum(out: &mut [f64], rows: &[f64], indices: &[u32], weigh
             let mut sums = [0.0; N];
             for (&index, weight) in indices.iter().zip(weights) {
                 let row = &rows[index as usize * out.len() + *at..][..N];
-                (0..N).for_each(|k| sums[k] += weight * row[k]);
+                for k in 0..N {
+                    sums[k] += weight * row[k];
+                }
             }
             out[*at..][..N].copy_from_slice(&sums);
             *at += N;

@@ -21,13 +21,33 @@ struct Layer {
     deltas: Mat<f64>,
 }
 
+/// A matrix product, halved among the pool's threads where that pays. faer's own threads spin,
+/// which would waste a pool that is already busy with other batches.
 fn product(out: MatMut<'_, f64>, accum: Accum, left: MatRef<'_, f64>, right: MatRef<'_, f64>) {
-    let threads = if out.nrows() * out.ncols() * left.ncols() > 10_000_000 {
-        rayon::current_num_threads()
+    fn split(
+        out: MatMut<'_, f64>,
+        accum: Accum,
+        left: MatRef<'_, f64>,
+        right: MatRef<'_, f64>,
+        threads: usize,
+    ) {
+        let (middle, rest) = (out.ncols() / 2, threads.div_ceil(2));
+        if threads < 2 || middle < 8 || out.nrows() * out.ncols() * left.ncols() < 4_000_000 {
+            return matmul(out, accum, left, right, 1.0, Par::Seq);
+        }
+        let ((first, second), (first_right, second_right)) =
+            (out.split_at_col_mut(middle), right.split_at_col(middle));
+        rayon::join(
+            || split(first, accum, left, first_right, rest),
+            || split(second, accum, left, second_right, rest),
+        );
+    }
+    let threads = rayon::current_num_threads();
+    if out.ncols() < 16 && out.nrows() * out.ncols() * left.ncols() >= 4_000_000 {
+        split(out.transpose_mut(), accum, right.transpose(), left.transpose(), threads);
     } else {
-        1
-    };
-    matmul(out, accum, left, right, 1.0, if threads > 1 { Par::rayon(threads) } else { Par::Seq });
+        split(out, accum, left, right, threads);
+    }
 }
 
 impl Mlp {

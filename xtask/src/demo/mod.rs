@@ -3,6 +3,7 @@
 mod classify;
 mod co2;
 mod deep_kernel;
+mod kernels;
 mod large;
 mod logpdf;
 
@@ -42,11 +43,13 @@ enum Name {
     Co2,
     /// A variational GP tells two spirals apart
     Classify,
+    /// Functions drawn from each kernel's prior
+    Kernels,
     /// An exact GP on 50,000 rows, matrix-free; it runs only by name
     Large,
 }
 
-const QUICK: [Name; 4] = [Name::DeepKernel, Name::Logpdf, Name::Co2, Name::Classify];
+const QUICK: [Name; 5] = [Name::DeepKernel, Name::Logpdf, Name::Co2, Name::Classify, Name::Kernels];
 
 /// What a demo found.
 struct Outcome {
@@ -66,6 +69,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             Name::Logpdf => logpdf::run(arguments.seed),
             Name::Co2 => co2::run(arguments.seed),
             Name::Classify => classify::run(arguments.seed),
+            Name::Kernels => kernels::run(arguments.seed),
             Name::Large => large::run(arguments.seed),
         }?;
         let name = name.to_possible_value().expect("no demo is hidden").get_name().to_owned();

@@ -15,7 +15,7 @@ pub struct Options {
     /// For example "rbf + periodic * matern52"; see docs/kernels.md
     #[arg(long, default_value = "matern52", value_name = "EXPR")]
     kernel: AnyKernel,
-    /// Add a deep kernel, with the default recipe; --kernel is then the one on the raw inputs
+    /// Add a deep kernel; --kernel is then the one on the raw inputs
     #[arg(long)]
     deep: bool,
     /// The widths of the deep kernel's hidden layers [default: by the number of rows]

@@ -1,14 +1,10 @@
-use dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::matmul::matmul;
-use faer::{Accum, Mat, MatMut, MatRef, Par};
+use faer::{Accum, Mat, MatMut, MatRef};
 
-use super::factor::{
-    factor, factor_scratch, invert, invert_scratch, is_sound, log_determinant, solve_lower,
-    solve_parallelism, solve_upper,
-};
+use super::factor::{factor_alone, invert, invert_triangle, is_sound, log_determinant};
 use super::objective::whiten_and_score;
+use super::solve::{solve_lower, solve_upper};
 use crate::error::check_vectors;
-use crate::{LinalgError, parallelism};
+use crate::{LinalgError, Threads};
 
 /// The factorisation K = L Lᵀ of a positive definite matrix.
 ///
@@ -34,8 +30,7 @@ impl Default for Cholesky {
 impl Cholesky {
     /// Factorises `matrix` in its own storage, reading only the lower triangle.
     pub fn new(mut matrix: Mat<f64>) -> Result<Self, LinalgError> {
-        let mut buffer = MemBuffer::new(factor_scratch(matrix.nrows()));
-        factor(matrix.as_mut(), MemStack::new(&mut buffer))?;
+        factor_alone(matrix.as_mut())?;
         for column in 1..matrix.ncols() {
             matrix.col_as_slice_mut(column)[..column].fill(0.0);
         }
@@ -55,7 +50,7 @@ impl Cholesky {
     /// K⁻¹
     pub fn inverse(&self) -> Mat<f64> {
         let (mut lower, n) = (self.factor.clone(), self.factor.nrows());
-        invert(lower.as_mut(), 1.0, MemStack::new(&mut MemBuffer::new(invert_scratch(n))));
+        invert(lower.as_mut(), 1.0);
         Mat::from_fn(n, n, |i, j| lower[(i.max(j), i.min(j))])
     }
 
@@ -66,15 +61,8 @@ impl Cholesky {
         check_vectors("the new columns", n + added, columns)?;
         let (mut side, mut corner) =
             (columns.subrows(0, n).to_owned(), columns.subrows(n, added).to_owned());
-        self.whiten(side.as_mut(), solve_parallelism((n, added)));
-        matmul(
-            corner.as_mut(),
-            Accum::Add,
-            side.transpose(),
-            &side,
-            -1.0,
-            parallelism(n * added * added),
-        );
+        self.whiten(side.as_mut(), Threads::all());
+        Threads::all().multiply(corner.as_mut(), Accum::Add, side.transpose(), side.as_ref(), -1.0);
         let corner = Self::new(corner).map_err(|error| match error {
             LinalgError::Pivot { row } => LinalgError::Pivot { row: n + row },
             other => other,
@@ -100,19 +88,10 @@ impl Cholesky {
 
     /// The diagonal of K⁻¹.
     pub fn inverse_diagonal(&self) -> Vec<f64> {
-        // Entry i is the squared length of column i of L⁻¹, which is zero above row i.
-        let n = self.factor.nrows();
-        let panel = |first: usize| {
-            let mut columns = Mat::identity(n - first, 256.min(n - first));
-            let par = solve_parallelism(columns.shape());
-            solve_lower(
-                self.factor.submatrix(first, first, n - first, n - first),
-                columns.as_mut(),
-                par,
-            );
-            columns.col_iter().map(|column| column.squared_norm_l2()).collect::<Vec<_>>()
-        };
-        (0..n).step_by(256).flat_map(panel).collect()
+        // Entry i is the squared length of column i of L⁻¹.
+        let (mut inverse, n, threads) = (self.factor.clone(), self.factor.nrows(), Threads::all());
+        threads.enter(n * n * n / 6, || invert_triangle(inverse.as_mut(), threads));
+        (0..n).map(|i| inverse.col(i).subrows(i, n - i).squared_norm_l2()).collect()
     }
 
     /// ln det K
@@ -130,24 +109,24 @@ impl Cholesky {
     pub fn solve(&self, v: MatRef<'_, f64>) -> Result<Mat<f64>, LinalgError> {
         check_vectors("the right-hand side", self.factor.nrows(), v)?;
         let mut solution = v.to_owned();
-        self.whiten(solution.as_mut(), solve_parallelism(v.shape()));
-        self.whiten_transposed(solution.as_mut(), solve_parallelism(v.shape()));
-        Ok(solution)
+        self.whiten(solution.as_mut(), Threads::all());
+        self.whiten_transposed(solution.as_mut(), Threads::all());
+        check_vectors("the solution", v.nrows(), solution.as_ref()).map(|()| solution)
     }
 
     /// v ← L⁻¹ v
     ///
     /// # Panics
     /// If `v` has another number of rows.
-    pub fn whiten(&self, v: MatMut<'_, f64>, par: Par) {
-        solve_lower(self.factor(), v, par);
+    pub fn whiten(&self, v: MatMut<'_, f64>, threads: Threads) {
+        solve_lower(self.factor(), v, threads);
     }
 
     /// v ← L⁻ᵀ v
     ///
     /// # Panics
     /// If `v` has another number of rows.
-    pub fn whiten_transposed(&self, v: MatMut<'_, f64>, par: Par) {
-        solve_upper(self.factor(), v, par);
+    pub fn whiten_transposed(&self, v: MatMut<'_, f64>, threads: Threads) {
+        solve_upper(self.factor(), v, threads);
     }
 }

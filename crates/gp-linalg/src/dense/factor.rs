@@ -1,23 +1,21 @@
-//! The O(n³) steps.
+//! The O(n³) steps, in place: each halves its matrix down to blocks that faer handles.
 
-use dyn_stack::{MemStack, StackReq};
+use dyn_stack::{MemBuffer, MemStack, StackReq};
 use faer::linalg::cholesky::llt::factor::{LltError, cholesky_in_place, cholesky_in_place_scratch};
-use faer::linalg::matmul::triangular::{BlockStructure, matmul};
-use faer::linalg::triangular_inverse::invert_lower_triangular;
-use faer::linalg::triangular_solve::{
-    solve_lower_triangular_in_place, solve_upper_triangular_in_place,
+use faer::linalg::matmul::triangular::BlockStructure::{
+    Rectangular, TriangularLower, TriangularUpper,
 };
-use faer::linalg::{temp_mat_scratch, temp_mat_zeroed};
-use faer::mat::AsMatMut;
+use faer::linalg::matmul::triangular::matmul;
+use faer::linalg::triangular_inverse::invert_lower_triangular;
 use faer::{Accum, MatMut, MatRef, Par};
 
+use super::solve::solve_lower;
 use crate::error::check_size;
-use crate::{LinalgError, parallelism};
+use crate::threads::middle;
+use crate::{LinalgError, Threads};
 
-/// A factorisation's many barriers make threads pay later than they do for one product.
-fn cubic_parallelism(n: usize) -> Par {
-    parallelism(n * n * n / 25)
-}
+/// The largest block that is not halved.
+const BLOCK: usize = 64;
 
 pub(super) fn factor_scratch(n: usize) -> StackReq {
     StackReq::new::<f64>(n).and(cholesky_in_place_scratch::<f64>(n, Par::Seq, Default::default()))
@@ -28,23 +26,37 @@ pub(super) fn factor_scratch(n: usize) -> StackReq {
 /// A pivot no larger than its own rounding error fails too: what follows from it is noise, which
 /// an optimiser would happily climb.
 pub(super) fn factor(mut matrix: MatMut<'_, f64>, stack: &mut MemStack) -> Result<(), LinalgError> {
-    let n = matrix.nrows();
+    let (n, threads) = (matrix.nrows(), Threads::all());
     check_size("columns of the matrix", n, matrix.ncols())?;
     let (diagonal, stack) = stack.make_with(n, |i| matrix[(i, i)]);
     if !diagonal.iter().all(|entry| entry.is_finite()) {
         return Err(LinalgError::NotFinite { what: "the matrix" });
     }
-    cholesky_in_place(
-        matrix.as_mut(),
-        Default::default(),
-        cubic_parallelism(n),
-        stack,
-        Default::default(),
-    )
-    .map_err(|LltError::NonPositivePivot { index }| LinalgError::Pivot { row: index })?;
+    threads
+        .enter(n * n * n / 6, || factor_halves(matrix.as_mut(), threads, stack))
+        .map_err(|row| LinalgError::Pivot { row })?;
     (0..n)
         .find(|&i| !is_sound(matrix[(i, i)], diagonal[i], n))
         .map_or(Ok(()), |row| Err(LinalgError::Pivot { row }))
+}
+
+/// The error is the row of the pivot that failed.
+fn factor_halves(
+    matrix: MatMut<'_, f64>,
+    threads: Threads,
+    stack: &mut MemStack,
+) -> Result<(), usize> {
+    let (n, half) = (matrix.nrows(), middle(matrix.nrows()));
+    if n <= 2 * BLOCK {
+        let outcome =
+            cholesky_in_place(matrix, Default::default(), Par::Seq, stack, Default::default());
+        return outcome.map(drop).map_err(|LltError::NonPositivePivot { index }| index);
+    }
+    let (mut top, _, mut corner, mut bottom) = matrix.split_at_mut(half, half);
+    factor_halves(top.as_mut(), threads, stack)?;
+    solve_lower(top.as_ref(), corner.as_mut().transpose_mut(), threads);
+    threads.add_lower(bottom.as_mut(), corner.as_ref(), corner.as_ref(), -1.0);
+    factor_halves(bottom, threads, stack).map_err(|row| half + row)
 }
 
 /// Whether a pivot stands clear of the rounding in the diagonal entry that it came from.
@@ -52,46 +64,135 @@ pub(super) fn is_sound(pivot: f64, diagonal: f64, n: usize) -> bool {
     pivot * pivot > 8.0 * f64::EPSILON * (n as f64).sqrt() * diagonal
 }
 
-pub(super) fn invert_scratch(n: usize) -> StackReq {
-    temp_mat_scratch::<f64>(n, n)
+/// Replaces the factor L by the lower triangle of `scale` · (L Lᵀ)⁻¹. The upper triangle is its
+/// only scratch space, and is left undefined.
+pub(super) fn invert(mut factor: MatMut<'_, f64>, scale: f64) {
+    let threads = Threads::all();
+    threads.enter(factor.nrows().pow(3) / 3, || {
+        invert_triangle(factor.as_mut(), threads);
+        square_triangle(factor, scale, threads);
+    });
 }
 
-/// Replaces the factor L by the lower triangle of `scale` · (L Lᵀ)⁻¹.
-pub(super) fn invert(factor: MatMut<'_, f64>, scale: f64, stack: &mut MemStack) {
-    use BlockStructure::{TriangularLower, TriangularUpper};
-    let (n, par) = (factor.nrows(), cubic_parallelism(factor.nrows()));
-    let (mut inverse, _) = temp_mat_zeroed::<f64, _, _>(n, n, stack);
-    let mut inverse = inverse.as_mat_mut();
-    invert_lower_triangular(inverse.as_mut(), factor.as_ref(), par);
-    let inverse = inverse.as_ref();
-    matmul(
-        factor,
-        TriangularLower,
-        Accum::Replace,
-        inverse.transpose(),
-        TriangularUpper,
-        inverse,
-        TriangularLower,
-        scale,
-        par,
+/// Runs `work` on a copy of a small block's lower triangle.
+fn with_copy(mut block: MatMut<'_, f64>, work: impl FnOnce(MatMut<'_, f64>, MatRef<'_, f64>)) {
+    let mut buffer = [0.0; BLOCK * BLOCK];
+    let mut copy = MatMut::from_column_major_slice_mut(&mut buffer, BLOCK, BLOCK).submatrix_mut(
+        0,
+        0,
+        block.nrows(),
+        block.ncols(),
     );
+    copy.copy_from_triangular_lower(block.as_ref());
+    work(block.as_mut(), copy.as_ref());
 }
 
-pub(super) fn solve_parallelism((n, columns): (usize, usize)) -> Par {
-    parallelism(if columns < 8 { 0 } else { n * n * columns / 2 })
+/// L ← L⁻¹
+pub(super) fn invert_triangle(triangle: MatMut<'_, f64>, threads: Threads) {
+    let (n, half) = (triangle.nrows(), middle(triangle.nrows()));
+    if n <= BLOCK {
+        return with_copy(triangle, |out, copy| invert_lower_triangular(out, copy, Par::Seq));
+    }
+    let (mut top, mut spare, mut corner, mut bottom) = triangle.split_at_mut(half, half);
+    threads.join(
+        n * n * n / 24,
+        |half| invert_triangle(top.as_mut(), half),
+        |half| invert_triangle(bottom.as_mut(), half),
+    );
+    // The corner C becomes −B⁻¹ C T⁻¹, by way of its transpose in the spare block.
+    let (top, bottom, each_column) = (top.as_ref(), bottom.as_ref(), n * n / 8);
+    let old = corner.as_ref().transpose();
+    threads.over_columns(spare.as_mut(), each_column, &|first, out| {
+        let old = old.subcols(first, out.ncols());
+        matmul(
+            out,
+            Rectangular,
+            Accum::Replace,
+            top.transpose(),
+            TriangularUpper,
+            old,
+            Rectangular,
+            1.0,
+            Par::Seq,
+        );
+    });
+    let partial = spare.as_ref().transpose();
+    threads.over_columns(corner.as_mut(), each_column, &|first, out| {
+        let partial = partial.subcols(first, out.ncols());
+        matmul(
+            out,
+            Rectangular,
+            Accum::Replace,
+            bottom,
+            TriangularLower,
+            partial,
+            Rectangular,
+            -1.0,
+            Par::Seq,
+        );
+    });
 }
 
-/// v ← L⁻¹ v
-pub(super) fn solve_lower(factor: MatRef<'_, f64>, v: MatMut<'_, f64>, par: Par) {
-    solve_lower_triangular_in_place(factor, v, par);
-}
-
-/// v ← L⁻ᵀ v
-pub(super) fn solve_upper(factor: MatRef<'_, f64>, v: MatMut<'_, f64>, par: Par) {
-    solve_upper_triangular_in_place(factor.transpose(), v, par);
+/// L ← the lower triangle of scale · LᵀL
+fn square_triangle(triangle: MatMut<'_, f64>, scale: f64, threads: Threads) {
+    let (n, half) = (triangle.nrows(), middle(triangle.nrows()));
+    if n <= BLOCK {
+        return with_copy(triangle, |out, copy| {
+            matmul(
+                out,
+                TriangularLower,
+                Accum::Replace,
+                copy.transpose(),
+                Rectangular,
+                copy,
+                Rectangular,
+                scale,
+                Par::Seq,
+            )
+        });
+    }
+    let (mut top, mut spare, mut corner, bottom) = triangle.split_at_mut(half, half);
+    let old = corner.as_ref().transpose();
+    threads.over_columns(spare.as_mut(), 16 * half, &|first, mut out| {
+        // In bands, so that the transposed reads stay in cache.
+        for row in (0..half).step_by(BLOCK) {
+            let (rows, columns) = (BLOCK.min(half - row), out.ncols());
+            out.as_mut().subrows_mut(row, rows).copy_from(old.submatrix(row, first, rows, columns));
+        }
+    });
+    // With the corner set aside, the two block rows need nothing of each other, and are equal work.
+    let spare = spare.as_ref();
+    let first_row = |threads: Threads| {
+        square_triangle(top.as_mut(), scale, threads);
+        threads.add_lower(top, spare, spare, scale);
+    };
+    let second_row = |threads: Threads| {
+        threads.over_columns(corner.as_mut(), n * n / 8, &|first, out| {
+            let old = spare.transpose().subcols(first, out.ncols());
+            matmul(
+                out,
+                Rectangular,
+                Accum::Replace,
+                bottom.as_ref().transpose(),
+                TriangularUpper,
+                old,
+                Rectangular,
+                scale,
+                Par::Seq,
+            );
+        });
+        square_triangle(bottom, scale, threads);
+    };
+    threads.join(n * n * n / 6, first_row, second_row);
 }
 
 /// ln det (L Lᵀ)
 pub(super) fn log_determinant(factor: MatRef<'_, f64>) -> f64 {
     2.0 * factor.diagonal().column_vector().iter().map(|pivot| pivot.ln()).sum::<f64>()
+}
+
+/// [`factor`], with scratch space of its own.
+pub(super) fn factor_alone(matrix: MatMut<'_, f64>) -> Result<(), LinalgError> {
+    let mut buffer = MemBuffer::new(factor_scratch(matrix.nrows()));
+    factor(matrix, MemStack::new(&mut buffer))
 }

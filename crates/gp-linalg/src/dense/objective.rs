@@ -1,33 +1,30 @@
 use dyn_stack::{MemStack, StackReq};
-use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::linalg::{temp_mat_scratch, temp_mat_zeroed};
 use faer::mat::AsMatMut;
-use faer::{Accum, Mat, MatMut, MatRef, Par};
+use faer::{Mat, MatMut, MatRef};
 
-use super::factor::{
-    factor, factor_scratch, invert, invert_scratch, log_determinant, solve_lower,
-    solve_parallelism, solve_upper,
-};
+use super::factor::{factor, factor_scratch, invert, log_determinant};
+use super::solve::{solve_lower, solve_upper};
 use crate::density::gaussian;
-use crate::error::check_vectors;
-use crate::{LinalgError, Operator, parallelism};
+use crate::error::{check_vectors, finite};
+use crate::{LinalgError, Operator, Threads};
 
 /// The scratch space that [`log_density_in_place`] needs for a matrix of size `n`.
-pub fn scratch(n: usize) -> StackReq {
-    factor_scratch(n).or(invert_scratch(n))
+pub fn log_density_scratch(n: usize) -> StackReq {
+    factor_scratch(n)
 }
 
 /// The log-density Σ ln N(yₖ; 0, K) over the t columns of `y`, with its derivatives.
 ///
 /// `y` becomes α = K⁻¹y, which is minus the derivative by y. The lower triangle of `matrix`
-/// becomes that of the derivative by K, W = ½(ααᵀ − t K⁻¹).
+/// becomes that of the derivative by K, W = ½(ααᵀ − t K⁻¹). The upper triangle is overwritten.
 ///
 /// ```
 /// use gp_linalg::dyn_stack::{MemBuffer, MemStack};
 /// use gp_linalg::{dense, faer::mat};
 ///
 /// let (mut matrix, mut y) = (mat![[4.0]], mat![[2.0]]);
-/// let mut buffer = MemBuffer::new(dense::scratch(1));
+/// let mut buffer = MemBuffer::new(dense::log_density_scratch(1));
 /// let value = dense::log_density_in_place(matrix.as_mut(), y.as_mut(), MemStack::new(&mut buffer))?;
 /// assert!((value + 2.112_085_713_764_618).abs() < 1e-12);
 /// assert_eq!((y[(0, 0)], matrix[(0, 0)]), (0.5, 0.0));
@@ -38,31 +35,19 @@ pub fn log_density_in_place(
     mut y: MatMut<'_, f64>,
     stack: &mut MemStack,
 ) -> Result<f64, LinalgError> {
-    use BlockStructure::{Rectangular, TriangularLower};
     check_vectors("y", matrix.nrows(), y.as_ref())?;
     factor(matrix.as_mut(), stack)?;
     let value = whiten_and_score(matrix.as_ref(), y.as_mut())?;
-    let par = solve_parallelism(y.shape());
-    solve_upper(matrix.as_ref(), y.as_mut(), par);
-    invert(matrix.as_mut(), -0.5 * y.ncols() as f64, stack);
-    let alpha = y.as_ref();
-    matmul(
-        matrix,
-        TriangularLower,
-        Accum::Add,
-        alpha,
-        Rectangular,
-        alpha.transpose(),
-        Rectangular,
-        0.5,
-        Par::Seq,
-    );
-    Ok(value)
+
+    solve_upper(matrix.as_ref(), y.as_mut(), Threads::all());
+    invert(matrix.as_mut(), -0.5 * y.ncols() as f64);
+    Threads::all().add_lower(matrix.as_mut(), y.as_ref(), y.as_ref(), 0.5);
+    check_derivative(matrix.as_ref()).map(|()| value)
 }
 
 /// The scratch space that [`leave_one_out_in_place`] needs for a matrix of size `n`.
 pub fn leave_one_out_scratch(n: usize) -> StackReq {
-    scratch(n).or(temp_mat_scratch::<f64>(n, n))
+    log_density_scratch(n).or(temp_mat_scratch::<f64>(n, n))
 }
 
 /// The leave-one-out log-density Σᵢ ln p(yᵢ | the other rows), summed over the columns of `y`.
@@ -75,14 +60,13 @@ pub fn leave_one_out_in_place(
     mut y: MatMut<'_, f64>,
     stack: &mut MemStack,
 ) -> Result<f64, LinalgError> {
-    use BlockStructure::{Rectangular, TriangularLower};
     let (n, t) = y.shape();
     check_vectors("y", matrix.nrows(), y.as_ref())?;
     factor(matrix.as_mut(), stack)?;
     let mut alpha = y.to_owned();
-    solve_lower(matrix.as_ref(), alpha.as_mut(), solve_parallelism((n, t)));
-    solve_upper(matrix.as_ref(), alpha.as_mut(), solve_parallelism((n, t)));
-    invert(matrix.as_mut(), 1.0, stack);
+    solve_lower(matrix.as_ref(), alpha.as_mut(), Threads::all());
+    solve_upper(matrix.as_ref(), alpha.as_mut(), Threads::all());
+    invert(matrix.as_mut(), 1.0);
 
     let (mut inverse, _) = temp_mat_zeroed::<f64, _, _>(n, n, stack);
     let mut inverse = inverse.as_mat_mut();
@@ -102,24 +86,20 @@ pub fn leave_one_out_in_place(
         let root = (0.5 * (t as f64 / matrix[(i, i)] + residuals.row(i).squared_norm_l2())).sqrt();
         column.iter_mut().for_each(|entry| *entry *= root);
     }
-    let mut add = |accum, left: MatRef<'_, f64>, right: MatRef<'_, f64>, factor: f64| {
-        let par = parallelism(n * n * left.ncols() / 2);
-        matmul(
-            matrix.as_mut(),
-            TriangularLower,
-            accum,
-            left,
-            Rectangular,
-            right.transpose(),
-            Rectangular,
-            factor,
-            par,
-        );
-    };
-    add(Accum::Replace, inverse.as_ref(), inverse.as_ref(), -1.0);
-    add(Accum::Add, y.as_ref(), alpha.as_ref(), 0.5);
-    add(Accum::Add, alpha.as_ref(), y.as_ref(), 0.5);
-    Ok(value)
+    matrix.fill(0.0);
+    for (left, right, factor) in [
+        (inverse.as_ref(), inverse.as_ref(), -1.0),
+        (y.as_ref(), alpha.as_ref(), 0.5),
+        (alpha.as_ref(), y.as_ref(), 0.5),
+    ] {
+        Threads::all().add_lower(matrix.as_mut(), left, right, factor);
+    }
+    check_derivative(matrix.as_ref()).map(|()| value)
+}
+
+/// An overflow anywhere in the derivative reaches its diagonal.
+fn check_derivative(derivative: MatRef<'_, f64>) -> Result<(), LinalgError> {
+    finite("the derivative", derivative.diagonal().column_vector().sum()).map(drop)
 }
 
 /// Replaces `y` by L⁻¹y, and returns its log-density.
@@ -127,7 +107,6 @@ pub(super) fn whiten_and_score(
     factor: MatRef<'_, f64>,
     mut y: MatMut<'_, f64>,
 ) -> Result<f64, LinalgError> {
-    let par = solve_parallelism(y.shape());
-    solve_lower(factor, y.as_mut(), par);
+    solve_lower(factor, y.as_mut(), Threads::all());
     gaussian(y.shape(), y.squared_norm_l2(), log_determinant(factor))
 }

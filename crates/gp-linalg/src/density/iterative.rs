@@ -4,7 +4,7 @@ use faer::{Mat, MatRef};
 use rand::Rng;
 use serde::{Deserialize, Serialize};
 
-use super::{LogDensity, Weights, gaussian};
+use super::{LogDensity, WeightsEstimate, gaussian};
 use crate::error::{check_positive, check_vectors};
 use crate::krylov::{Batch, Column};
 use crate::vector::add_scaled;
@@ -84,7 +84,7 @@ impl Iterative {
         covariance: Noisy<'_>,
         y: MatRef<'_, f64>,
         rng: &mut dyn Rng,
-    ) -> Result<(LogDensity, Weights), LinalgError> {
+    ) -> Result<(LogDensity, WeightsEstimate), LinalgError> {
         self.log_density_with(covariance, y, rng, &mut |_, _| ControlFlow::Continue(()))
     }
 
@@ -96,7 +96,7 @@ impl Iterative {
         y: MatRef<'_, f64>,
         rng: &mut dyn Rng,
         progress: &mut dyn FnMut(usize, f64) -> ControlFlow<()>,
-    ) -> Result<(LogDensity, Weights), LinalgError> {
+    ) -> Result<(LogDensity, WeightsEstimate), LinalgError> {
         self.estimate(covariance, y, rng, progress, f64::INFINITY)
     }
 
@@ -121,7 +121,7 @@ impl Iterative {
         rng: &mut dyn Rng,
         progress: &mut dyn FnMut(usize, f64) -> ControlFlow<()>,
         target_residual: f64,
-    ) -> Result<(LogDensity, Weights), LinalgError> {
+    ) -> Result<(LogDensity, WeightsEstimate), LinalgError> {
         let (n, targets) = y.shape();
         check_vectors("y", covariance.size(), y)?;
         check_positive("columns of y", targets as f64)?;
@@ -242,7 +242,7 @@ impl Run<'_> {
         y: MatRef<'_, f64>,
         count: usize,
         rng: &mut dyn Rng,
-    ) -> Result<(LogDensity, Weights, f64), LinalgError> {
+    ) -> Result<(LogDensity, WeightsEstimate, f64), LinalgError> {
         let (targets, probes) = (y.ncols(), self.preconditioner.sample(count, rng));
         let b = faer::concat![[y, probes]];
         let mut batch = Batch::new(
@@ -292,7 +292,11 @@ impl Run<'_> {
         let rounding = 1e-9 * batch.columns.iter().map(Column::initial_energy).fold(0.0, f64::max);
         Ok((
             density,
-            Weights { alpha: alpha.to_owned(), solved: solved_probes.to_owned(), preconditioned },
+            WeightsEstimate {
+                alpha: alpha.to_owned(),
+                solved: solved_probes.to_owned(),
+                preconditioned,
+            },
             unfinished / least + rounding,
         ))
     }

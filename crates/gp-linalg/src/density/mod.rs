@@ -7,7 +7,7 @@ mod weights;
 use faer::Mat;
 pub use iterative::Iterative;
 pub use lanczos::LanczosDensity;
-pub use weights::Weights;
+pub use weights::WeightsEstimate;
 
 use crate::LinalgError;
 

@@ -6,13 +6,13 @@ use crate::{Differentiable, Estimate};
 ///
 /// A⁻¹ is estimated as the average of (A⁻¹z)(P⁻¹z)ᵀ over the probes z.
 #[derive(Clone, Debug)]
-pub struct Weights {
+pub struct WeightsEstimate {
     pub(super) alpha: Mat<f64>,
     pub(super) solved: Mat<f64>,
     pub(super) preconditioned: Mat<f64>,
 }
 
-impl Weights {
+impl WeightsEstimate {
     /// The gradient by the operator's parameters, from one pullback.
     pub fn gradient(&self, operator: &mut dyn Differentiable) -> Vec<f64> {
         let (u, v) = self.factors(0, self.solved.ncols());

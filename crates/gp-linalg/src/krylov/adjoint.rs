@@ -19,7 +19,7 @@ use faer::MatRef;
 use super::Quadrature;
 use super::lanczos::Run;
 use crate::threads::for_each;
-use crate::vector::{add_scaled, columns, columns_mut, dot, scale};
+use crate::vector::{add_scaled, add_terms, columns, columns_mut, dot, scale};
 use crate::{LinalgError, Operator};
 
 #[derive(Clone, Debug, Default)]
@@ -72,15 +72,20 @@ impl Quadrature {
                 let k = run.diagonal.len();
                 left.fill(0.0);
                 if !run.exhausted && j + 1 < k {
-                    add_scaled(mu, g[(k - 1) * k + j + 1] * run.coupling[k - 1], basis.vector(k));
-                    add_scaled(mu, -run.diagonal[j + 1], &next[c * n..][..n]);
-                    add_scaled(mu, -run.coupling[j + 1], &after[c * n..][..n]);
+                    add_terms(
+                        mu,
+                        &[
+                            (g[(k - 1) * k + j + 1] * run.coupling[k - 1], basis.vector(k)),
+                            (-run.diagonal[j + 1], &next[c * n..][..n]),
+                            (-run.coupling[j + 1], &after[c * n..][..n]),
+                        ],
+                    );
                     basis.project_out(j + 2, mu);
                     scale(mu, 1.0 / run.coupling[j]);
                     add_scaled(left, 2.0, mu);
                 }
                 if j < k {
-                    (0..k).for_each(|i| add_scaled(left, g[j * k + i], basis.vector(i)));
+                    basis.add_to(left, k, |i, _| g[j * k + i]);
                 }
             });
         }
@@ -92,8 +97,9 @@ impl Quadrature {
 /// D holds the divided differences of the logarithm (the Daleckii–Krein formula).
 fn log_sensitivity(run: &Run, factor: f64, out: &mut [f64]) {
     let (spectrum, k) = (&run.spectrum, run.diagonal.len());
-    let mut scratch = vec![0.0; 2 * k * k];
-    let (inner, rows) = scratch.split_at_mut(k * k);
+    let mut scratch = vec![0.0; (2 * k + 1) * k];
+    let (half, squares) = scratch.split_at_mut(k);
+    let (inner, rows) = squares.split_at_mut(k * k);
     for (a, &x) in spectrum.values.iter().enumerate() {
         for (b, &y) in spectrum.values[..=a].iter().enumerate() {
             let (low, gap) = (x.min(y), (x - y).abs());
@@ -103,11 +109,10 @@ fn log_sensitivity(run: &Run, factor: f64, out: &mut [f64]) {
         }
         spectrum.vector(a).iter().enumerate().for_each(|(i, &entry)| rows[i * k + a] = entry);
     }
-    let mut half = vec![0.0; k];
     for (i, row) in rows.chunks(k.max(1)).enumerate() {
         half.iter_mut().zip(inner.chunks(k)).for_each(|(half, inner)| *half = dot(inner, row));
         for j in 0..=i {
-            out[i * k + j] = dot(&half, &rows[j * k..][..k]);
+            out[i * k + j] = dot(half, &rows[j * k..][..k]);
             out[j * k + i] = out[i * k + j];
         }
     }

@@ -4,7 +4,7 @@ use super::tridiagonal::Spectrum;
 use crate::error::{check_size, check_vectors, finite};
 use crate::operator::checked_size;
 use crate::threads::for_each;
-use crate::vector::{add_scaled, columns, columns_mut, dot, scale};
+use crate::vector::{add_terms, columns, columns_mut, dot, scale};
 use crate::{LinalgError, Operator};
 
 /// The Lanczos process from several starting vectors at once, fully reorthogonalised.
@@ -42,6 +42,8 @@ pub(super) struct Run {
     pub coupling: Vec<f64>,
     pub exhausted: bool,
     pub spectrum: Spectrum,
+    /// The steps and the rows that `spectrum` was computed for.
+    decomposed: Option<(usize, usize)>,
 }
 
 impl Run {
@@ -49,13 +51,16 @@ impl Run {
         &self.coupling[..self.coupling.len().saturating_sub(1)]
     }
 
-    /// Decomposes T, with `rows` entries of each eigenvector.
+    /// Decomposes T, with at least `rows` entries of each eigenvector, unless that has been done.
     pub fn decompose(&mut self, rows: usize) -> Result<(), LinalgError> {
-        self.spectrum.compute(
-            &self.diagonal,
-            &self.coupling[..self.coupling.len().saturating_sub(1)],
-            rows,
-        )
+        let k = self.diagonal.len();
+        // Short vectors cost nothing beside the rotations, and save a gradient a second pass.
+        let rows = if k <= 8 { k } else { rows.min(k) };
+        if self.decomposed != Some((k, rows)) {
+            self.spectrum.compute(&self.diagonal, &self.coupling[..k.saturating_sub(1)], rows)?;
+            self.decomposed = Some((k, rows));
+        }
+        Ok(())
     }
 }
 
@@ -72,11 +77,22 @@ impl<'a> Basis<'a> {
         &self.vectors[step * self.stride..][..self.size]
     }
 
+    /// Adds each of the first `count` vectors to `v`, times `factor(its step, v)`. They go eight at a
+    /// time, so that no factor waits for the sum before it.
+    pub fn add_to(self, v: &mut [f64], count: usize, factor: impl Fn(usize, &[f64]) -> f64) {
+        for first in (0..count).step_by(8) {
+            let mut terms = [(0.0, self.vectors); 8];
+            let terms = &mut terms[..(count - first).min(8)];
+            for (step, term) in (first..).zip(&mut *terms) {
+                *term = (factor(step, v), self.vector(step));
+            }
+            add_terms(v, terms);
+        }
+    }
+
     /// Removes from `v` its parts along the first `count` vectors.
     pub fn project_out(self, count: usize, v: &mut [f64]) {
-        for step in 0..count {
-            add_scaled(v, -dot(self.vector(step), v), self.vector(step));
-        }
+        self.add_to(v, count, |step, v| -dot(self.vector(step), v));
     }
 }
 
@@ -97,6 +113,7 @@ impl Lanczos {
         for (run, start) in self.runs.iter_mut().zip(starts.col_iter()) {
             run.norm = finite("the length of a starting vector", start.norm_l2())?;
             run.exhausted = run.norm == 0.0;
+            run.decomposed = None;
             run.diagonal.clear();
             run.coupling.clear();
             self.vectors.extend(
@@ -111,6 +128,9 @@ impl Lanczos {
         let n = checked_size(operator)?;
         check_size("rows of the starting vectors", n, self.size)?;
         let stride = n * self.runs.len();
+        // Growing step by step would copy the basis again and again.
+        let expected = (steps.min(n).min(self.steps + 32) + 1) * stride;
+        self.vectors.reserve(expected.saturating_sub(self.vectors.len()));
         while self.steps < steps && !self.is_exact() {
             let step = self.steps;
             self.vectors.resize((step + 2) * stride, 0.0);
@@ -193,10 +213,8 @@ fn extend(run: &mut Run, basis: Basis<'_>, next: &mut [f64]) {
     }
     let step = run.diagonal.len();
     let alpha = dot(basis.vector(step), next);
-    add_scaled(next, -alpha, basis.vector(step));
-    if let Some(&beta) = run.coupling.last() {
-        add_scaled(next, -beta, basis.vector(step - 1));
-    }
+    let earlier = (-run.coupling.last().unwrap_or(&0.0), basis.vector(step.saturating_sub(1)));
+    add_terms(next, &[(-alpha, basis.vector(step)), earlier]);
     // What the recurrence leaves along the basis is rounding. One pass removes it, unless that
     // rounding was most of the vector.
     let before = length(next);

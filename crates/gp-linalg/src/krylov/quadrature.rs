@@ -124,6 +124,6 @@ impl Quadrature {
                 .and_then(|()| Ok(run.norm * run.norm * run.spectrum.quadrature(function)?));
         });
         self.samples = samples.into_iter().collect::<Result<_, _>>()?;
-        Ok(Estimate::from_samples(&self.samples))
+        Estimate::checked(&self.samples)
     }
 }

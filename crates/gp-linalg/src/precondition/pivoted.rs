@@ -6,7 +6,7 @@ use rand::{Rng, RngExt};
 use super::Entries;
 use super::entries::checked_diagonal;
 use crate::error::finite;
-use crate::{LinalgError, parallelism};
+use crate::{LinalgError, Threads};
 
 /// Pivots are tried this many at a time, so that the work is matrix products.
 const CANDIDATES: usize = 64;
@@ -187,19 +187,10 @@ impl PivotedCholesky {
         self.factor.resize_with(n, rank + pivots.len(), |_, _| 0.0);
         let (old, mut new) = self.factor.split_at_col_mut(rank);
         matrix.block(&(0..n).collect::<Vec<_>>(), pivots, new.as_mut());
-        matmul(
-            new.as_mut(),
-            Accum::Add,
-            old.as_ref(),
-            known.transpose(),
-            -1.0,
-            parallelism(n * rank * pivots.len()),
-        );
-        solve_lower_triangular_in_place(
-            triangle,
-            new.transpose_mut(),
-            parallelism(n * pivots.len().pow(2)),
-        );
+        Threads::all().multiply(new.as_mut(), Accum::Add, old.as_ref(), known.transpose(), -1.0);
+        Threads::all().over_columns(new.transpose_mut(), pivots.len().pow(2), &|_, rows| {
+            solve_lower_triangular_in_place(triangle, rows, faer::Par::Seq)
+        });
         for column in rank..rank + pivots.len() {
             self.remainder
                 .iter_mut()

@@ -1,5 +1,4 @@
 use faer::linalg::matmul::matmul;
-use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::{Accum, Mat, MatMut, MatRef};
 use rand::Rng;
 
@@ -8,7 +7,7 @@ use super::sparse_factor::{Remainder, SparseFactor};
 use super::{Noisy, PivotedCholesky};
 use crate::operator::checked_size;
 use crate::vector::columns_mut;
-use crate::{Cholesky, LinalgError, Operator, Probes, parallelism};
+use crate::{Cholesky, LinalgError, Operator, Probes, Threads};
 
 /// An approximation P = F Fᵀ + (BᵀB)⁻¹ of K + diag(noise) that is easy to invert and to sample.
 ///
@@ -58,22 +57,11 @@ impl Preconditioner {
         let (sparse, mut whitened) =
             SparseFactor::new(&remainder, if negligible { 0 } else { neighbours.min(n) }, rng)?;
 
-        use BlockStructure::{Rectangular, TriangularLower};
-        let (mut core, par) = (Mat::identity(rank, rank), parallelism(n * rank * rank / 2));
+        let mut core = Mat::identity(rank, rank);
         let g = MatMut::from_column_major_slice_mut(&mut whitened, rank, n);
-        triangular::matmul(
-            core.as_mut(),
-            TriangularLower,
-            Accum::Add,
-            g.as_ref(),
-            Rectangular,
-            g.as_ref().transpose(),
-            Rectangular,
-            1.0,
-            par,
-        );
+        Threads::all().add_lower(core.as_mut(), g.as_ref(), g.as_ref(), 1.0);
         let core = Cholesky::new(core)?;
-        core.whiten(g, par);
+        core.whiten(g, Threads::all());
         Ok(Self { size: n, sparse, core, whitened })
     }
 
@@ -105,14 +93,12 @@ impl Preconditioner {
 
     /// v += factor · H cᵀ, where v is stored row after row.
     fn add_low_rank(&self, v: &mut [f64], c: MatRef<'_, f64>, factor: f64) {
-        let par = parallelism(v.len() * self.rank());
-        matmul(
+        Threads::all().multiply(
             MatMut::from_column_major_slice_mut(v, c.nrows(), self.size),
             Accum::Add,
-            c,
+            c.as_ref(),
             self.low_rank(),
             factor,
-            par,
         );
     }
 }
@@ -133,17 +119,15 @@ impl Operator for Preconditioner {
         // pass squares that error.
         let mut along = Mat::zeros(self.rank(), width);
         for _ in 0..2 {
-            self.core.whiten_transposed(along.as_mut(), faer::Par::Seq);
-            self.core.whiten(along.as_mut(), faer::Par::Seq);
+            self.core.whiten_transposed(along.as_mut(), Threads::ONE);
+            self.core.whiten(along.as_mut(), Threads::ONE);
             along *= -1.0;
-            let par = parallelism(whitened.len() * self.rank());
-            matmul(
+            Threads::all().multiply(
                 along.as_mut(),
                 Accum::Add,
                 self.low_rank(),
-                columns_mut(&mut whitened, width).transpose_mut(),
+                columns_mut(&mut whitened, width).transpose(),
                 1.0,
-                par,
             );
             self.add_low_rank(&mut whitened, along.transpose(), -1.0);
         }

@@ -1,6 +1,7 @@
 //! Vecchia's approximation of the remainder R = K − F Fᵀ + diag(noise): each row is regressed on a
 //! few near rows that come before it in a random order, which gives a sparse B with R⁻¹ ≈ BᵀB.
 
+use crate::Threads;
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::{Accum, Mat, MatRef, Par};
 use rand::Rng;
@@ -200,7 +201,7 @@ impl Remainder<'_> {
             .find_map(factorise)
             .ok_or(LinalgError::Pivot { row: rows[rows.len() - 1] })?;
         let mut weights = Mat::from_fn(rows.len(), 1, |k, _| f64::from(k + 1 == rows.len()));
-        cholesky.whiten_transposed(weights.as_mut(), Par::Seq);
+        cholesky.whiten_transposed(weights.as_mut(), Threads::ONE);
         Ok(weights.col_as_slice(0).to_vec())
     }
 }

@@ -34,9 +34,7 @@ impl TraceEstimator {
         probes: MatRef<'_, f64>,
     ) -> Result<Estimate, LinalgError> {
         let samples = self.samples(operator, probes, true)?;
-        Ok(Estimate::from_samples(
-            &samples.col_iter().map(|sample| sample.sum()).collect::<Vec<_>>(),
-        ))
+        Estimate::checked(&samples.col_iter().map(|sample| sample.sum()).collect::<Vec<_>>())
     }
 
     /// Each entry of the diagonal.
@@ -46,10 +44,10 @@ impl TraceEstimator {
         probes: MatRef<'_, f64>,
     ) -> Result<Vec<Estimate>, LinalgError> {
         let samples = self.samples(operator, probes, false)?;
-        Ok(samples
+        samples
             .row_iter()
-            .map(|row| Estimate::from_samples(&row.iter().copied().collect::<Vec<_>>()))
-            .collect())
+            .map(|row| Estimate::checked(&row.iter().copied().collect::<Vec<_>>()))
+            .collect()
     }
 
     /// A column for each probe. It estimates the diagonal or, with `both_sides`, only adds up to

@@ -1,13 +1,14 @@
 use gp_linalg::dyn_stack::{MemBuffer, MemStack};
 use gp_linalg::faer::{Mat, mat};
 use gp_linalg::{Cholesky, LinalgError, dense};
+use rayon::prelude::*;
 
 use crate::{assert_close, geometric, inner, normal, with_spectrum};
 
 /// The log-density, and its derivative by the matrix in full.
 pub fn density_and_weights(matrix: &Mat<f64>, y: &Mat<f64>) -> (f64, Mat<f64>) {
     let (mut lower, n) = (matrix.clone(), matrix.nrows());
-    let mut buffer = MemBuffer::new(dense::scratch(n));
+    let mut buffer = MemBuffer::new(dense::log_density_scratch(n));
     let value =
         dense::log_density_in_place(lower.as_mut(), y.clone().as_mut(), MemStack::new(&mut buffer))
             .unwrap();
@@ -16,21 +17,34 @@ pub fn density_and_weights(matrix: &Mat<f64>, y: &Mat<f64>) -> (f64, Mat<f64>) {
 
 #[test]
 fn factor_solve_and_weights_hold_at_ragged_sizes() {
-    for n in [1, 2, 7, 63, 65, 130, 333, 701] {
-        let (matrix, y) = (with_spectrum(geometric(n, 100.0)), normal(n, 3, 1));
-        let cholesky = Cholesky::new(matrix.clone()).unwrap();
-        assert_close(cholesky.log_determinant(), geometric(n, 100.0).map(f64::ln).sum(), 1e-11);
-        assert!((cholesky.factor() * cholesky.factor().transpose() - &matrix).norm_max() < 1e-11);
-        assert!((&matrix * cholesky.solve(y.as_ref()).unwrap() - &y).norm_max() < 1e-11);
+    // Side by side in an odd-sized pool, as a user's own parallel loop would call them.
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap();
+    let sizes = [1, 2, 7, 63, 65, 128, 129, 130, 333, 701];
+    pool.install(|| sizes.into_par_iter().for_each(check_at_size));
+}
 
-        let (value, weights) = density_and_weights(&matrix, &y);
-        let direction = normal(n, n, 2) + normal(n, n, 2).transpose();
-        let at = |h: f64| {
-            Cholesky::new(&matrix + h * &direction).unwrap().log_density(y.as_ref()).unwrap()
-        };
-        assert_close(value, at(0.0), 1e-13);
-        assert_close(inner(&weights, &direction), (at(1e-5) - at(-1e-5)) / 2e-5, 1e-6);
-    }
+fn check_at_size(n: usize) {
+    let (matrix, y) = (with_spectrum(geometric(n, 100.0)), normal(n, 1 + n % 3, 1));
+    let cholesky = Cholesky::new(matrix.clone()).unwrap();
+    assert_close(cholesky.log_determinant(), geometric(n, 100.0).map(f64::ln).sum(), 1e-11);
+    assert!((cholesky.factor() * cholesky.factor().transpose() - &matrix).norm_max() < 1e-11);
+    assert!((&matrix * cholesky.solve(y.as_ref()).unwrap() - &y).norm_max() < 1e-11);
+
+    let (value, weights) = density_and_weights(&matrix, &y);
+    let direction = normal(n, n, 2) + normal(n, n, 2).transpose();
+    let at =
+        |h: f64| Cholesky::new(&matrix + h * &direction).unwrap().log_density(y.as_ref()).unwrap();
+    assert_close(value, at(0.0), 1e-13);
+    assert_close(inner(&weights, &direction), (at(1e-5) - at(-1e-5)) / 2e-5, 1e-6);
+}
+
+#[test]
+fn a_derivative_that_overflows_is_an_error() {
+    let (mut matrix, mut y) = (mat![[1e-200]], mat![[1.0]]);
+    let mut buffer = MemBuffer::new(dense::log_density_scratch(1));
+    let result =
+        dense::log_density_in_place(matrix.as_mut(), y.as_mut(), MemStack::new(&mut buffer));
+    assert!(matches!(result, Err(LinalgError::NotFinite { .. })));
 }
 
 #[test]

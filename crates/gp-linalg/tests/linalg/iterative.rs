@@ -159,7 +159,7 @@ fn samples_are_white_under_the_true_covariance() {
         weak.sample(Noisy { matrix: &matrix, noise: &noise }, 4000, &mut rng(0)).unwrap();
     Cholesky::new(plus_noise(&matrix, &noise))
         .unwrap()
-        .whiten(samples.as_mut(), gp_linalg::faer::Par::Seq);
+        .whiten(samples.as_mut(), gp_linalg::Threads::ONE);
     assert!(
         (&samples * samples.transpose() / 4000.0 - Mat::<f64>::identity(80, 80)).norm_max() < 0.09
     );

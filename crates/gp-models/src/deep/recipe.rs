@@ -37,8 +37,9 @@ pub struct DeepRecipe {
     pub activation: Activation,
     /// Whether hidden layers of equal width are residual. Default: true.
     pub residual: bool,
-    /// The most that a layer may stretch any direction; infinity for no bound. Default: 3.
-    pub spectral_bound: f64,
+    /// The most that a layer may stretch any direction. A bound gives smoother features, at a cost
+    /// in accuracy on large data. Default: none.
+    pub spectral_bound: Option<f64>,
     /// The kernel on the features. Default: Matérn-5/2 with a lengthscale for each.
     pub base: AnyKernel,
     /// Whether the plain kernel is added to the deep one. Default: true.
@@ -56,7 +57,7 @@ impl Default for DeepRecipe {
             features: 4,
             activation: Activation::Gelu,
             residual: true,
-            spectral_bound: 3.0,
+            spectral_bound: None,
             base: matern(),
             adds_plain: true,
             may_fall_back: true,
@@ -98,7 +99,9 @@ impl DeepRecipe {
         let widths = [&[columns], &hidden[..], &[self.features]].concat();
         let mut network =
             Mlp::with_init(&widths, self.activation, Init::He, &mut self.plain.erased().rng(0))?;
-        network.bound_spectral_norms(self.spectral_bound);
+        if let Some(bound) = self.spectral_bound {
+            network.bound_spectral_norms(bound);
+        }
         Ok(if self.residual { network.with_residuals() } else { network })
     }
 
@@ -107,7 +110,10 @@ impl DeepRecipe {
         data: &Data,
         stages: &mut Stages<'_>,
     ) -> Result<(Gp<AnyKernel>, Report), GpError> {
-        require(self.spectral_bound > 0.0, "the spectral bound must be positive")?;
+        require(
+            self.spectral_bound.is_none_or(|bound| bound > 0.0),
+            "the spectral bound must be positive",
+        )?;
         let mut scratch = self.network(data.rows(), data.x.ncols())?;
         let kernel = AnyKernel::from(Deep::new(scratch.clone(), self.base.clone()));
         let mut deep = Gp { kernel, ..self.plain.clone() }.started(data, 0)?;
@@ -116,9 +122,10 @@ impl DeepRecipe {
         };
         // The network's weights lead the free vector.
         let report = stages.train_network(&mut deep, &rows, &mut |free| {
+            let Some(bound) = self.spectral_bound else { return };
             let weights = &mut free[..scratch.parameters().len()];
             scratch.parameters_mut().copy_from_slice(weights);
-            scratch.bound_spectral_norms(self.spectral_bound);
+            scratch.bound_spectral_norms(bound);
             weights.copy_from_slice(scratch.parameters());
         })?;
         if stages.is_interrupted() || !(self.adds_plain || self.may_fall_back) {
@@ -126,6 +133,9 @@ impl DeepRecipe {
         }
 
         let (mut plain, plain_report) = stages.search(&self.plain, data, Depth::Blocks)?;
+        if stages.is_interrupted() {
+            return Ok((deep, report));
+        }
         if self.adds_plain {
             deep.kernel = Sum(vec![deep.kernel, plain.kernel.clone()]).into();
         }
@@ -134,7 +144,10 @@ impl DeepRecipe {
         // about half a nat a parameter. Beyond that, it must win by about a standard error.
         let margin = 0.5 * (plain.parameter_count() + self.features) as f64
             + 0.5 * (rows.count() as f64).sqrt();
-        if self.may_fall_back && rows.loss(&deep)? + margin > rows.loss(&plain)? {
+        if self.may_fall_back
+            && !stages.is_interrupted()
+            && rows.loss(&deep)? + margin > rows.loss(&plain)?
+        {
             return stages
                 .finish_search(&mut plain, data, plain_report)
                 .map(|report| (plain, report));

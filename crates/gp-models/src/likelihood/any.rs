@@ -48,6 +48,7 @@ forward! { Likelihood:
     fn guess(self: &Self, y: &[f64], latent: usize) -> Vec<f64>;
     fn expected_log_density(self: &Self, y: f64, f: Latent<'_>, slopes: LatentSlopes<'_>) -> f64;
     fn log_predictive(self: &Self, y: f64, f: Latent<'_>) -> f64;
+    fn probabilities(self: &Self, f: Latent<'_>) -> Option<Vec<f64>>;
     fn moments(self: &Self, f: Latent<'_>) -> Option<(f64, f64)>;
     fn predictive_cdf(self: &Self, y: f64, f: Latent<'_>) -> Option<(f64, f64)>;
     fn response(self: &Self, f: f64) -> Option<f64>;

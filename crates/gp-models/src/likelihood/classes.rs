@@ -1,6 +1,7 @@
+use gp_linalg::Threads;
 use std::sync::OnceLock;
 
-use faer::{Mat, Par};
+use faer::Mat;
 use gp_kernels::parameters;
 use gp_linalg::{Cholesky, Probes};
 use rand::SeedableRng;
@@ -10,6 +11,14 @@ use serde::{Deserialize, Serialize};
 use super::quadrature::log_sum_exp;
 use super::{Latent, LatentSlopes, Likelihood, Univariate};
 use crate::normal;
+
+/// Whether each row is of `class`, as numbers whose mean is the `link` of the class's share and
+/// whose standard deviation is about `spread`, however rare it is.
+fn indicator(y: &[f64], class: f64, spread: f64, link: impl Fn(f64) -> f64) -> Vec<f64> {
+    let share = (y.iter().filter(|y| **y == class).count() as f64 + 0.5) / (y.len() as f64 + 1.0);
+    let (level, step) = (link(share), spread / (share * (1.0 - share)).sqrt());
+    y.iter().map(|&y| level + step * (f64::from(y == class) - share)).collect()
+}
 
 /// The classes 0 and 1, with P(y = 1) = Φ(f): an exact probit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,7 +48,9 @@ impl Univariate for Bernoulli {
     }
 
     fn guess(&self, y: &[f64]) -> Vec<f64> {
-        y.iter().map(|y| 3.0 * y - 1.5).collect()
+        indicator(y, 1.0, 1.5, |share| {
+            normal::half_width((2.0 * share - 1.0).abs()).copysign(share - 0.5)
+        })
     }
 
     fn conditional_moments(&self, f: f64) -> Option<(f64, f64)> {
@@ -95,10 +106,14 @@ impl Softmax {
             });
             Cholesky::new(moments)
                 .expect("there are more draws than classes")
-                .whiten(half.as_mut(), Par::Seq);
+                .whiten(half.as_mut(), Threads::ONE);
             faer::concat![[half, -&half]]
         };
-        self.draws.get_or_init(|| [draw(24 + 2 * classes), draw(1024)])
+        // Drawn outside the lock: a thread that waits in the pool may take up a job that comes here.
+        self.draws.get().unwrap_or_else(|| {
+            let draws = [draw(24 + 2 * classes), draw(1024)];
+            self.draws.get_or_init(|| draws)
+        })
     }
 
     /// For each draw, that draw and the logarithm of each class's probability under it.
@@ -107,7 +122,7 @@ impl Softmax {
             (f.variance.iter().map(|variance| variance.sqrt()).collect(), f.mean.to_vec());
         for draw in (0..draws.ncols()).map(|s| draws.col_as_slice(s)) {
             (0..logits.len()).for_each(|c| logits[c] = f.mean[c] + stds[c] * draw[c]);
-            let total = log_sum_exp(logits.iter().copied());
+            let total = log_sum_exp(&logits);
             logits.iter_mut().for_each(|logit| *logit -= total);
             visit(draw, &logits);
         }
@@ -143,7 +158,7 @@ impl Likelihood for Softmax {
     }
 
     fn guess(&self, y: &[f64], latent: usize) -> Vec<f64> {
-        y.iter().map(|&y| if y == latent as f64 { 2.0 } else { -2.0 }).collect()
+        indicator(y, latent as f64, 2.0, f64::ln)
     }
 
     fn expected_log_density(&self, y: f64, f: Latent<'_>, slopes: LatentSlopes<'_>) -> f64 {
@@ -170,7 +185,17 @@ impl Likelihood for Softmax {
     fn log_predictive(&self, y: f64, f: Latent<'_>) -> f64 {
         let mut logs = Vec::new();
         Self::for_each_draw(&self.draws()[1], f, |_, each| logs.push(each[y as usize]));
-        log_sum_exp(logs.iter().copied()) - (logs.len() as f64).ln()
+        log_sum_exp(&logs) - (logs.len() as f64).ln()
+    }
+
+    fn probabilities(&self, f: Latent<'_>) -> Option<Vec<f64>> {
+        let (draws, mut sums) = (&self.draws()[1], vec![0.0; self.latents()]);
+        Self::for_each_draw(draws, f, |_, logs| {
+            sums.iter_mut()
+                .zip(logs)
+                .for_each(|(sum, log)| *sum += log.exp() / draws.ncols() as f64)
+        });
+        Some(sums)
     }
 
     fn moments(&self, _: Latent<'_>) -> Option<(f64, f64)> {

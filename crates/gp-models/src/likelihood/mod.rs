@@ -59,6 +59,11 @@ pub trait Likelihood: Parameters + Send + Sync {
     /// ln E[p(y | f)], the log predictive density.
     fn log_predictive(&self, y: f64, f: Latent<'_>) -> f64;
 
+    /// Each class's probability, if there are classes.
+    fn probabilities(&self, f: Latent<'_>) -> Option<Vec<f64>> {
+        Some((0..self.classes()?).map(|class| self.log_predictive(class as f64, f).exp()).collect())
+    }
+
     /// The mean and the variance of a new target, if they are known.
     fn moments(&self, f: Latent<'_>) -> Option<(f64, f64)>;
 

@@ -35,8 +35,7 @@ pub(super) fn around(near: f64, mean: f64, variance: f64) -> impl Iterator<Item 
 }
 
 /// ln Σ exp, without overflow.
-pub(super) fn log_sum_exp(terms: impl Iterator<Item = f64>) -> f64 {
-    let terms: Vec<f64> = terms.collect();
+pub(super) fn log_sum_exp(terms: &[f64]) -> f64 {
     let largest = terms.iter().copied().fold(f64::MIN, f64::max);
     largest
         + terms.iter().map(|term| (term - largest).exp()).sum::<f64>().max(f64::MIN_POSITIVE).ln()

@@ -124,9 +124,9 @@ impl<U: Univariate> Likelihood for U {
     }
 
     fn log_predictive(&self, y: f64, f: Latent<'_>) -> f64 {
+        let nodes = around(self.link(y), f.mean[0], f.variance[0]);
         log_sum_exp(
-            around(self.link(y), f.mean[0], f.variance[0])
-                .map(|(at, log_weight)| log_weight + self.log_density(y, at)),
+            &nodes.map(|(at, log_weight)| log_weight + self.log_density(y, at)).collect::<Vec<_>>(),
         )
     }
 
@@ -301,14 +301,15 @@ impl Univariate for StudentT {
         y
     }
 
-    /// The targets, held within Tukey's fences so that outliers do not set the scale.
+    /// The targets, held within Tukey's fences so that outliers do not set the scale. More than
+    /// a few rows beyond a fence are a signal, and move it.
     fn guess(&self, y: &[f64]) -> Vec<f64> {
         let mut sorted = y.to_vec();
         sorted.sort_by(f64::total_cmp);
-        let [low, high] =
-            [1, 3].map(|quarters| sorted.get(quarters * y.len() / 4).copied().unwrap_or_default());
+        let [lowest, low, high, highest] = [4, 25, 75, 96]
+            .map(|percent| sorted.get(percent * y.len() / 100).copied().unwrap_or_default());
         let reach = if high > low { 1.5 * (high - low) } else { f64::INFINITY };
-        y.iter().map(|y| y.clamp(low - reach, high + reach)).collect()
+        y.iter().map(|y| y.clamp(lowest.min(low - reach), highest.max(high + reach))).collect()
     }
 
     fn conditional_moments(&self, f: f64) -> Option<(f64, f64)> {

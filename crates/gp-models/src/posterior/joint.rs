@@ -1,9 +1,8 @@
 //! Many points together: their full covariance, and samples of the function.
 
-use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatRef};
 use gp_kernels::{Kernel, Points};
-use gp_linalg::{Cholesky, Iterative, Noisy, Probes, parallelism};
+use gp_linalg::{Cholesky, Iterative, Noisy, Probes, Threads};
 use rand::Rng;
 
 use super::predict::cross_covariance;
@@ -112,21 +111,19 @@ impl State {
         let queries = self.points.others(&model.kernel, x)?;
         let (mut cross, mut covariance) =
             (cross_covariance(&self.points, &queries)?, cross_covariance(&queries, &queries)?);
-        let par = parallelism(cross.nrows() * x.nrows() * x.nrows().max(cross.nrows()));
         let right = match self.inverse(model)? {
             Inverse::Dense(cholesky) => {
-                cholesky.whiten(cross.as_mut(), par);
+                cholesky.whiten(cross.as_mut(), Threads::all());
                 None
             }
             inverse => Some(inverse.solve(cross.as_ref(), EXACT)?),
         };
-        matmul(
+        Threads::all().multiply(
             covariance.as_mut(),
             Accum::Add,
             cross.transpose(),
-            right.as_ref().unwrap_or(&cross),
+            right.as_ref().unwrap_or(&cross).as_ref(),
             -1.0,
-            par,
         );
         for j in 0..x.nrows() {
             covariance[(j, j)] = covariance[(j, j)].max(0.0) + self.latent_jitter(model);
@@ -163,13 +160,12 @@ fn draw(
     })?;
     for j in 0..mean.len() / m {
         let (rows, normals) = (samples.subrows_mut(j * m, m), Probes::Normal.draw(m, count, rng));
-        matmul(
+        Threads::all().multiply(
             rows,
             Accum::Add,
             cholesky.factor(),
-            normals,
+            normals.as_ref(),
             model.target_scale(j),
-            parallelism(m * m * count),
         );
     }
     Ok(samples)

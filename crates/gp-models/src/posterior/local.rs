@@ -9,7 +9,7 @@ use std::sync::Arc;
 use faer::linalg::matmul::matmul;
 use faer::{Accum, ColRef, Mat, MatRef, Par};
 use gp_kernels::Points;
-use gp_linalg::{Cholesky, Nearest, Noisy, Operator, PivotedCholesky, parallelism};
+use gp_linalg::{Cholesky, Nearest, Noisy, Operator, PivotedCholesky, Threads};
 use rand::Rng;
 
 use crate::GpError;
@@ -71,20 +71,26 @@ impl Summary {
                 .zip(&noise)
                 .for_each(|(weight, noise)| *weight *= unexplained / (unexplained + noise));
         }
-        let (rank, par) = (weights.ncols(), parallelism(n * weights.ncols().pow(2)));
+        let rank = weights.ncols();
         let floor = rounding(&diagonal);
         let (mut products, mut core) = (Mat::zeros(n, rank), Mat::zeros(rank, rank));
         if rank > 0 {
             covariance.apply(products.as_mut(), weights.as_ref());
         }
-        matmul(core.as_mut(), Accum::Replace, weights.transpose(), &products, 1.0, par);
+        Threads::all().multiply(
+            core.as_mut(),
+            Accum::Replace,
+            weights.transpose(),
+            products.as_ref(),
+            1.0,
+        );
         (0..rank).for_each(|k| {
             core[(k, k)] += MARGIN * core[(k, k)] + floor * weights.col(k).squared_norm_l2()
         });
         let core = Cholesky::new(core)?;
         let [weights, covariances] = [weights, products].map(|matrix| {
             let mut transposed = matrix.transpose().to_owned();
-            core.whiten(transposed.as_mut(), par);
+            core.whiten(transposed.as_mut(), Threads::all());
             transposed
         });
         Ok(Self { rows, points, noise, weights, covariances, diagonal, tolerance })
@@ -141,7 +147,7 @@ impl Summary {
             }
             let mut local = Mat::from_fn(size, 1, |i, _| cross[rows[i]]);
             subtract_product(&mut local, gathered.as_ref(), with_sums.as_mat());
-            cholesky.whiten(local.as_mut(), Par::Seq);
+            cholesky.whiten(local.as_mut(), Threads::ONE);
             let gain = local.squared_norm_l2()
                 - std::mem::replace(&mut explained, local.squared_norm_l2());
             if old > 0

@@ -64,19 +64,20 @@ impl<K: Kernel> Posterior<K> {
     }
 }
 
-fn by_cholesky(model: &Model<'_>, data: &Data) -> Result<State, GpError> {
-    State::new(model, data.clone(), Method::Cholesky, Report::default(), &mut unwatched)
+fn state(model: &Model<'_>, data: &Data, method: Method) -> Result<State, GpError> {
+    State::new(model, data.clone(), method, Report::default(), &mut unwatched)
 }
 
 /// The value alone, which costs a third of what it does with a gradient.
 pub(crate) fn log_marginal_likelihood(model: &Model<'_>, data: &Data) -> Result<f64, GpError> {
-    Ok(by_cholesky(model, data)?.report.log_marginal_likelihood)
+    Ok(state(model, data, Method::Cholesky)?.report.log_marginal_likelihood)
 }
 
-pub(crate) fn predict_by_cholesky(
+pub(crate) fn predict_once(
     model: &Model<'_>,
     data: &Data,
+    method: Method,
     x: MatRef<'_, f64>,
 ) -> Result<Prediction, GpError> {
-    by_cholesky(model, data)?.predict(model, x)
+    state(model, data, method)?.predict(model, x)
 }

@@ -3,6 +3,7 @@
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatRef, Par};
 use gp_kernels::{Kernel, KernelError, Points, ensure_finite};
+use gp_linalg::Threads;
 use rayon::prelude::*;
 
 use super::{Backend, Posterior, Prediction, State};
@@ -116,11 +117,11 @@ impl State {
         let priors = queries.diagonal();
         let explained: Vec<f64> = match &self.backend {
             Backend::Dense(cholesky) => {
-                cholesky.whiten(cross.as_mut(), Par::Seq);
+                cholesky.whiten(cross.as_mut(), Threads::ONE);
                 cross.col_iter().map(|column| column.squared_norm_l2()).collect()
             }
             Backend::Sparse { root, precision } => {
-                root.whiten(cross.as_mut(), Par::Seq);
+                root.whiten(cross.as_mut(), Threads::ONE);
                 crate::sparse::explained(cross.as_ref(), precision)
             }
             Backend::MatrixFree(summary, _) => summary.explained(&cross, &priors)?,

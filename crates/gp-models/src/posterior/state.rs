@@ -1,6 +1,7 @@
+use gp_linalg::Threads;
 use std::sync::Arc;
 
-use faer::{Mat, MatRef, Par};
+use faer::{Mat, MatRef};
 use gp_kernels::{KernelError, Points, ensure_finite};
 use gp_linalg::{Cg, Cholesky, Iterative, Noisy, Preconditioner};
 
@@ -201,9 +202,9 @@ impl Inverse<'_> {
             Self::Dense(cholesky) => cholesky.solve(v)?,
             Self::Sparse { root, precision } => {
                 let mut whitened = v.to_owned();
-                root.whiten(whitened.as_mut(), Par::Seq);
+                root.whiten(whitened.as_mut(), Threads::ONE);
                 whitened -= precision.solve(whitened.as_ref())?;
-                root.whiten_transposed(whitened.as_mut(), Par::Seq);
+                root.whiten_transposed(whitened.as_mut(), Threads::ONE);
                 whitened
             }
             Self::MatrixFree(state, ref preconditioner, max_iterations) => {

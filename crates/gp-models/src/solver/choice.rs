@@ -116,7 +116,7 @@ impl Model<'_> {
                 // Each step keeps a vector and its adjoint for every probe.
                 let each_step = 2.0 * rows as f64 * probes as f64;
                 let (least, steps) = match steps {
-                    Steps::Fixed(steps) => (steps.min(rows), Steps::Fixed(steps)),
+                    Steps::Fixed(steps) => (steps.clamp(1, rows), Steps::Fixed(steps)),
                     Steps::Adaptive { most } => (
                         8,
                         Steps::Adaptive {

@@ -15,3 +15,9 @@ pub(crate) type Watcher<'a> = dyn FnMut(usize, f64) -> std::ops::ControlFlow<()>
 pub(crate) fn unwatched(_: usize, _: f64) -> std::ops::ControlFlow<()> {
     std::ops::ControlFlow::Continue(())
 }
+
+/// Runs a job of many parallel stages inside the pool, so that its threads are woken only once.
+pub(crate) fn in_pool<T: Send>(multiply_adds: usize, job: impl FnOnce() -> T + Send) -> T {
+    let width = gp_kernels::VectorWidth::default();
+    gp_linalg::Threads::all().enter(multiply_adds, || width.install(job))
+}

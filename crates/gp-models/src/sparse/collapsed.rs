@@ -7,9 +7,9 @@
 //! The first pass gathers Φ and c. The second forms the derivative by each chunk of K_uf.
 
 use faer::{Accum, Mat, MatRef};
-use gp_linalg::{Cholesky, LinalgError, parallelism};
+use gp_linalg::{Cholesky, LinalgError, Threads};
 
-use super::{Projector, add_outer, product, sandwich};
+use super::{Projector, sandwich};
 use crate::GpError;
 use crate::data::{Data, zeroed};
 use crate::model::Model;
@@ -54,7 +54,7 @@ impl Collapsed {
             let noise = chunk(model, data, (first, rows), &mut residuals)?;
             let variances = projector.load(model, data.x.subrows(first, rows))?;
             let Projector { root, cross, .. } = projector;
-            root.whiten(cross.as_mut(), parallelism(m * m * rows / 2));
+            root.whiten(cross.as_mut(), Threads::all());
             for (i, (noise, variance)) in noise.iter().zip(variances).enumerate() {
                 let weight = noise.sqrt().recip();
                 cross.col_as_slice_mut(i).iter_mut().for_each(|entry| *entry *= weight);
@@ -63,14 +63,20 @@ impl Collapsed {
                     + (variance / noise - cross.col(i).squared_norm_l2());
             }
             quadratic += residuals.squared_norm_l2();
-            add_outer(gathered.as_mut(), cross.as_ref(), cross.as_ref());
-            product(c.as_mut(), Accum::Add, cross.as_ref(), residuals.as_ref(), 1.0);
+            Threads::all().add_lower(gathered.as_mut(), cross.as_ref(), cross.as_ref(), 1.0);
+            Threads::all().multiply(
+                c.as_mut(),
+                Accum::Add,
+                cross.as_ref(),
+                residuals.as_ref(),
+                1.0,
+            );
         }
         let precision = Cholesky::new(&gathered + Mat::<f64>::identity(m, m))?;
         let mut weights = precision.solve(c.as_ref())?;
         let explained: f64 =
             c.col_iter().zip(weights.col_iter()).map(|(c, mean)| c.transpose() * mean).sum();
-        projector.root.whiten_transposed(weights.as_mut(), faer::Par::Seq);
+        projector.root.whiten_transposed(weights.as_mut(), Threads::ONE);
 
         let value = -0.5
             * (quadratic - explained
@@ -93,7 +99,7 @@ impl Collapsed {
         let shrinkage = Mat::<f64>::identity(m, m) - self.precision.inverse();
         let gathered = Mat::from_fn(m, m, |i, j| self.gathered[(i.max(j), i.min(j))]);
         let mut by_gram = sandwich(&projector.root, 0.5 * t * (&shrinkage - gathered));
-        product(by_gram.as_mut(), Accum::Add, w, w.transpose(), -0.5);
+        Threads::all().multiply(by_gram.as_mut(), Accum::Add, w, w.transpose(), -0.5);
         let e = sandwich(&projector.root, shrinkage);
 
         let (kernel_len, mut residuals, mut by_cross, mut by_noise) =
@@ -105,11 +111,11 @@ impl Collapsed {
                 (projector.load(model, x)?, projector.cross.as_ref());
             // α = D⁻¹(r − K_fu w), and the derivative by K_uf is w αᵀ + t E K_uf D⁻¹.
             let mut alpha = residuals.clone();
-            product(alpha.as_mut(), Accum::Add, cross.transpose(), w, -1.0);
+            Threads::all().multiply(alpha.as_mut(), Accum::Add, cross.transpose(), w, -1.0);
             if by_cross.shape() != cross.shape() {
                 zeroed(&mut by_cross, cross.shape());
             }
-            product(by_cross.as_mut(), Accum::Replace, e.as_ref(), cross, 1.0);
+            Threads::all().multiply(by_cross.as_mut(), Accum::Replace, e.as_ref(), cross, 1.0);
             for (i, (noise, variance)) in noise.iter().zip(variances).enumerate() {
                 alpha.row_mut(i).iter_mut().for_each(|entry| *entry /= noise);
                 let left = variance - cross.col(i).transpose() * by_cross.col(i);
@@ -118,7 +124,7 @@ impl Collapsed {
                 let weight = t / noise;
                 by_cross.col_as_slice_mut(i).iter_mut().for_each(|entry| *entry *= weight);
             }
-            product(by_cross.as_mut(), Accum::Add, w, alpha.transpose(), 1.0);
+            Threads::all().multiply(by_cross.as_mut(), Accum::Add, w, alpha.transpose(), 1.0);
             let by_variances: Vec<f64> = noise.iter().map(|noise| -0.5 * t / noise).collect();
             projector.pull_back(model, x, by_cross.as_ref(), &by_variances, gradient)?;
             model.pull_back_residuals(x, residuals.as_ref(), alpha.as_mut(), gradient);

@@ -100,7 +100,7 @@ impl Model<'_> {
                 sample.rows() as f64 * settings.inducing.min(sample.rows()) as f64,
             )?;
             let points = Points::new(&self.kernel, sample.x.as_ref())?;
-            let negligible = 1e-10 * points.diagonal().iter().sum::<f64>();
+            let negligible = 1e-12 * points.diagonal().iter().sum::<f64>();
             let pivots =
                 PivotedCholesky::greedy(&Gram(&points), settings.inducing, negligible)?.pivots;
             self.inducing = Some(InducingPoints::new(

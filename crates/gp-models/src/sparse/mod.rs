@@ -7,4 +7,4 @@ mod projector;
 pub(crate) use collapsed::Collapsed;
 pub(crate) use inducing::InducingPoints;
 pub use inducing::Sparse;
-pub(crate) use projector::{Projector, add_outer, explained, product, sandwich};
+pub(crate) use projector::{Projector, explained, sandwich};

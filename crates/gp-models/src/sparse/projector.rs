@@ -1,11 +1,9 @@
 //! What both bounds share: the inducing points' factor, the rows a chunk at a time, and the
 //! pullbacks through K_uu, K_uf and the diagonal.
 
-use faer::linalg::matmul::matmul;
-use faer::linalg::matmul::triangular::{self, BlockStructure};
-use faer::{Accum, Mat, MatMut, MatRef, Par};
+use faer::{Mat, MatRef};
 use gp_kernels::{Adjoint, Points, Weights};
-use gp_linalg::{Cholesky, parallelism};
+use gp_linalg::{Cholesky, Threads};
 
 use crate::GpError;
 use crate::data::zeroed;
@@ -128,40 +126,10 @@ impl Projector {
     }
 }
 
-/// out ← factor · left · right, added to what is there or replacing it.
-pub(crate) fn product(
-    out: MatMut<'_, f64>,
-    accum: Accum,
-    left: MatRef<'_, f64>,
-    right: MatRef<'_, f64>,
-    factor: f64,
-) {
-    let par = parallelism(left.nrows() * left.ncols() * right.ncols());
-    matmul(out, accum, left, right, factor, par);
-}
-
-/// Adds the lower triangle of left · rightᵀ.
-pub(crate) fn add_outer(out: MatMut<'_, f64>, left: MatRef<'_, f64>, right: MatRef<'_, f64>) {
-    use BlockStructure::{Rectangular, TriangularLower};
-    let par = parallelism(left.nrows().pow(2) * left.ncols() / 2);
-    triangular::matmul(
-        out,
-        TriangularLower,
-        Accum::Add,
-        left,
-        Rectangular,
-        right.transpose(),
-        Rectangular,
-        1.0,
-        par,
-    );
-}
-
 /// L⁻ᵀ M L⁻¹, which takes a matrix from whitened coordinates to those of K_uu.
 pub(crate) fn sandwich(root: &Cholesky, mut matrix: Mat<f64>) -> Mat<f64> {
-    let par = parallelism(matrix.nrows().pow(3) / 2);
     for _ in 0..2 {
-        root.whiten_transposed(matrix.as_mut(), par);
+        root.whiten_transposed(matrix.as_mut(), Threads::all());
         matrix = matrix.transpose().to_owned();
     }
     matrix
@@ -171,7 +139,7 @@ pub(crate) fn sandwich(root: &Cholesky, mut matrix: Mat<f64>) -> Mat<f64> {
 /// where Λ is their whitened precision.
 pub(crate) fn explained(whitened: MatRef<'_, f64>, precision: &Cholesky) -> Vec<f64> {
     let mut uncertain = whitened.to_owned();
-    precision.whiten(uncertain.as_mut(), Par::Seq);
+    precision.whiten(uncertain.as_mut(), Threads::ONE);
     whitened
         .col_iter()
         .zip(uncertain.col_iter())

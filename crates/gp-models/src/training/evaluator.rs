@@ -11,7 +11,8 @@ use super::Evidence;
 use crate::data::Data;
 use crate::model::Model;
 use crate::solver::{
-    Gram, Method, Watcher, fill_covariance, iterative_jitter, rounding, unwatched, with_jitter,
+    Gram, Method, Watcher, fill_covariance, in_pool, iterative_jitter, rounding, unwatched,
+    with_jitter,
 };
 use crate::sparse::{Collapsed, Projector};
 use crate::{AsMatrix, GpError, Objective};
@@ -80,14 +81,20 @@ impl Evaluator {
         self.evidence.gradient.clear();
         self.evidence.gradient.resize(model.parameter_count(), 0.0);
         match self.method {
-            Method::Cholesky => self.exactly(model, data, |this| this.by_cholesky(model, data)),
+            Method::Cholesky => in_pool(data.rows().pow(3) / 2, || {
+                self.exactly(model, data, |this| this.by_cholesky(model, data))
+            }),
             Method::Iterative(settings) => {
                 self.exactly(model, data, |this| this.by_iteration(model, data, settings, watcher))
             }
             Method::Lanczos { probes, steps } => {
-                self.exactly(model, data, |this| this.by_lanczos(model, data, probes, steps))
+                in_pool(probes.saturating_mul(500 * data.rows()), || {
+                    self.exactly(model, data, |this| this.by_lanczos(model, data, probes, steps))
+                })
             }
-            Method::Sparse => self.by_inducing_points(model, data),
+            Method::Sparse => {
+                in_pool(data.rows() * 10_000, || self.by_inducing_points(model, data))
+            }
         }?;
         Ok(ensure_finite("the gradient", self.evidence.gradient.as_matrix())?)
     }
@@ -128,7 +135,9 @@ impl Evaluator {
     fn by_cholesky(&mut self, model: &Model<'_>, data: &Data) -> Result<(), GpError> {
         let leave_one_out = model.objective == Objective::LeaveOneOut;
         let needed =
-            if leave_one_out { dense::leave_one_out_scratch } else { dense::scratch }(data.rows());
+            if leave_one_out { dense::leave_one_out_scratch } else { dense::log_density_scratch }(
+                data.rows(),
+            );
         self.scratch.take_if(|buffer| !MemStack::new(buffer).can_hold(needed));
         let stack = MemStack::new(self.scratch.get_or_insert_with(|| MemBuffer::new(needed)));
         let mut attempt = |jitter: f64| {

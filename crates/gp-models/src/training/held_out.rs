@@ -12,7 +12,8 @@ use super::blocks::{Blocks, neighbourhoods};
 use super::run::Run;
 use crate::data::Data;
 use crate::model::Model;
-use crate::posterior::predict_by_cholesky;
+use crate::posterior::predict_once;
+use crate::solver::Method;
 use crate::{GpError, Prediction};
 
 /// The most training rows that a check conditions on.
@@ -20,13 +21,15 @@ const CONTEXT_ROWS: usize = 1000;
 
 /// The noise may not fall below this share of the held-out error. Where many targets are equal, a
 /// network can otherwise win unbounded density on those rows by giving up on the rest.
+/// Training holds it higher than calibration, which has rows of its own to go by.
 const LEAST_NOISE: f64 = 0.3;
+pub(super) const LEAST_TRAINING_NOISE: f64 = 0.7;
 
 pub(crate) struct Check {
     /// The mean negative log-density, up to a constant, with the variances scaled to the errors and
     /// pulled halfway to their average. Calibration comes later, so overconfidence is no fault yet.
     pub score: f64,
-    pub least_noise: f64,
+    pub rmse: f64,
 }
 
 /// How far from the end of the free vector the noise is, and by how much its logarithm falls short of `least`.
@@ -63,17 +66,27 @@ impl<'a> HeldOut<'a> {
         self.held.rows()
     }
 
-    /// How well the model predicts the held-out rows from a sample of the others.
-    pub fn check(&self, model: &Model<'_>) -> Result<Check, GpError> {
+    /// Each held-out target's squared error and variance, given `context`. They are in the first
+    /// target's units, which are the noise's.
+    fn errors(
+        &self,
+        model: &Model<'_>,
+        context: &Data,
+        method: Method,
+    ) -> Result<Vec<(f64, f64)>, GpError> {
         let Prediction { mean, variance, .. } =
-            predict_by_cholesky(model, &self.context, self.held.x.as_ref())?;
-        // In the first target's units, which are the noise's.
+            predict_once(model, context, method, self.held.x.as_ref())?;
         let scale = |entry: usize| model.target_scale(entry / self.count()).powi(2);
         let truths = self.held.y.col_iter().flat_map(|column| column.iter());
-        let rows: Vec<(f64, f64)> = truths
+        Ok(truths
             .enumerate()
             .map(|(k, y)| ((y - mean[k]).powi(2) / scale(k), variance[k] / scale(k)))
-            .collect();
+            .collect())
+    }
+
+    /// How well the model predicts the held-out rows from a sample of the others.
+    pub fn check(&self, model: &Model<'_>) -> Result<Check, GpError> {
+        let rows = self.errors(model, &self.context, Method::Cholesky)?;
         let average = |term: &dyn Fn(f64, f64) -> f64| {
             rows.iter().map(|&(squared, variance)| term(squared, variance)).sum::<f64>()
                 / rows.len() as f64
@@ -84,7 +97,7 @@ impl<'a> HeldOut<'a> {
             let variance = 0.5 * mse * (1.0 + factor * variance) + f64::MIN_POSITIVE;
             0.5 * (variance.ln() + squared / variance)
         });
-        Ok(Check { score, least_noise: LEAST_NOISE * mse.sqrt() })
+        Ok(Check { score, rmse: mse.sqrt() })
     }
 
     /// −ln p(held-out rows | their neighbours among the others)
@@ -101,7 +114,8 @@ impl<'a> HeldOut<'a> {
         let place = |free: &mut [f64], moves: &[f64]| {
             movable.iter().zip(moves).for_each(|(&(at, _), moved)| free[at] = start[at] + moved)
         };
-        let (least_noise, stiffness) = (self.check(model)?.least_noise, 10.0 * self.count() as f64);
+        let (least_noise, stiffness) =
+            (LEAST_NOISE * self.check(model)?.rmse, 10.0 * self.count() as f64);
         let mut objective = |moves: &[f64], gradient: &mut [f64]| {
             place(&mut free, moves);
             model.set_free_values(&free);
@@ -128,7 +142,29 @@ impl<'a> HeldOut<'a> {
             .evaluations;
         place(&mut free, &moves);
         model.set_free_values(&free);
+        if let Some((from_end, shortfall)) = noise_shortfall(model, self.needed_noise(model)?) {
+            free[start.len() - from_end] += shortfall;
+            model.set_free_values(&free);
+        }
         Ok(())
+    }
+
+    /// The noise that suits the held-out rows once all the others are conditioned on. Many rows leave
+    /// less latent variance than a neighbourhood does, but the network's own error stays.
+    fn needed_noise(&self, model: &Model<'_>) -> Result<f64, GpError> {
+        let (noise, method) = (model.noise.std.value(), model.method(self.kept.rows())?);
+        if method == Method::Sparse || model.noise.std.is_fixed() {
+            return Ok(noise);
+        }
+        let rows = self.errors(model, &self.kept, method)?;
+        let loss = |std: f64| {
+            let extra = std * std - noise * noise;
+            rows.iter()
+                .map(|(squared, variance)| (variance + extra).ln() + squared / (variance + extra))
+                .sum::<f64>()
+        };
+        let candidates = (0..70).map(|step| noise * 1.02f64.powi(step));
+        Ok(candidates.min_by(|&a, &b| loss(a).total_cmp(&loss(b))).unwrap_or(noise))
     }
 
     /// The neighbourhoods that have both kinds of row, with their held-out rows and without.

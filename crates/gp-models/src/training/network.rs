@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::Batches;
 use super::blocks::Blocks;
-use super::held_out::{Check, HeldOut, noise_shortfall};
+use super::held_out::{Check, HeldOut, LEAST_TRAINING_NOISE, noise_shortfall};
 use super::run::Run;
 use crate::data::Data;
 use crate::error::require;
 use crate::model::{FormatVersion, Model};
-use crate::{GpError, Report};
+use crate::{GpError, Objective, Report};
 
 /// With fewer free weights than this, a feature map is just a few more parameters for L-BFGS.
 const FEWEST_WEIGHTS: usize = 20;
@@ -32,8 +32,9 @@ pub struct NetworkTraining {
     pub steps: Option<usize>,
     /// AdamW's peak rate, between a short warm-up and a cosine decay. Default: 0.003.
     pub rate: f64,
-    /// AdamW's decay, on the network's weights alone. Default: 0.3.
-    pub weight_decay: f64,
+    /// AdamW's decay, on the network's weights alone. By default it acts over a fixed number of
+    /// passes, so that more rows get less of it: 3 over the steps in a pass, and at most 0.3.
+    pub weight_decay: Option<f64>,
     /// The rows kept from the network, to stop it and to calibrate. By default a fifth, and at
     /// most 1,500.
     pub held_out_rows: Option<usize>,
@@ -47,7 +48,7 @@ impl Default for NetworkTraining {
             batch_size: 256,
             steps: None,
             rate: 3e-3,
-            weight_decay: 0.3,
+            weight_decay: None,
             held_out_rows: None,
             calibrate: true,
         }
@@ -60,7 +61,7 @@ impl Default for NetworkTraining {
 #[serde(deny_unknown_fields)]
 pub struct Checkpoint {
     format_version: FormatVersion,
-    /// Of the data and the settings.
+    /// Of the data, the settings and the starting model.
     checksum: u32,
     free: Vec<f64>,
     rule: Option<Chain<Clip, Adam>>,
@@ -108,9 +109,14 @@ impl NetworkTraining {
         run: &mut Run<'_>,
     ) -> Result<Report, GpError> {
         run.stage = "training the network";
+        require(
+            model.objective == Objective::MarginalLikelihood,
+            "a network is trained on the marginal likelihood, and no other objective",
+        )?;
         let mut batches = Batches::new(&rows.kept, self.batch_size, BATCHES);
         let steps = self.steps.unwrap_or((500 * batches.steps_in_a_pass()).clamp(1000, 30_000));
-        let mut rule = self.resume(model, &rows.kept, steps, state)?;
+        let decay = self.weight_decay.unwrap_or((3.0 / batches.steps_in_a_pass() as f64).min(0.3));
+        let mut rule = self.resume(model, &rows.kept, steps, decay, state)?;
         let (mut blocks, mut direction) = (Blocks::new(Vec::new()), state.free.clone());
         let stop = loop {
             let step = state.history.len();
@@ -138,10 +144,10 @@ impl NetworkTraining {
 
             if (step + 1) * CHECKS / steps > step * CHECKS / steps {
                 model.set_free_values(&state.free);
-                if let Some(Check { score, least_noise }) =
+                if let Some(Check { score, rmse }) =
                     rows.check(model).ok().filter(|check| check.score.is_finite())
                 {
-                    state.least_noise = least_noise;
+                    state.least_noise = LEAST_TRAINING_NOISE * rmse;
                     if state.best.as_ref().is_none_or(|(best, ..)| score < *best) {
                         state.best = Some((score, step, state.free.clone()));
                     }
@@ -160,24 +166,26 @@ impl NetworkTraining {
         model: &Model<'_>,
         data: &Data,
         steps: usize,
+        decay: f64,
         state: &mut Checkpoint,
     ) -> Result<Chain<Clip, Adam>, GpError> {
-        let (free, settings) = (
-            model.free_values(),
-            [self.batch_size as f64, steps as f64, self.rate, self.weight_decay],
-        );
+        let (free, settings) =
+            (model.free_values(), [self.batch_size as f64, steps as f64, self.rate, decay]);
         let numbers = [&data.x, &data.y]
             .into_iter()
             .flat_map(|matrix| matrix.col_iter())
             .flat_map(|column| column.iter())
             .chain(&settings);
-        let checksum =
-            crc32fast::hash(&numbers.flat_map(|number| number.to_le_bytes()).collect::<Vec<u8>>());
+        let mut hasher = crc32fast::Hasher::new();
+        numbers.for_each(|number| hasher.update(&number.to_le_bytes()));
+        // The start's last bits depend on the machine, so only its leading digits count.
+        model.values().iter().for_each(|value| hasher.update(format!("{value:.3e}").as_bytes()));
+        hasher.update(model.kernel.to_string().as_bytes());
+        let checksum = hasher.finalize();
         if state.rule.is_none() {
             let schedule = Schedule::WarmupCosine { peak: self.rate, warmup: steps / 20, steps };
-            let adamw = Adam::new(schedule)
-                .with_weight_decay(self.weight_decay)
-                .with_decay_mask(model.decay_mask());
+            let adamw =
+                Adam::new(schedule).with_weight_decay(decay).with_decay_mask(model.decay_mask());
             *state = Checkpoint {
                 checksum,
                 free: free.clone(),

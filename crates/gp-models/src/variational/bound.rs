@@ -6,14 +6,14 @@
 
 use faer::{Accum, Mat, MatRef};
 use gp_kernels::{KernelError, Parameters, ensure_finite};
-use gp_linalg::parallelism;
+use gp_linalg::Threads;
 use rayon::prelude::*;
 
 use super::belief::{Belief, Sites};
 use crate::data::{Data, zeroed};
 use crate::likelihood::{Latent, LatentSlopes, Likelihood};
 use crate::model::Model;
-use crate::sparse::{Projector, add_outer, product, sandwich};
+use crate::sparse::{Projector, sandwich};
 use crate::{AsMatrix, Evidence, GpError, SolverKind};
 
 /// A model whose types have been erased.
@@ -88,14 +88,13 @@ impl Bound {
                 prior.mean.pull_back(x, marginals.by_means.transpose(), by_mean);
                 self.pull_back_whitened(belief, &marginals);
                 // A = L⁻¹K_uf passes its derivative Ā on to K_uf, and to L through Ā Aᵀ.
-                add_outer(
+                Threads::all().add_lower(
                     by_root.as_mut(),
                     self.by_whitened.as_ref(),
                     self.projector.cross.as_ref(),
+                    1.0,
                 );
-                self.projector
-                    .root
-                    .whiten_transposed(self.by_whitened.as_mut(), parallelism(m * m * rows / 2));
+                self.projector.root.whiten_transposed(self.by_whitened.as_mut(), Threads::all());
                 let by_variances: Vec<f64> =
                     marginals.by_variances.col_iter().map(|slopes| slopes.sum()).collect();
                 self.projector.pull_back(
@@ -137,17 +136,16 @@ impl Bound {
     ) -> Result<Marginals, GpError> {
         let priors = self.projector.load(parts.prior, x)?;
         let Projector { root, cross: whitened, .. } = &mut self.projector;
-        let (latents, par) =
-            (parts.belief.means.ncols(), parallelism(whitened.nrows().pow(2) * y.len() / 2));
-        root.whiten(whitened.as_mut(), par);
+        let latents = parts.belief.means.ncols();
+        root.whiten(whitened.as_mut(), Threads::all());
         self.spreads.resize_with(latents, Mat::new);
         for (spread, factor) in self.spreads.iter_mut().zip(&parts.belief.factors) {
             spread.resize_with(whitened.nrows(), y.len(), |_, _| 0.0);
             spread.copy_from(&*whitened);
-            factor.whiten(spread.as_mut(), par);
+            factor.whiten(spread.as_mut(), Threads::all());
         }
         let mut means = Mat::zeros(latents, y.len());
-        product(
+        Threads::all().multiply(
             means.as_mut(),
             Accum::Replace,
             parts.belief.means.transpose(),
@@ -205,19 +203,19 @@ impl Bound {
                 let lambda = -2.0 * by_variances[(c, i)];
                 entries.for_each(|(scaled, entry)| *scaled = lambda * entry);
             }
-            add_outer(precision.as_mut(), self.scaled.as_ref(), whitened);
+            Threads::all().add_lower(precision.as_mut(), self.scaled.as_ref(), whitened, 1.0);
         }
         let shifts = Mat::from_fn(whitened.ncols(), means.nrows(), |i, c| {
             by_means[(c, i)] - 2.0 * by_variances[(c, i)] * means[(c, i)]
         });
-        product(sites.shifts.as_mut(), Accum::Add, whitened, shifts.as_ref(), 1.0);
+        Threads::all().multiply(sites.shifts.as_mut(), Accum::Add, whitened, shifts.as_ref(), 1.0);
     }
 
     /// Ā = Σ β gᵀ + 2 (Λ⁻¹ − I) A diag(∂/∂variance), over the latent functions.
     fn pull_back_whitened(&mut self, belief: &Belief, marginals: &Marginals) {
         let whitened = &self.projector.cross;
         zeroed(&mut self.by_whitened, whitened.shape());
-        product(
+        Threads::all().multiply(
             self.by_whitened.as_mut(),
             Accum::Add,
             belief.means.as_ref(),
@@ -225,10 +223,7 @@ impl Bound {
             1.0,
         );
         for (c, (spread, factor)) in self.spreads.iter_mut().zip(&belief.factors).enumerate() {
-            factor.whiten_transposed(
-                spread.as_mut(),
-                parallelism(whitened.nrows().pow(2) * whitened.ncols() / 2),
-            );
+            factor.whiten_transposed(spread.as_mut(), Threads::all());
             for i in 0..whitened.ncols() {
                 let (weight, differences) = (
                     2.0 * marginals.by_variances[(c, i)],

@@ -2,6 +2,7 @@ use faer::{Mat, MatRef};
 use gp_kernels::params::{EntryMut, Walk};
 use gp_kernels::{Kernel, KernelError, Param, Parameters, mean_and_spread};
 use gp_linalg::Cholesky;
+use gp_linalg::Threads;
 use serde::{Deserialize, Serialize};
 
 use super::belief::Belief;
@@ -10,7 +11,7 @@ use crate::data::Data;
 use crate::error::require;
 use crate::likelihood::{Gaussian, Likelihood};
 use crate::model::Model;
-use crate::sparse::{Collapsed, Projector, add_outer};
+use crate::sparse::{Collapsed, Projector};
 use crate::{AsMatrix, Evidence, Gp, GpError, Noise, Solver, Sparse};
 
 /// The most rows that starting values are taken from.
@@ -198,7 +199,7 @@ impl<K: Kernel + Clone, L: Likelihood + Clone> VariationalGp<K, L> {
         let fit = Collapsed::new(&gaussian, &guesses, &mut projector)?;
         let (root, factor) = (projector.root.factor(), fit.precision.factor());
         let mut precision = Mat::zeros(m, m);
-        add_outer(precision.as_mut(), factor, factor);
+        Threads::all().add_lower(precision.as_mut(), factor, factor, 1.0);
         self.belief = Some(Belief::new(root.transpose() * &fit.weights, vec![precision; latents])?);
         Ok(())
     }

@@ -1,3 +1,4 @@
+use gp_linalg::Threads;
 use std::fmt;
 use std::sync::Arc;
 
@@ -101,7 +102,7 @@ fn predict<'a>(
     let batches = in_batches(points, &prior.kernel, x, |x, queries| {
         let (mut whitened, mut means) =
             (cross_covariance(points, &queries)?, Mat::zeros(x.nrows(), belief.means.ncols()));
-        root.whiten(whitened.as_mut(), Par::Seq);
+        root.whiten(whitened.as_mut(), Threads::ONE);
         faer::linalg::matmul::matmul(
             means.as_mut(),
             Accum::Replace,

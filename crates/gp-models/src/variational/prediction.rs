@@ -41,13 +41,7 @@ impl VariationalPrediction<'_> {
     /// A row for each point, with each class's probability.
     pub fn probabilities(&self) -> Result<Mat<f64>, GpError> {
         let classes = self.likelihood.classes().ok_or(GpError::NotOffered("classes"))?;
-        let rows = self.each("classes", |_, f| {
-            Some(
-                (0..classes)
-                    .map(|class| self.likelihood.log_predictive(class as f64, f).exp())
-                    .collect::<Vec<_>>(),
-            )
-        })?;
+        let rows = self.each("classes", |_, f| self.likelihood.probabilities(f))?;
         Ok(Mat::from_fn(rows.len(), classes, |i, class| rows[i][class]))
     }
 
@@ -117,9 +111,12 @@ impl VariationalPrediction<'_> {
             |y: f64| self.likelihood.predictive_cdf(y, f).map(|(_, at_most)| at_most >= share);
         // By Chebyshev's inequality, this bracket holds it.
         let (mean, variance) = self.likelihood.moments(f)?;
-        let reach = 1.01 * (variance / share.min(1.0 - share)).sqrt();
+        let reach = Some(1.01 * (variance / share.min(1.0 - share)).sqrt())
+            .filter(|reach| (mean + reach).is_finite())?;
         let (mut low, mut high) = (mean - reach, mean + reach);
-        for _ in 0..32 {
+        // The bracket can be vastly wider than the answer, as for a log-normal rate.
+        let precision = 1e-9 * reach.min(1.0);
+        while high - low > precision + 1e-12 * high.abs() {
             let middle = 0.5 * (low + high);
             *if reaches(middle)? { &mut high } else { &mut low } = middle;
         }

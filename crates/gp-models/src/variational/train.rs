@@ -8,6 +8,7 @@ use super::{VariationalGp, VariationalPosterior};
 use crate::data::Data;
 use crate::error::require;
 use crate::likelihood::Likelihood;
+use crate::solver::in_pool;
 use crate::sparse::Projector;
 use crate::training::{Batches, Run, has_network};
 use crate::{AsMatrix, GpError, Report, Sparse, Training};
@@ -107,8 +108,13 @@ impl<K: Kernel + Clone, L: Likelihood + Clone> Trainer<K, L> {
     ) -> Result<crate::Evidence, GpError> {
         let parts = self.model.parts()?;
         let mut sites = Sites::none(parts.belief.means.nrows(), parts.belief.means.ncols());
-        let evidence = self.bound.pass(parts, rows, scale, with_gradient, Some(&mut sites))?;
-        self.model.belief.iter_mut().try_for_each(|belief| belief.step_toward(&sites, share))?;
+        let work = rows.rows() * sites.shifts.nrows().pow(2);
+        let evidence =
+            in_pool(work, || self.bound.pass(parts, rows, scale, with_gradient, Some(&mut sites)))?;
+        self.model
+            .belief
+            .iter_mut()
+            .try_for_each(|belief| in_pool(work, || belief.step_toward(&sites, share)))?;
         Ok(evidence)
     }
 
@@ -203,7 +209,7 @@ impl<K: Kernel + Clone, L: Likelihood + Clone> VariationalGp<K, L> {
         Trainer::new(self.ready(&self.data(x.as_matrix(), y.as_matrix())?)?, rows, steps)
     }
 
-    /// The start with the best bound after a short trial, at the parameters that it reached.
+    /// The start with the best bound after a short trial.
     fn best_start(
         &self,
         data: &Data,
@@ -224,7 +230,16 @@ impl<K: Kernel + Clone, L: Likelihood + Clone> VariationalGp<K, L> {
             if let Some(&loss) = trainer.run(&sample, run).unwrap_or_default().last()
                 && best.as_ref().is_none_or(|(best, _)| loss < best - 0.3)
             {
-                best = Some((loss, trainer.model));
+                // What a small share of the rows taught may be wrong for all of them, such as that a rare
+                // class never occurs. Then only the choice of start is kept.
+                best = Some((
+                    loss,
+                    if data.rows() > 2 * rows {
+                        self.started(data, attempt)?
+                    } else {
+                        trainer.model
+                    },
+                ));
             }
         }
         Ok(best.map(|(_, model)| model))

@@ -4,6 +4,7 @@ mod bad_input;
 mod deep;
 mod gpjax;
 mod gradients;
+mod hostile;
 mod iterative;
 mod posterior;
 mod raw_data;

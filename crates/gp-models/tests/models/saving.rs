@@ -55,6 +55,17 @@ fn a_model_saved_in_format_1_still_opens() {
 }
 
 #[test]
+fn a_variational_model_saved_in_format_1_still_opens() {
+    let (posterior, [mean, std]): (
+        gp_models::VariationalPosterior<AnyKernel, StudentT>,
+        [Vec<f64>; 2],
+    ) = serde_json::from_str(include_str!("data/format-1-variational.json")).unwrap();
+    let prediction = posterior.predict([[0.3, -0.4]]).unwrap();
+    assert_close(&prediction.mean().unwrap(), &mean, 1e-9);
+    assert_close(&prediction.std().unwrap(), &std, 1e-9);
+}
+
+#[test]
 fn damaged_inconsistent_and_newer_files_get_clear_errors() {
     let text = serde_json::to_string(
         &Gp::new(AnyKernel::from(Matern52::ard()))
@@ -77,18 +88,4 @@ fn damaged_inconsistent_and_newer_files_get_clear_errors() {
     assert!(edited("/y", json!([[1.0]])).contains("rows of y"));
     assert!(edited("/model/noise/std/value", json!(-1.0)).contains("noise.std"));
     assert!(edited("/model/mean/centre", json!([0.0])).contains("columns of the mean"));
-}
-
-#[test]
-#[ignore]
-fn write_fixture() {
-    let fit = everything();
-    let p = fit.predict([[0.3, -0.4]]).unwrap();
-    std::fs::write("tests/models/data/format-1.json", serde_json::to_string(&fit).unwrap() + "\n")
-        .unwrap();
-    std::fs::write(
-        "tests/models/data/format-1-prediction.json",
-        json!([p.mean, p.variance]).to_string() + "\n",
-    )
-    .unwrap();
 }

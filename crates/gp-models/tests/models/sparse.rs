@@ -123,6 +123,7 @@ fn a_sparse_fit_nears_the_exact_one_gains_from_learned_points_and_saves() {
     };
     let [few, learned, many] = [(10, false), (10, true), (150, false)]
         .map(|(inducing, learn)| fit(Solver::Sparse(Sparse { inducing, learn })));
+    assert_eq!(few.model().inducing_points().unwrap().shape(), (10, 2));
     let exact = fit(Solver::Cholesky);
     assert!([&few, &learned, &many].map(|fit| fit.report().log_marginal_likelihood).is_sorted());
     assert_close(

@@ -151,8 +151,10 @@ fn student_t_halves_the_error_of_a_gaussian_under_outliers() {
 #[test]
 fn rates_are_recovered_from_small_counts_and_from_large() {
     let x: Vec<f64> = (0..150).map(|i| 1850.0 + f64::from(i)).collect();
-    for level in [2.0, 1e5] {
-        let (rate, mut rng) = (|x: f64| level * (x / 15.0).sin().exp(), rng(0));
+    // One fit's errors are correlated along x, so coverage is counted over several.
+    let mut held = 0;
+    for (seed, level) in (0..).zip([2.0, 2.0, 30.0, 1e3, 1e5, 1e5]) {
+        let (rate, mut rng) = (|x: f64| level * (x / 15.0).sin().exp(), rng(seed));
         let y: Vec<f64> = x
             .iter()
             .map(|&x| rand_distr::Poisson::new(rate(x)).unwrap().sample(&mut rng))
@@ -169,11 +171,12 @@ fn rates_are_recovered_from_small_counts_and_from_large() {
         let counts_error =
             (y.iter().zip(&rates).map(|(y, rate)| (y - rate).powi(2)).sum::<f64>() / 150.0).sqrt();
         assert!(prediction.rmse(&rates).unwrap() < 0.7 * counts_error);
-        assert!(holds.count() > 125);
+        held += holds.count();
         assert!(prediction.coverage(&y, 0.95).unwrap() > 0.9);
         let (low, high) = fit.predict([1900.0]).unwrap().interval(0.95).unwrap()[0];
         assert!(low.fract() == 0.0 && high.fract() == 0.0 && (low..high).contains(&rate(1900.0)));
     }
+    assert!(held >= 810, "{held} of 900");
 }
 
 #[test]
