@@ -16,7 +16,7 @@ impl Points {
     pub fn gram_product(
         &self,
         v: MatRef<'_, f64>,
-        mut out: MatMut<'_, f64>,
+        out: MatMut<'_, f64>,
     ) -> Result<(), KernelError> {
         let (n, width) = (self.len(), v.ncols());
         check_shape(v.shape(), n, width)?;
@@ -25,10 +25,10 @@ impl Points {
         // With the operands transposed, a block of rows is one contiguous run.
         let mut lanes = vec![Lane::ZERO; 2 * self.blocks() * width];
         let (operand, sums) = lanes.split_at_mut(self.blocks() * width);
-        transposed(operand, width, n).copy_from(v.transpose());
+        let threads = self.worth_threads(n * n / 2, 2 * width);
+        copy_blocks(transposed(operand, width, n), v.transpose(), threads);
         let operand = transposed(operand, width, n).into_const();
 
-        let threads = self.worth_threads(n * n / 2, 2 * width);
         schedule::triangle(
             &mut Blocks::new(sums, width),
             threads,
@@ -58,7 +58,7 @@ impl Points {
                 });
             },
         );
-        out.copy_from(transposed(sums, width, n).transpose_mut());
+        copy_blocks(out.transpose_mut(), transposed(sums, width, n).into_const(), threads);
         Ok(())
     }
 
@@ -94,6 +94,14 @@ impl Points {
         });
         Ok(())
     }
+}
+
+/// A copy between the two layouts, a block of points at a time, so that it stays in cache.
+fn copy_blocks(to: MatMut<'_, f64>, from: MatRef<'_, f64>, threads: bool) {
+    let threads = threads && to.nrows() * to.ncols() > 50_000;
+    schedule::independent(column_chunks(to, TILE), threads, |block, mut to| {
+        to.copy_from(from.subcols(block * TILE, to.ncols()));
+    });
 }
 
 fn transposed(lanes: &mut [Lane], width: usize, points: usize) -> MatMut<'_, f64> {

@@ -56,11 +56,9 @@ impl Operator for Noisy<'_> {
 
     fn apply(&self, mut out: MatMut<'_, f64>, v: MatRef<'_, f64>) {
         self.matrix.apply(out.as_mut(), v);
+        let noise = faer::ColRef::from_slice(self.noise);
         for (out, v) in out.col_iter_mut().zip(v.col_iter()) {
-            out.iter_mut()
-                .zip(v.iter())
-                .zip(self.noise)
-                .for_each(|((out, v), noise)| *out += noise * v);
+            faer::zip!(out, v, noise).for_each(|faer::unzip!(out, v, noise)| *out += noise * v);
         }
     }
 

@@ -1,4 +1,4 @@
-use gp_kernels::{Matern52, Parameters, Sum};
+use gp_kernels::{Matern52, Parameters, Sum, mean_and_spread};
 use gp_nn::{Activation, Init, Mlp};
 
 use super::Deep;
@@ -6,6 +6,8 @@ use crate::data::Data;
 use crate::error::require;
 use crate::training::{Depth, Stages};
 use crate::{AnyKernel, AsMatrix, Gp, GpError, Posterior, Report, Training};
+
+const TIGHTEST_BOUND: f64 = 3.0;
 
 /// A deep kernel in one line, with defaults that suit a table of any size.
 ///
@@ -37,8 +39,9 @@ pub struct DeepRecipe {
     pub activation: Activation,
     /// Whether hidden layers of equal width are residual. Default: true.
     pub residual: bool,
-    /// The most that a layer may stretch any direction. A bound gives smoother features, at a cost
-    /// in accuracy on large data. Default: none.
+    /// The most that a layer may stretch any direction; infinity for no bound. By default it is the
+    /// target's standard deviation over the held-out error, and at least 3: noisy data gets smooth
+    /// features, and precise data may have sharp ones.
     pub spectral_bound: Option<f64>,
     /// The kernel on the features. Default: Matérn-5/2 with a lengthscale for each.
     pub base: AnyKernel,
@@ -99,9 +102,7 @@ impl DeepRecipe {
         let widths = [&[columns], &hidden[..], &[self.features]].concat();
         let mut network =
             Mlp::with_init(&widths, self.activation, Init::He, &mut self.plain.erased().rng(0))?;
-        if let Some(bound) = self.spectral_bound {
-            network.bound_spectral_norms(bound);
-        }
+        network.bound_spectral_norms(self.spectral_bound.unwrap_or(TIGHTEST_BOUND));
         Ok(if self.residual { network.with_residuals() } else { network })
     }
 
@@ -120,12 +121,13 @@ impl DeepRecipe {
         let Some(rows) = stages.network.hold_out(&deep, data)? else {
             return stages.search(&self.plain, data, Depth::Full);
         };
+        let (_, spread) = mean_and_spread(data.y.col(0));
         // The network's weights lead the free vector.
-        let report = stages.train_network(&mut deep, &rows, &mut |free| {
-            let Some(bound) = self.spectral_bound else { return };
+        let report = stages.train_network(&mut deep, &rows, &mut |free, error| {
+            let automatic = error.map_or(0.0, |error| spread / error).max(TIGHTEST_BOUND);
             let weights = &mut free[..scratch.parameters().len()];
             scratch.parameters_mut().copy_from_slice(weights);
-            scratch.bound_spectral_norms(bound);
+            scratch.bound_spectral_norms(self.spectral_bound.unwrap_or(automatic));
             weights.copy_from_slice(scratch.parameters());
         })?;
         if stages.is_interrupted() || !(self.adds_plain || self.may_fall_back) {

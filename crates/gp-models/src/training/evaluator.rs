@@ -308,8 +308,30 @@ impl Differentiable for Trainable<'_, '_> {
     }
 
     fn pullbacks(&mut self, pairs: &[(MatRef<'_, f64>, MatRef<'_, f64>)]) -> Vec<Vec<f64>> {
-        let weights: Vec<Weights<'_>> =
-            pairs.iter().map(|&(u, v)| Weights::LowRank(u, v)).collect();
+        // Factors wider than they are tall outweigh their product, which one large multiply forms faster.
+        let formed: Vec<Option<Mat<f64>>> = pairs
+            .iter()
+            .map(|&(u, v)| {
+                (u.ncols() > u.nrows()).then(|| {
+                    let mut product = Mat::zeros(u.nrows(), v.nrows());
+                    gp_linalg::Threads::all().multiply(
+                        product.as_mut(),
+                        faer::Accum::Replace,
+                        u,
+                        v.transpose(),
+                        1.0,
+                    );
+                    product
+                })
+            })
+            .collect();
+        let weights: Vec<Weights<'_>> = pairs
+            .iter()
+            .zip(&formed)
+            .map(|(&(u, v), formed)| {
+                formed.as_ref().map_or(Weights::LowRank(u, v), |w| Weights::Dense(w.as_ref()))
+            })
+            .collect();
         self.points
             .gram_pullback(&weights, self.adjoint)
             .expect("an operator is given operands of its size");

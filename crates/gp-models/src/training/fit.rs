@@ -55,6 +55,6 @@ fn with_network<K: Kernel>(
     let Some(rows) = stages.network.hold_out(&model, data)? else {
         return Ok((model, Report::default()));
     };
-    let report = stages.train_network(&mut model, &rows, &mut |_| {})?;
+    let report = stages.train_network(&mut model, &rows, &mut |_, _| {})?;
     stages.calibrate(&mut model, &rows).map(|()| (model, report))
 }

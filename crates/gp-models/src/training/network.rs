@@ -66,7 +66,8 @@ pub struct Checkpoint {
     free: Vec<f64>,
     rule: Option<Chain<Clip, Adam>>,
     history: Vec<f64>,
-    least_noise: f64,
+    /// The held-out RMSE at the last check.
+    error: Option<f64>,
     /// The best held-out score, the step that reached it, and the free vector there.
     best: Option<(f64, usize, Vec<f64>)>,
 }
@@ -100,12 +101,13 @@ impl NetworkTraining {
     }
 
     /// Trains from the checkpoint, if it holds anything, and leaves the model at its best state.
+    /// `constrain` may change the free vector, knowing the latest held-out RMSE.
     pub(crate) fn train(
         &self,
         model: &mut Model<'_>,
         rows: &HeldOut<'_>,
         state: &mut Checkpoint,
-        constrain: &mut dyn FnMut(&mut [f64]),
+        constrain: &mut dyn FnMut(&mut [f64], Option<f64>),
         run: &mut Run<'_>,
     ) -> Result<Report, GpError> {
         run.stage = "training the network";
@@ -133,11 +135,12 @@ impl NetworkTraining {
                 .map_err(|error| error.at_step(step))?;
             rule.update(step, &state.free, &mut direction);
             state.free.iter_mut().zip(&direction).for_each(|(value, change)| *value -= change);
-            if let Some((from_end, shortfall)) = noise_shortfall(model, state.least_noise) {
+            let least_noise = LEAST_TRAINING_NOISE * state.error.unwrap_or(0.0);
+            if let Some((from_end, shortfall)) = noise_shortfall(model, least_noise) {
                 state.free[direction.len() - from_end] += shortfall;
             }
             if step.is_multiple_of(8) {
-                constrain(&mut state.free);
+                constrain(&mut state.free, state.error);
             }
             state.history.push(loss);
             run.evaluations += 1;
@@ -147,7 +150,7 @@ impl NetworkTraining {
                 if let Some(Check { score, rmse }) =
                     rows.check(model).ok().filter(|check| check.score.is_finite())
                 {
-                    state.least_noise = LEAST_TRAINING_NOISE * rmse;
+                    state.error = Some(rmse);
                     if state.best.as_ref().is_none_or(|(best, ..)| score < *best) {
                         state.best = Some((score, step, state.free.clone()));
                     }

@@ -146,7 +146,7 @@ self.run.train(model, data, method, &mut *minimiser)
         &mut self,
         model: &mut Model<'_>,
         rows: &HeldOut<'_>,
-        constrain: &mut dyn FnMut(&mut [f64]),
+        constrain: &mut dyn FnMut(&mut [f64], Option<f64>),
     ) -> Result<Report, GpError> {
         require(
             self.minimiser.is_none(),
