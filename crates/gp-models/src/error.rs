@@ -31,7 +31,7 @@ pub enum GpError {
     NeedsCholesky(&'static str),
     /// The work would not fit the memory budget. Both sizes are in bytes.
     #[error(
-        "{what} would need {:.3} GB of memory, but the budget is {:.3} GB; use fewer rows or the iterative solver, or raise the budget",
+        "{what} would need {:.3} GB of memory, but the budget is {:.3} GB; raise the budget, or ask for less: the iterative solver in place of Cholesky, or fewer rows or inducing points",
         *needed as f64 / 1e9,
         *budget as f64 / 1e9
     )]

@@ -71,6 +71,12 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         .map(|path| complete_rows(Table::read(path, &columns.input_names())?))
         .transpose()?;
 
+    for (class, label) in columns.target.labels().iter().enumerate() {
+        if train.y.iter().filter(|&&y| y == class as f64).count() == 1 {
+            eprintln!("note: only one row has the class {label:?}; check its spelling");
+        }
+    }
+
     let started = Instant::now();
     let posterior = arguments.model.fit(&train, columns.target.labels().len())?;
     let seconds = started.elapsed().as_secs_f64();
@@ -100,20 +106,24 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
 /// The library's summary, with the columns' names.
 fn summary(file: &ModelFile) -> String {
-    let features = file.columns.inputs.iter().flat_map(|column| column.features());
-    let inputs: Vec<(String, String)> =
-        features.enumerate().map(|(index, name)| (format!("[{index}]"), name)).collect();
+    let inputs: Vec<String> =
+        file.columns.inputs.iter().flat_map(|column| column.features()).collect();
     let listed: Vec<String> =
-        inputs.iter().map(|(index, name)| format!("{index} {name}")).collect();
+        inputs.iter().enumerate().map(|(index, name)| format!("[{index}] {name}")).collect();
     // Where a kernel picks columns or has a network, its indices are no longer the inputs'.
     let kernel = file.posterior.kernel().to_string();
-    let named =
-        |line: &str| match inputs.iter().find(|(index, _)| line.contains(&format!("{index} "))) {
-            Some((_, name)) if !kernel.contains('[') && !kernel.contains("deep") => {
-                format!("{line:40} {name}")
-            }
-            _ => line.to_owned(),
+    let labels = file.columns.target.labels();
+    let named = |line: &str| {
+        let has = |index: &usize| line.contains(&format!("[{index}] "));
+        let name = if line.starts_with("mean.level") {
+            (0..labels.len()).find(has).map(|class| &labels[class])
+        } else if kernel.contains('[') || kernel.contains("deep") {
+            None
+        } else {
+            (0..inputs.len()).find(has).map(|input| &inputs[input])
         };
+        name.map_or(line.to_owned(), |name| format!("{line:40} {name}"))
+    };
     let lines: Vec<String> = file.posterior.to_string().lines().map(named).collect();
     format!(
         "target    {}\ninputs    {}\n{}",

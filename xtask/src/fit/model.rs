@@ -83,6 +83,7 @@ impl Options {
 
     fn solver(&self) -> Result<Solver> {
         let exact = matches!(self.solver, SolverName::Cholesky | SolverName::Iterative);
+        ensure!(self.memory >= 0.0, "--memory takes a size in GB, which cannot be negative");
         ensure!(
             !exact || (self.inducing.is_none() && self.likelihood == LikelihoodName::Gaussian),
             "--inducing, and every likelihood but the Gaussian, need --solver sparse",
