@@ -25,6 +25,12 @@ impl Threads {
         Self(rayon::current_num_threads())
     }
 
+    /// What is left for each of this many jobs that run side by side.
+    #[must_use]
+    pub fn shared_by(self, jobs: usize) -> Self {
+        Self(self.0.div_ceil(jobs.max(1)))
+    }
+
     pub(crate) fn pays(self, multiply_adds: usize) -> bool {
         // Waking the pool from outside costs far more than a steal within it.
         self.0 > 1
@@ -50,6 +56,19 @@ impl Threads {
     /// Runs a job with many joins inside the pool, so that it is woken once.
     pub fn enter<T: Send>(self, multiply_adds: usize, job: impl FnOnce() -> T + Send) -> T {
         if self.pays(multiply_adds) { rayon::scope(|_| job()) } else { job() }
+    }
+
+    /// Runs `job` here, and on as many other threads as this much work can keep busy. It should take
+    /// its work from a shared queue, since the others may come late.
+    pub(crate) fn together(self, multiply_adds: usize, job: &(dyn Fn() + Sync)) {
+        let others = self.0.min(multiply_adds / GRAIN).saturating_sub(1);
+        if others == 0 {
+            return job();
+        }
+        rayon::in_place_scope(|scope| {
+            (0..others).for_each(|_| scope.spawn(|_| job()));
+            job();
+        });
     }
 
     /// Hands `job` runs of the columns, each with the number of its first.

@@ -7,7 +7,8 @@ mod sawtooth;
 use std::hint::black_box;
 use std::time::Duration;
 
-use criterion::{BenchmarkId, Criterion, SamplingMode, criterion_group, criterion_main};
+use criterion::{BenchmarkId, Criterion, SamplingMode, criterion_group};
+use gp_models::kernels::VectorWidth;
 use gp_models::linalg::{Probes, Steps};
 use gp_models::prelude::*;
 
@@ -118,4 +119,11 @@ criterion_group! {
     config = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(500)).measurement_time(Duration::from_secs(2));
     targets = benchmarks
 }
-criterion_main!(peers);
+fn main() {
+    // GP_LANES=4 holds the tile loops to AVX2.
+    let width = std::env::var("GP_LANES").map_or(VectorWidth::default(), |lanes| {
+        let wanted = |width: &VectorWidth| width.lanes().to_string() == lanes;
+        VectorWidth::available().into_iter().find(wanted).expect("this machine has no such width")
+    });
+    width.install(peers);
+}

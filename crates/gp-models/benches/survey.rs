@@ -2,16 +2,24 @@
 //! throughput is in floating-point operations, to be read against `matmul`'s.
 #![allow(missing_docs, reason = "criterion's macros make undocumented items")]
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use criterion::{Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
 use gp_models::faer::Accum;
-use gp_models::linalg::{Probes, Threads};
+use gp_models::linalg::{
+    Cg, Extreme, MatrixFunction, PivotedCholesky, Probes, Threads, TraceEstimator,
+};
+use gp_models::nn::Tape;
 use gp_models::prelude::*;
 use rayon::prelude::*;
 
+fn rng(seed: usize) -> Xoshiro256PlusPlus {
+    Xoshiro256PlusPlus::seed_from_u64(seed as u64)
+}
+
 fn normal(rows: usize, columns: usize) -> Mat<f64> {
-    Probes::Normal.draw(rows, columns, &mut Xoshiro256PlusPlus::seed_from_u64(rows as u64))
+    Probes::Normal.draw(rows, columns, &mut rng(rows))
 }
 
 fn regression(rows: usize, columns: usize) -> (Mat<f64>, Vec<f64>) {
@@ -80,7 +88,7 @@ fn training_steps(c: &mut Criterion) {
         case(c, &format!("kernel-step/{text}"), 777usize.pow(3), || step(parsed(text), 777, 5));
     }
     for (rows, columns) in
-        [(10, 1), (33, 3), (129, 8), (257, 8), (777, 1), (777, 400), (1333, 8), (3001, 8)]
+        [(10, 1), (33, 3), (129, 8), (257, 8), (512, 8), (777, 1), (777, 400), (1333, 8), (3001, 8)]
     {
         case(c, &format!("step/{rows}x{columns}"), rows * rows * (rows + 4 * columns), || {
             step(Gp::default(), rows, columns)
@@ -93,6 +101,7 @@ fn training_steps(c: &mut Criterion) {
     case(c, "solver/iterative", 0, || {
         step(Gp::default().with_solver(Solver::iterative()), 3001, 5)
     });
+    case(c, "solver/iterative-20011", 0, || step(Gp::default(), 20_011, 5));
     case(c, "solver/sparse", 4 * 3001 * 512 * 512, || {
         step(Gp::default().with_solver(Solver::sparse()), 3001, 5)
     });
@@ -113,6 +122,8 @@ fn training_steps(c: &mut Criterion) {
 
 fn likelihoods(c: &mut Criterion) {
     use gp_models::likelihood::AnyLikelihood as Any;
+    let (x, y) = regression(1000, 5);
+    let y: Vec<f64> = y.iter().map(|y| f64::from(*y > 0.0)).collect();
     for likelihood in [
         Any::Bernoulli(Bernoulli),
         Any::Poisson(Poisson),
@@ -124,13 +135,28 @@ fn likelihoods(c: &mut Criterion) {
             1 + 2 * usize::from(matches!(likelihood, Any::Softmax(_))),
         );
         case(c, &format!("variational/{name}"), (3 + 3 * latents) * 1000 * 256 * 256, || {
-            let (x, y) = regression(1000, 5);
-            let y: Vec<f64> = y.iter().map(|y| f64::from(*y > 0.0)).collect();
             let mut trainer = Gp::default()
                 .with_likelihood(likelihood.clone())
                 .trainer(&x, &y, 10_000, 1_000_000)
                 .unwrap();
-            move || trainer.step(&x, &y).unwrap()
+            let (x, y) = (&x, &y);
+            move || trainer.step(x, y).unwrap()
+        });
+        let fit = LazyLock::new(|| {
+            Gp::default().with_likelihood(likelihood.clone()).condition(&x, &y).unwrap()
+        });
+        case(c, &format!("variational-nlpd/{name}"), 0, || {
+            || fit.predict(&x).unwrap().nlpd(&y).unwrap()
+        });
+        case(c, &format!("variational-summary/{name}"), 0, || {
+            || {
+                let prediction = fit.predict(&x).unwrap();
+                prediction
+                    .probabilities()
+                    .map(drop)
+                    .or_else(|_| prediction.interval(0.95).map(drop))
+                    .unwrap()
+            }
         });
     }
 }
@@ -145,11 +171,9 @@ fn posteriors(c: &mut Criterion) {
     const M: usize = 1001;
     for n in [33, 1333] {
         let ((x, y), queries) = (regression(n, 5), normal(5, M));
-        let (posterior, queries) = (
-            std::sync::LazyLock::new(|| Gp::default().condition(&x, &y).unwrap()),
-            queries.transpose(),
-        );
-        let text = std::sync::LazyLock::new(|| serde_json::to_string(&*posterior).unwrap());
+        let (posterior, queries) =
+            (LazyLock::new(|| Gp::default().condition(&x, &y).unwrap()), queries.transpose());
+        let text = LazyLock::new(|| serde_json::to_string(&*posterior).unwrap());
         let mut run =
             |name: &str, operations: usize, work: &dyn Fn(&Posterior<Matern52>) -> usize| {
                 case(c, &format!("{name}/{n}"), operations, || || work(&posterior))
@@ -163,7 +187,7 @@ fn posteriors(c: &mut Criterion) {
         run("gradients", 2 * n * n * M, &|fit| fit.input_gradients(queries).unwrap().mean.nrows());
         run("covariance", n * M * (n + M), &|fit| fit.covariance(queries).unwrap().nrows());
         run("sample", n * M * (n + M) + M * M * M / 3, &|fit| {
-            fit.sample(queries, 10, &mut Xoshiro256PlusPlus::seed_from_u64(0)).unwrap().nrows()
+            fit.sample(queries, 10, &mut rng(0)).unwrap().nrows()
         });
         run("leave-one-out", n * n * n / 3, &|fit| fit.leave_one_out().unwrap().mean.len());
         run("copy-and-append-20", 20 * 3 * n * n, &|fit| {
@@ -177,9 +201,58 @@ fn posteriors(c: &mut Criterion) {
     }
 }
 
+/// Each solver's posterior, on either side of the size at which the automatic choice changes.
+fn large_posteriors(c: &mut Criterion) {
+    let queries = normal(1001, 5);
+    for (name, solver, n) in [
+        ("9973", Solver::Cholesky, 9973),
+        ("iterative", Solver::Auto, 10_007),
+        ("sparse", Solver::sparse(), 100_003),
+    ] {
+        let ((x, y), model) = (regression(n, 5), Gp::default().with_solver(solver));
+        let fit = LazyLock::new(|| model.condition(&x, &y).unwrap());
+        case(c, &format!("condition/{name}"), 0, || || model.condition(&x, &y).unwrap());
+        case(c, &format!("predict-row-major/{name}"), 0, || || fit.predict(&queries).unwrap());
+        case(c, &format!("predict-one/{name}"), 0, || {
+            || fit.predict(queries.subrows(0, 1)).unwrap()
+        });
+    }
+}
+
+fn single_crates(c: &mut Criterion) {
+    let (x, probes) = (normal(1333, 5), normal(1333, 16));
+    let mut matrix = Matern52::ard().with_lengthscale(5f64.sqrt()).gram(x.as_ref()).unwrap();
+    (0..1333).for_each(|i| matrix[(i, i)] += 0.1);
+    let (matrix, one) = (&matrix, x.subcols(0, 1));
+    case(c, "toolbox/cg", 0, || || Cg::default().solve(matrix, one).unwrap());
+    case(c, "toolbox/eigenpairs", 0, || {
+        || Extreme::default().largest(matrix, 10, &mut rng(0)).unwrap()
+    });
+    case(c, "toolbox/square-root", 0, || {
+        || MatrixFunction::default().sqrt(matrix, probes.as_ref()).unwrap()
+    });
+    case(c, "toolbox/trace", 64 * 1333 * 1333, || {
+        || TraceEstimator::XTrace.trace(matrix, probes.as_ref()).unwrap()
+    });
+    case(c, "toolbox/pivoted-cholesky", 1333 * 200 * 200, || {
+        || PivotedCholesky::greedy(matrix, 200, 0.0).unwrap()
+    });
+    for rows in [11, 10_007] {
+        case(c, &format!("network/{rows}"), 6 * rows * 64 * 73, || {
+            let network = Mlp::new(&[5, 64, 64, 4], Activation::Gelu, &mut rng(0)).unwrap();
+            let (x, ones, mut tape) = (normal(rows, 5), Mat::ones(rows, 4), Tape::default());
+            let mut gradient = network.parameters().to_vec();
+            move || {
+                network.forward(x.as_ref(), &mut tape).unwrap();
+                network.backward(x.as_ref(), &mut tape, ones.as_ref(), &mut gradient, None).unwrap()
+            }
+        });
+    }
+}
+
 criterion_group! {
     name = survey;
     config = Criterion::default().sample_size(10).nresamples(1001).warm_up_time(Duration::from_millis(30)).measurement_time(Duration::from_millis(150));
-    targets = training_steps, likelihoods, posteriors
+    targets = training_steps, likelihoods, posteriors, large_posteriors, single_crates
 }
 criterion_main!(survey);

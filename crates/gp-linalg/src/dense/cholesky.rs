@@ -1,12 +1,14 @@
+use dyn_stack::{MemBuffer, MemStack};
 use faer::{Accum, Mat, MatMut, MatRef};
 
-use super::factor::{factor_alone, invert, invert_triangle, is_sound, log_determinant};
+use super::factor::{factor, factor_scratch, invert, invert_triangle, is_sound};
 use super::objective::whiten_and_score;
-use super::solve::{solve_lower, solve_upper};
+use super::solve::{PANEL, Panels};
 use crate::error::check_vectors;
 use crate::{LinalgError, Threads};
 
-/// The factorisation K = L Lᵀ of a positive definite matrix.
+/// The factorisation K = L Lᵀ of a positive definite matrix. It holds about n²/2 numbers, and the
+/// default is that of a matrix with no rows.
 ///
 /// ```
 /// use gp_linalg::{Cholesky, faer::mat};
@@ -15,99 +17,116 @@ use crate::{LinalgError, Threads};
 /// assert!((cholesky.log_determinant() - 4f64.ln()).abs() < 1e-15);
 /// # Ok::<(), gp_linalg::LinalgError>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Cholesky {
-    factor: Mat<f64>,
-}
-
-impl Default for Cholesky {
-    /// Of a matrix with no rows.
-    fn default() -> Self {
-        Self { factor: Mat::new() }
-    }
+    /// Each in storage of its own. A solve then streams through memory twice as fast as it does
+    /// through half a square, and new rows move no old ones.
+    panels: Vec<Mat<f64>>,
 }
 
 impl Cholesky {
-    /// Factorises `matrix` in its own storage, reading only the lower triangle.
+    /// Factorises `matrix`, reading only its lower triangle.
     pub fn new(mut matrix: Mat<f64>) -> Result<Self, LinalgError> {
-        factor_alone(matrix.as_mut())?;
-        for column in 1..matrix.ncols() {
-            matrix.col_as_slice_mut(column)[..column].fill(0.0);
+        factorise(&mut matrix)?;
+        Ok(match matrix.nrows() {
+            1..=PANEL => Self { panels: vec![matrix] },
+            _ => Self {
+                panels: Panels::of(matrix.as_ref()).0.iter().map(MatRef::to_owned).collect(),
+            },
+        })
+    }
+
+    fn panels(&self) -> Panels<'_> {
+        Panels(self.panels.iter().map(Mat::as_ref).collect())
+    }
+
+    /// The number of rows of K.
+    pub fn size(&self) -> usize {
+        self.panels.last().map_or(0, Mat::ncols)
+    }
+
+    /// A copy of the lower-triangular factor L.
+    pub fn factor(&self) -> Mat<f64> {
+        let mut square = Mat::zeros(self.size(), self.size());
+        for (panel, first) in self.panels.iter().zip((0..).step_by(PANEL)) {
+            square.submatrix_mut(first, 0, panel.nrows(), panel.ncols()).copy_from(panel);
         }
-        Ok(Self { factor: matrix })
-    }
-
-    /// The lower-triangular factor L.
-    pub fn factor(&self) -> MatRef<'_, f64> {
-        self.factor.as_ref()
-    }
-
-    /// L itself, whose storage can then be used again.
-    pub fn into_factor(self) -> Mat<f64> {
-        self.factor
+        square
     }
 
     /// K⁻¹
     pub fn inverse(&self) -> Mat<f64> {
-        let (mut lower, n) = (self.factor.clone(), self.factor.nrows());
+        let mut lower = self.factor();
         invert(lower.as_mut(), 1.0);
-        Mat::from_fn(n, n, |i, j| lower[(i.max(j), i.min(j))])
+        Mat::from_fn(self.size(), self.size(), |i, j| lower[(i.max(j), i.min(j))])
     }
 
     /// Grows K by some rows and columns, in O(n²) for each. `columns` holds the new columns in
     /// full, their diagonal block last. After an error, the factor is as it was.
     pub fn extend(&mut self, columns: MatRef<'_, f64>) -> Result<(), LinalgError> {
-        let (n, added) = (self.factor.nrows(), columns.ncols());
+        let (n, added) = (self.size(), columns.ncols());
         check_vectors("the new columns", n + added, columns)?;
         let (mut side, mut corner) =
             (columns.subrows(0, n).to_owned(), columns.subrows(n, added).to_owned());
         self.whiten(side.as_mut(), Threads::all());
         Threads::all().multiply(corner.as_mut(), Accum::Add, side.transpose(), side.as_ref(), -1.0);
-        let corner = Self::new(corner).map_err(|error| match error {
+        factorise(&mut corner).map_err(|error| match error {
             LinalgError::Pivot { row } => LinalgError::Pivot { row: n + row },
             other => other,
         })?;
         if let Some(i) =
-            (0..added).find(|&i| !is_sound(corner.factor[(i, i)], columns[(n + i, i)], n + added))
+            (0..added).find(|&i| !is_sound(corner[(i, i)], columns[(n + i, i)], n + added))
         {
             return Err(LinalgError::Pivot { row: n + i });
         }
-        // Room to spare, so that adding rows one at a time does not copy the factor each time.
-        let room = (n + added).next_multiple_of(64) + 8;
-        self.factor.reserve(room, room);
-        self.factor.resize_with(n + added, n + added, |_, _| 0.0);
-        self.factor.submatrix_mut(n, 0, added, n).copy_from(side.transpose());
-        self.factor.submatrix_mut(n, n, added, added).copy_from(corner.factor);
+        self.resize(n + added);
+        for (panel, first) in self.panels.iter_mut().zip((0..).step_by(PANEL)).skip(n / PANEL) {
+            let (old, end) = (n.saturating_sub(first), panel.ncols() - n);
+            let (left, right) = panel.as_mut().split_at_row_mut(old).1.split_at_col_mut(n);
+            let rows = end - left.nrows()..end;
+            { left }.copy_from(side.transpose().get(rows.clone(), ..));
+            { right }.copy_from(corner.get(rows, ..end));
+        }
         Ok(())
     }
 
     /// Keeps only the leading `size` rows and columns of K.
     pub fn truncate(&mut self, size: usize) {
-        self.factor.truncate(size.min(self.factor.nrows()), size.min(self.factor.nrows()));
+        self.resize(size.min(self.size()));
+    }
+
+    /// New entries are zero.
+    fn resize(&mut self, size: usize) {
+        self.panels.resize_with(size.div_ceil(PANEL), Mat::new);
+        for (panel, first) in self.panels.iter_mut().zip((0..).step_by(PANEL)) {
+            // A whole panel's room, so that rows added one at a time do not copy it each time.
+            panel.reserve(PANEL, first + PANEL);
+            panel.resize_with(PANEL.min(size - first), size.min(first + PANEL), |_, _| 0.0);
+        }
     }
 
     /// The diagonal of K⁻¹.
     pub fn inverse_diagonal(&self) -> Vec<f64> {
         // Entry i is the squared length of column i of L⁻¹.
-        let (mut inverse, n, threads) = (self.factor.clone(), self.factor.nrows(), Threads::all());
+        let (mut inverse, n, threads) = (self.factor(), self.size(), Threads::all());
         threads.enter(n * n * n / 6, || invert_triangle(inverse.as_mut(), threads));
         (0..n).map(|i| inverse.col(i).subrows(i, n - i).squared_norm_l2()).collect()
     }
 
     /// ln det K
     pub fn log_determinant(&self) -> f64 {
-        log_determinant(self.factor())
+        self.panels().log_determinant()
     }
 
     /// Σ ln N(yₖ; 0, K) over the columns of `y`.
     pub fn log_density(&self, y: MatRef<'_, f64>) -> Result<f64, LinalgError> {
-        check_vectors("y", self.factor.nrows(), y)?;
-        whiten_and_score(self.factor(), y.to_owned().as_mut())
+        check_vectors("y", self.size(), y)?;
+        whiten_and_score(&self.panels(), y.to_owned().as_mut())
     }
 
     /// K⁻¹ v
     pub fn solve(&self, v: MatRef<'_, f64>) -> Result<Mat<f64>, LinalgError> {
-        check_vectors("the right-hand side", self.factor.nrows(), v)?;
+        check_vectors("the right-hand side", self.size(), v)?;
         let mut solution = v.to_owned();
         self.whiten(solution.as_mut(), Threads::all());
         self.whiten_transposed(solution.as_mut(), Threads::all());
@@ -119,7 +138,7 @@ impl Cholesky {
     /// # Panics
     /// If `v` has another number of rows.
     pub fn whiten(&self, v: MatMut<'_, f64>, threads: Threads) {
-        solve_lower(self.factor(), v, threads);
+        self.panels().solve(v, threads);
     }
 
     /// v ← L⁻ᵀ v
@@ -127,6 +146,16 @@ impl Cholesky {
     /// # Panics
     /// If `v` has another number of rows.
     pub fn whiten_transposed(&self, v: MatMut<'_, f64>, threads: Threads) {
-        solve_upper(self.factor(), v, threads);
+        self.panels().solve_transposed(v, threads);
     }
+}
+
+/// Replaces a matrix by its factor, with zeros above the diagonal as far as any panel reaches.
+fn factorise(matrix: &mut Mat<f64>) -> Result<(), LinalgError> {
+    let mut scratch = MemBuffer::new(factor_scratch(matrix.nrows()));
+    factor(matrix.as_mut(), MemStack::new(&mut scratch))?;
+    for column in 1..matrix.ncols() {
+        matrix.col_as_slice_mut(column)[column.saturating_sub(PANEL)..column].fill(0.0);
+    }
+    Ok(())
 }

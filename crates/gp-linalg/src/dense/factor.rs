@@ -1,6 +1,6 @@
 //! The O(n³) steps, in place: each halves its matrix down to blocks that faer handles.
 
-use dyn_stack::{MemBuffer, MemStack, StackReq};
+use dyn_stack::{MemStack, StackReq};
 use faer::linalg::cholesky::llt::factor::{LltError, cholesky_in_place, cholesky_in_place_scratch};
 use faer::linalg::matmul::triangular::BlockStructure::{
     Rectangular, TriangularLower, TriangularUpper,
@@ -9,7 +9,7 @@ use faer::linalg::matmul::triangular::matmul;
 use faer::linalg::triangular_inverse::invert_lower_triangular;
 use faer::{Accum, MatMut, MatRef, Par};
 
-use super::solve::solve_lower;
+use super::solve::Panels;
 use crate::error::check_size;
 use crate::threads::middle;
 use crate::{LinalgError, Threads};
@@ -54,7 +54,7 @@ fn factor_halves(
     }
     let (mut top, _, mut corner, mut bottom) = matrix.split_at_mut(half, half);
     factor_halves(top.as_mut(), threads, stack)?;
-    solve_lower(top.as_ref(), corner.as_mut().transpose_mut(), threads);
+    Panels::of(top.as_ref()).solve(corner.as_mut().transpose_mut(), threads);
     threads.add_lower(bottom.as_mut(), corner.as_ref(), corner.as_ref(), -1.0);
     factor_halves(bottom, threads, stack).map_err(|row| half + row)
 }
@@ -184,15 +184,4 @@ fn square_triangle(triangle: MatMut<'_, f64>, scale: f64, threads: Threads) {
         square_triangle(bottom, scale, threads);
     };
     threads.join(n * n * n / 6, first_row, second_row);
-}
-
-/// ln det (L Lᵀ)
-pub(super) fn log_determinant(factor: MatRef<'_, f64>) -> f64 {
-    2.0 * factor.diagonal().column_vector().iter().map(|pivot| pivot.ln()).sum::<f64>()
-}
-
-/// [`factor`], with scratch space of its own.
-pub(super) fn factor_alone(matrix: MatMut<'_, f64>) -> Result<(), LinalgError> {
-    let mut buffer = MemBuffer::new(factor_scratch(matrix.nrows()));
-    factor(matrix, MemStack::new(&mut buffer))
 }

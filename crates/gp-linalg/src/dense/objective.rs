@@ -3,8 +3,8 @@ use faer::linalg::{temp_mat_scratch, temp_mat_zeroed};
 use faer::mat::AsMatMut;
 use faer::{Mat, MatMut, MatRef};
 
-use super::factor::{factor, factor_scratch, invert, log_determinant};
-use super::solve::{solve_lower, solve_upper};
+use super::factor::{factor, factor_scratch, invert};
+use super::solve::Panels;
 use crate::density::gaussian;
 use crate::error::{check_vectors, finite};
 use crate::{LinalgError, Operator, Threads};
@@ -37,9 +37,9 @@ pub fn log_density_in_place(
 ) -> Result<f64, LinalgError> {
     check_vectors("y", matrix.nrows(), y.as_ref())?;
     factor(matrix.as_mut(), stack)?;
-    let value = whiten_and_score(matrix.as_ref(), y.as_mut())?;
-
-    solve_upper(matrix.as_ref(), y.as_mut(), Threads::all());
+    let root = Panels::of(matrix.as_ref());
+    let value = whiten_and_score(&root, y.as_mut())?;
+    root.solve_transposed(y.as_mut(), Threads::all());
     invert(matrix.as_mut(), -0.5 * y.ncols() as f64);
     Threads::all().add_lower(matrix.as_mut(), y.as_ref(), y.as_ref(), 0.5);
     check_derivative(matrix.as_ref()).map(|()| value)
@@ -63,9 +63,9 @@ pub fn leave_one_out_in_place(
     let (n, t) = y.shape();
     check_vectors("y", matrix.nrows(), y.as_ref())?;
     factor(matrix.as_mut(), stack)?;
-    let mut alpha = y.to_owned();
-    solve_lower(matrix.as_ref(), alpha.as_mut(), Threads::all());
-    solve_upper(matrix.as_ref(), alpha.as_mut(), Threads::all());
+    let (root, mut alpha) = (Panels::of(matrix.as_ref()), y.to_owned());
+    root.solve(alpha.as_mut(), Threads::all());
+    root.solve_transposed(alpha.as_mut(), Threads::all());
     invert(matrix.as_mut(), 1.0);
 
     let (mut inverse, _) = temp_mat_zeroed::<f64, _, _>(n, n, stack);
@@ -104,9 +104,9 @@ fn check_derivative(derivative: MatRef<'_, f64>) -> Result<(), LinalgError> {
 
 /// Replaces `y` by L⁻¹y, and returns its log-density.
 pub(super) fn whiten_and_score(
-    factor: MatRef<'_, f64>,
+    factor: &Panels<'_>,
     mut y: MatMut<'_, f64>,
 ) -> Result<f64, LinalgError> {
-    solve_lower(factor, y.as_mut(), Threads::all());
-    gaussian(y.shape(), y.squared_norm_l2(), log_determinant(factor))
+    factor.solve(y.as_mut(), Threads::all());
+    gaussian(y.shape(), y.squared_norm_l2(), factor.log_determinant())
 }

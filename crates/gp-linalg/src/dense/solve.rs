@@ -1,88 +1,149 @@
-//! Solves with a triangular factor.
+//! Solves with a triangular factor, which is read as panels: runs of rows, up to the diagonal.
 
+use std::sync::{Mutex, OnceLock};
+
+use faer::linalg::matmul::matmul;
 use faer::linalg::triangular_solve::{
     solve_lower_triangular_in_place, solve_upper_triangular_in_place,
 };
-use faer::{MatMut, MatRef, Par};
-use pulp::{Arch, Simd, WithSimd};
+use faer::{Accum, MatMut, MatRef, Par};
 
 use crate::Threads;
-use crate::vector::dot;
+use crate::vector::{add_terms, dot};
 
-/// v ← L⁻¹ v
-pub(super) fn solve_lower(factor: MatRef<'_, f64>, v: MatMut<'_, f64>, threads: Threads) {
-    threads.over_columns(v, factor.nrows().pow(2) / 2, &|_, mut v| match single(factor, &mut v) {
-        Some(vector) => Arch::new().dispatch(Forward { factor, vector }),
-        None => solve_lower_triangular_in_place(factor, v, Par::Seq),
-    });
-}
+/// The rows of every panel but the last. As many sums stay in registers.
+pub(super) const PANEL: usize = 96;
 
-/// v ← L⁻ᵀ v
-pub(super) fn solve_upper(factor: MatRef<'_, f64>, v: MatMut<'_, f64>, threads: Threads) {
-    threads.over_columns(v, factor.nrows().pow(2) / 2, &|_, mut v| match single(factor, &mut v) {
-        Some(vector) => {
-            for j in (0..vector.len()).rev() {
-                vector[j] = (vector[j] - dot(&column(factor, j)[j + 1..], &vector[j + 1..]))
-                    / factor[(j, j)];
-            }
+/// A lower-triangular matrix L.
+pub(super) struct Panels<'a>(pub Vec<MatRef<'a, f64>>);
+
+impl<'a> Panels<'a> {
+    /// The lower triangle of a square matrix.
+    pub fn of(square: MatRef<'a, f64>) -> Self {
+        let panel = |first: usize| {
+            let rows = PANEL.min(square.nrows() - first);
+            square.submatrix(first, 0, rows, first + rows)
+        };
+        Self((0..square.nrows()).step_by(PANEL).map(panel).collect())
+    }
+
+    pub fn size(&self) -> usize {
+        self.0.last().map_or(0, MatRef::ncols)
+    }
+
+    /// ln det (L Lᵀ)
+    pub fn log_determinant(&self) -> f64 {
+        let pivots =
+            self.0.iter().flat_map(|&panel| parts(panel).1.diagonal().column_vector().iter());
+        2.0 * pivots.map(|pivot| pivot.ln()).sum::<f64>()
+    }
+
+    /// v ← L⁻¹ v
+    pub fn solve(&self, mut v: MatMut<'_, f64>, threads: Threads) {
+        if let Some(vector) = self.single(&mut v) {
+            let order = vector.chunks_mut(PANEL).enumerate();
+            return self.in_turn(order, threads, |p, part, solved| {
+                let (left, corner) = parts(self.0[p]);
+                for q in 0..p {
+                    let terms = solved(q).iter().zip(q * PANEL..);
+                    add_terms(part, terms.map(|(x, j)| (-x, column(left, j))));
+                }
+                substitute(corner, part);
+            });
         }
-        None => solve_upper_triangular_in_place(factor.transpose(), v, Par::Seq),
-    });
+        threads.over_columns(v, self.size().pow(2) / 2, &|_, mut v| {
+            for (left, corner) in self.0.iter().copied().map(parts) {
+                let (done, rest) = v.as_mut().split_at_row_mut(left.ncols());
+                let mut part = rest.subrows_mut(0, left.nrows());
+                matmul(part.as_mut(), Accum::Add, left, done.as_ref(), -1.0, Par::Seq);
+                solve_lower_triangular_in_place(corner, part, Par::Seq);
+            }
+        });
+    }
+
+    /// v ← L⁻ᵀ v
+    pub fn solve_transposed(&self, mut v: MatMut<'_, f64>, threads: Threads) {
+        if let Some(vector) = self.single(&mut v) {
+            let order = vector.chunks_mut(PANEL).enumerate().rev();
+            return self.in_turn(order, threads, |p, part, solved| {
+                for q in (p + 1..self.0.len()).rev() {
+                    let x = solved(q);
+                    for (entry, j) in part.iter_mut().zip(p * PANEL..) {
+                        *entry -= dot(column(self.0[q], j), x);
+                    }
+                }
+                let corner = parts(self.0[p]).1;
+                for j in (0..part.len()).rev() {
+                    let below = dot(&column(corner, j)[j + 1..], &part[j + 1..]);
+                    part[j] = (part[j] - below) / corner[(j, j)];
+                }
+            });
+        }
+        threads.over_columns(v, self.size().pow(2) / 2, &|_, mut v| {
+            for (left, corner) in self.0.iter().copied().map(parts).rev() {
+                let (above, rest) = v.as_mut().split_at_row_mut(left.ncols());
+                let mut part = rest.subrows_mut(0, left.nrows());
+                solve_upper_triangular_in_place(corner.transpose(), part.as_mut(), Par::Seq);
+                matmul(above, Accum::Add, left.transpose(), part.as_ref(), -1.0, Par::Seq);
+            }
+        });
+    }
+
+    /// The one column of `v`, if it and the factor's are contiguous. One vector is bound by memory,
+    /// so it has loops of its own, which read each panel from end to end.
+    fn single<'v>(&self, v: &'v mut MatMut<'_, f64>) -> Option<&'v mut [f64]> {
+        assert_eq!(v.nrows(), self.size(), "the vectors have another length than the factor");
+        let fits = v.ncols() == 1 && self.0.iter().all(|panel| panel.row_stride() == 1);
+        Some(v.as_mut().try_as_col_major_mut().filter(|_| fits)?.col_mut(0).as_slice_mut())
+    }
+
+    /// Hands each panel's part of a vector to `work`, with a way to read the parts before it in
+    /// `order`. Threads take the parts in turn, so only the last of those can still be unfinished,
+    /// and only in the hands of a thread that is running.
+    fn in_turn<'v>(
+        &self,
+        order: impl Iterator<Item = (usize, &'v mut [f64])> + Send,
+        threads: Threads,
+        work: impl Fn(usize, &mut [f64], &dyn Fn(usize) -> &'v [f64]) + Sync,
+    ) {
+        let (order, finished) = (Mutex::new(order), vec![OnceLock::new(); self.0.len()]);
+        let next = || order.lock().ok()?.next();
+        // The wait is shorter than waking from sleep would be.
+        let solved = |p: usize| loop {
+            match finished[p].get() {
+                Some(&part) => return part,
+                None => std::thread::yield_now(),
+            }
+        };
+        threads.together(self.size().pow(2) / 2, &|| {
+            while let Some((p, part)) = next() {
+                work(p, part, &solved);
+                finished[p].get_or_init(|| &*part);
+            }
+        });
+    }
 }
 
-/// The one column of `v`, if it and the factor's are contiguous. One vector is bound by memory,
-/// and faer's recursion reads the factor in pieces too short to stream.
-fn single<'v>(factor: MatRef<'_, f64>, v: &'v mut MatMut<'_, f64>) -> Option<&'v mut [f64]> {
-    let fits = v.shape() == (factor.nrows(), 1) && factor.row_stride() == 1;
-    Some(v.as_mut().try_as_col_major_mut().filter(|_| fits)?.col_mut(0).as_slice_mut())
+/// What lies left of a panel's square on the diagonal, and that square.
+fn parts(panel: MatRef<'_, f64>) -> (MatRef<'_, f64>, MatRef<'_, f64>) {
+    panel.split_at_col(panel.ncols() - panel.nrows())
 }
 
 #[inline(always)]
-fn column(factor: MatRef<'_, f64>, j: usize) -> &[f64] {
-    factor.col(j).try_as_col_major().expect("the factor's columns are contiguous").as_slice()
+fn column(matrix: MatRef<'_, f64>, j: usize) -> &[f64] {
+    matrix.col(j).try_as_col_major().expect("the factor's columns are contiguous").as_slice()
 }
 
-/// Forward substitution, a panel of columns for each pass over the vector.
-struct Forward<'a> {
-    factor: MatRef<'a, f64>,
-    vector: &'a mut [f64],
-}
-
-impl WithSimd for Forward<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) {
-        const PANEL: usize = 8;
-        let Self { factor, vector } = self;
-        let n = vector.len();
-        for first in (0..n).step_by(PANEL) {
-            let end = (first + PANEL).min(n);
-            for j in first..end {
-                let (entries, solved) = (column(factor, j), vector[j] / factor[(j, j)]);
-                vector[j] = solved;
-                (j + 1..end).for_each(|i| vector[i] -= entries[i] * solved);
-            }
-            let (done, rest) = vector.split_at_mut(end);
-            if rest.is_empty() {
-                break;
-            }
-            let (rest, tail) = S::as_mut_simd_f64s(rest);
-            let columns: [_; PANEL] =
-                std::array::from_fn(|k| S::as_simd_f64s(&column(factor, first + k)[end..]));
-            let mut weights = [simd.splat_f64s(0.0); PANEL];
-            for k in 0..PANEL {
-                weights[k] = simd.splat_f64s(-done[first + k]);
-                tail.iter_mut()
-                    .zip(columns[k].1)
-                    .for_each(|(value, entry)| *value -= entry * done[first + k]);
-            }
-            let columns = columns.map(|(vectors, _)| &vectors[..rest.len()]);
-            for (i, value) in rest.iter_mut().enumerate() {
-                for k in 0..PANEL {
-                    *value = simd.mul_add_e_f64s(columns[k][i], weights[k], *value);
-                }
-            }
+/// Forward substitution in a small triangle, a vector's width of columns at a time.
+fn substitute(triangle: MatRef<'_, f64>, vector: &mut [f64]) {
+    for first in (0..vector.len()).step_by(8) {
+        let end = (first + 8).min(vector.len());
+        for j in first..end {
+            let (entries, solved) = (column(triangle, j), vector[j] / triangle[(j, j)]);
+            vector[j] = solved;
+            (j + 1..end).for_each(|i| vector[i] -= entries[i] * solved);
         }
+        let (done, rest) = vector.split_at_mut(end);
+        add_terms(rest, (first..end).map(|j| (-done[j], &column(triangle, j)[end..])));
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{LogDensity, WeightsEstimate, gaussian};
 use crate::error::{check_positive, check_vectors};
 use crate::krylov::{Batch, Column};
-use crate::vector::add_scaled;
+use crate::vector::add_terms;
 use crate::{Cg, Estimate, LinalgError, Noisy, Operator, Preconditioner};
 
 /// With one target, a batch is 24 columns, which fills whole vectors.
@@ -199,18 +199,9 @@ impl Iterative {
                 Ok(())
             })?;
             for (c, (column, basis)) in batch.columns.iter().zip(bases).enumerate() {
-                for (weight, vector) in column
-                    .spectrum(usize::MAX)?
-                    .first_column(&f64::sqrt)?
-                    .into_iter()
-                    .zip(basis.chunks(n))
-                {
-                    add_scaled(
-                        samples.col_as_slice_mut(first + c),
-                        column.initial_energy().sqrt() * weight,
-                        vector,
-                    );
-                }
+                let weights = column.spectrum(usize::MAX)?.first_column(&f64::sqrt)?;
+                let weights = weights.iter().map(|weight| column.initial_energy().sqrt() * weight);
+                add_terms(samples.col_as_slice_mut(first + c), weights.zip(basis.chunks(n)));
             }
         }
         Ok(samples)

@@ -19,7 +19,7 @@ use faer::MatRef;
 use super::Quadrature;
 use super::lanczos::Run;
 use crate::threads::for_each;
-use crate::vector::{add_scaled, add_terms, columns, columns_mut, dot, scale};
+use crate::vector::{add_terms, dot, scale};
 use crate::{LinalgError, Operator};
 
 #[derive(Clone, Debug, Default)]
@@ -41,7 +41,8 @@ impl Quadrature {
         factor: f64,
     ) -> Result<(MatRef<'_, f64>, MatRef<'_, f64>), LinalgError> {
         let Buffers { left, sweep, sensitivities } = &mut self.adjoint;
-        let (n, steps, count) = (self.lanczos.size, self.lanczos.steps, self.lanczos.runs.len());
+        let layout = self.lanczos.layout;
+        let (n, steps, count) = (layout.padded, self.lanczos.steps, self.lanczos.runs.len());
         let area = (steps * steps).max(1);
         sensitivities.resize(count * area, 0.0);
         let mut outcomes = vec![Ok(()); count];
@@ -63,7 +64,7 @@ impl Quadrature {
             sweep.rotate_right(1);
             let [current, next, after] = &mut *sweep;
             if j + 2 < steps && !lanczos.is_exact() {
-                operator.apply(columns_mut(current, n), columns(next, n));
+                operator.apply(layout.matrix_mut(current), layout.matrix(next));
             }
             let runs = current.chunks_mut(n).zip(left.chunks_mut(n)).enumerate();
             for_each(runs, count * (n + 100) * (2 * steps + 4), |(c, (mu, left))| {
@@ -74,7 +75,7 @@ impl Quadrature {
                 if !run.exhausted && j + 1 < k {
                     add_terms(
                         mu,
-                        &[
+                        [
                             (g[(k - 1) * k + j + 1] * run.coupling[k - 1], basis.vector(k)),
                             (-run.diagonal[j + 1], &next[c * n..][..n]),
                             (-run.coupling[j + 1], &after[c * n..][..n]),
@@ -82,14 +83,14 @@ impl Quadrature {
                     );
                     basis.project_out(j + 2, mu);
                     scale(mu, 1.0 / run.coupling[j]);
-                    add_scaled(left, 2.0, mu);
+                    add_terms(left, [(2.0, &*mu)]);
                 }
                 if j < k {
-                    basis.add_to(left, k, |i, _| g[j * k + i]);
+                    add_terms(left, (0..k).map(|i| (g[j * k + i], basis.vector(i))));
                 }
             });
         }
-        Ok((columns(left, n), lanczos.all_vectors()))
+        Ok((layout.matrix(left), lanczos.all_vectors()))
     }
 }
 

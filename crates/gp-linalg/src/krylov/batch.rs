@@ -6,7 +6,7 @@ use super::tridiagonal::Spectrum;
 use super::{Cg, Solution};
 use crate::error::{check_positive, check_size, check_vectors, finite};
 use crate::operator::checked_size;
-use crate::vector::{add_scaled, columns, columns_mut, dot, scale};
+use crate::vector::{add_terms, columns, columns_mut, dot, scale};
 use crate::{LinalgError, Operator};
 
 const RESIDUAL: &str = "the relative residual of conjugate gradients";
@@ -251,8 +251,8 @@ impl<'a> Batch<'a> {
             }
             let (column, residual) = (&mut self.columns[c], &mut self.residuals[slot * n..][..n]);
             let alpha = column.current / curvature;
-            add_scaled(self.x.col_as_slice_mut(c), alpha, direction);
-            add_scaled(residual, -alpha, product);
+            add_terms(self.x.col_as_slice_mut(c), [(alpha, direction)]);
+            add_terms(residual, [(-alpha, product)]);
             column.residual = dot(residual, residual).sqrt();
             alphas.push(alpha);
         }

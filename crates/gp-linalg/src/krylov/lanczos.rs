@@ -1,7 +1,7 @@
-use faer::MatRef;
+use faer::{MatMut, MatRef};
 
 use super::tridiagonal::Spectrum;
-use crate::error::{check_size, check_vectors, finite};
+use crate::error::{check_size, finite};
 use crate::operator::checked_size;
 use crate::threads::for_each;
 use crate::vector::{add_terms, columns, columns_mut, dot, scale};
@@ -25,12 +25,34 @@ use crate::{LinalgError, Operator};
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Lanczos {
-    pub(super) size: usize,
+    pub(super) layout: Layout,
     pub(super) steps: usize,
     pub(super) runs: Vec<Run>,
     /// Step after step, a column for each run, so that a step's columns form one matrix. It holds
     /// one step more than was taken, and zeros for a run that has stopped.
     vectors: Vec<f64>,
+}
+
+/// Vectors are stored with zeros up to a whole number of SIMD vectors, so that no loop over a short
+/// one has a remainder.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Layout {
+    size: usize,
+    pub padded: usize,
+}
+
+impl Layout {
+    fn new(size: usize) -> Self {
+        Self { size, padded: size.next_multiple_of(8) }
+    }
+
+    pub fn matrix(self, values: &[f64]) -> MatRef<'_, f64> {
+        columns(values, self.padded).subrows(0, self.size)
+    }
+
+    pub fn matrix_mut(self, values: &mut [f64]) -> MatMut<'_, f64> {
+        columns_mut(values, self.padded).subrows_mut(0, self.size)
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -68,31 +90,23 @@ impl Run {
 #[derive(Clone, Copy)]
 pub(super) struct Basis<'a> {
     vectors: &'a [f64],
-    size: usize,
+    layout: Layout,
     stride: usize,
 }
 
 impl<'a> Basis<'a> {
     pub fn vector(self, step: usize) -> &'a [f64] {
-        &self.vectors[step * self.stride..][..self.size]
+        &self.vectors[step * self.stride..][..self.layout.padded]
     }
 
-    /// Adds each of the first `count` vectors to `v`, times `factor(its step, v)`. They go eight at a
-    /// time, so that no factor waits for the sum before it.
-    pub fn add_to(self, v: &mut [f64], count: usize, factor: impl Fn(usize, &[f64]) -> f64) {
-        for first in (0..count).step_by(8) {
-            let mut terms = [(0.0, self.vectors); 8];
-            let terms = &mut terms[..(count - first).min(8)];
-            for (step, term) in (first..).zip(&mut *terms) {
-                *term = (factor(step, v), self.vector(step));
-            }
-            add_terms(v, terms);
-        }
-    }
-
-    /// Removes from `v` its parts along the first `count` vectors.
+    /// Removes from `v` its parts along the first `count` vectors. They go eight at a time, so that
+    /// no dot product waits for the sum before it.
     pub fn project_out(self, count: usize, v: &mut [f64]) {
-        self.add_to(v, count, |step, v| -dot(self.vector(step), v));
+        for first in (0..count).step_by(8) {
+            let (steps, mut factors) = (first..count.min(first + 8), [0.0; 8]);
+            steps.clone().for_each(|step| factors[step % 8] = -dot(self.vector(step), v));
+            add_terms(v, steps.map(|step| (factors[step % 8], self.vector(step))));
+        }
     }
 }
 
@@ -106,39 +120,43 @@ impl Lanczos {
 
     /// [`Self::new`], into the buffers that are already here.
     pub fn restart(&mut self, starts: MatRef<'_, f64>) -> Result<(), LinalgError> {
-        check_vectors("a starting vector", starts.nrows(), starts)?;
-        (self.size, self.steps) = (starts.nrows(), 0);
+        (self.layout, self.steps) = (Layout::new(starts.nrows()), 0);
         self.runs.resize_with(starts.ncols(), Run::default);
         self.vectors.clear();
-        for (run, start) in self.runs.iter_mut().zip(starts.col_iter()) {
-            run.norm = finite("the length of a starting vector", start.norm_l2())?;
+        self.vectors.resize(starts.ncols() * self.layout.padded, 0.0);
+        if starts.nrows() > 0 {
+            self.layout.matrix_mut(&mut self.vectors).copy_from(starts);
+        }
+        for (c, run) in self.runs.iter_mut().enumerate() {
+            let vector = &mut self.vectors[c * self.layout.padded..][..self.layout.padded];
+            run.norm = finite("a starting vector", length(vector))?;
             run.exhausted = run.norm == 0.0;
             run.decomposed = None;
             run.diagonal.clear();
             run.coupling.clear();
-            self.vectors.extend(
-                start.iter().map(|entry| if run.exhausted { 0.0 } else { entry / run.norm }),
-            );
+            if !run.exhausted {
+                vector.iter_mut().for_each(|entry| *entry /= run.norm);
+            }
         }
         Ok(())
     }
 
     /// Continues until each run has taken `steps` steps in all, or has stopped.
     pub fn advance(&mut self, operator: &dyn Operator, steps: usize) -> Result<(), LinalgError> {
-        let n = checked_size(operator)?;
-        check_size("rows of the starting vectors", n, self.size)?;
-        let stride = n * self.runs.len();
+        let (layout @ Layout { size, padded }, count) = (self.layout, self.runs.len());
+        check_size("rows of the starting vectors", checked_size(operator)?, size)?;
+        let stride = padded * count;
         // Growing step by step would copy the basis again and again.
-        let expected = (steps.min(n).min(self.steps + 32) + 1) * stride;
+        let expected = (steps.min(size).min(self.steps + 32) + 1) * stride;
         self.vectors.reserve(expected.saturating_sub(self.vectors.len()));
         while self.steps < steps && !self.is_exact() {
             let step = self.steps;
             self.vectors.resize((step + 2) * stride, 0.0);
             let (known, next) = self.vectors.split_at_mut((step + 1) * stride);
-            operator.apply(columns_mut(next, n), columns(&known[step * stride..], n));
-            let runs = self.runs.iter_mut().zip(next.chunks_mut(n)).enumerate();
-            for_each(runs, (n + 100) * (step + 4) * stride / n, |(c, (run, next))| {
-                extend(run, Basis { vectors: &known[c * n..], size: n, stride }, next);
+            operator.apply(layout.matrix_mut(next), layout.matrix(&known[step * stride..]));
+            let runs = self.runs.iter_mut().zip(next.chunks_mut(padded)).enumerate();
+            for_each(runs, (size + 100) * (step + 4) * count, |(c, (run, next))| {
+                extend(run, Basis { vectors: &known[c * padded..], layout, stride }, next);
             });
             self.steps += 1;
             finite(
@@ -172,13 +190,9 @@ impl Lanczos {
     /// # Panics
     /// If there is no such run.
     pub fn basis(&self, run: usize) -> MatRef<'_, f64> {
-        let (n, steps) = (self.size, self.runs[run].diagonal.len());
-        MatRef::from_column_major_slice_with_stride(
-            &self.vectors[run * n..],
-            n,
-            steps,
-            n * self.runs.len(),
-        )
+        let (Basis { vectors, layout, stride }, steps) =
+            (self.run_basis(run), self.runs[run].diagonal.len());
+        MatRef::from_column_major_slice_with_stride(vectors, layout.size, steps, stride)
     }
 
     /// The whole decomposition of a run's T.
@@ -193,16 +207,13 @@ impl Lanczos {
     }
 
     pub(super) fn run_basis(&self, run: usize) -> Basis<'_> {
-        Basis {
-            vectors: &self.vectors[run * self.size..],
-            size: self.size,
-            stride: self.size * self.runs.len(),
-        }
+        let (layout, stride) = (self.layout, self.layout.padded * self.runs.len());
+        Basis { vectors: &self.vectors[run * layout.padded..], layout, stride }
     }
 
     /// Every run's basis vectors, step after step.
     pub(crate) fn all_vectors(&self) -> MatRef<'_, f64> {
-        columns(&self.vectors[..self.steps * self.size * self.runs.len()], self.size)
+        self.layout.matrix(&self.vectors[..self.steps * self.layout.padded * self.runs.len()])
     }
 }
 
@@ -214,7 +225,7 @@ fn extend(run: &mut Run, basis: Basis<'_>, next: &mut [f64]) {
     let step = run.diagonal.len();
     let alpha = dot(basis.vector(step), next);
     let earlier = (-run.coupling.last().unwrap_or(&0.0), basis.vector(step.saturating_sub(1)));
-    add_terms(next, &[(-alpha, basis.vector(step)), earlier]);
+    add_terms(next, [(-alpha, basis.vector(step)), earlier]);
     // What the recurrence leaves along the basis is rounding. One pass removes it, unless that
     // rounding was most of the vector.
     let before = length(next);
@@ -229,8 +240,8 @@ fn extend(run: &mut Run, basis: Basis<'_>, next: &mut [f64]) {
     // Below these, the next vector would be noise, or could not change any function of T.
     let largest =
         run.diagonal.iter().chain(&run.coupling).fold(0.0, |most: f64, v| most.max(v.abs()));
-    run.exhausted =
-        step + 1 == next.len() || beta <= (1e-10 * alpha.abs()).max(16.0 * f64::EPSILON * largest);
+    run.exhausted = step + 1 == basis.layout.size
+        || beta <= (1e-10 * alpha.abs()).max(16.0 * f64::EPSILON * largest);
     run.coupling.push(if run.exhausted { 0.0 } else { beta });
     scale(next, if run.exhausted { 0.0 } else { 1.0 / beta });
 }
@@ -238,5 +249,9 @@ fn extend(run: &mut Run, basis: Basis<'_>, next: &mut [f64]) {
 /// The Euclidean length, taking faer's slower, rescaling route only where squares leave the range.
 fn length(v: &[f64]) -> f64 {
     let squared = dot(v, v);
-    if (1e-280..1e280).contains(&squared) { squared.sqrt() } else { columns(v, v.len()).norm_l2() }
+    if squared.is_nan() || (1e-280..1e280).contains(&squared) {
+        squared.sqrt()
+    } else {
+        columns(v, v.len()).norm_l2()
+    }
 }

@@ -99,11 +99,8 @@ impl Spectrum {
     ) -> Result<Vec<f64>, LinalgError> {
         let mut column = vec![0.0; self.rows];
         for (i, &value) in self.values.iter().enumerate() {
-            crate::vector::add_scaled(
-                &mut column,
-                self.vector(i)[0] * evaluate(function, value)?,
-                self.vector(i),
-            );
+            let weight = self.vector(i)[0] * evaluate(function, value)?;
+            crate::vector::add_terms(&mut column, [(weight, self.vector(i))]);
         }
         Ok(column)
     }

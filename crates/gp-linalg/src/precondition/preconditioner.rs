@@ -67,7 +67,7 @@ impl Preconditioner {
 
     /// The number of pivots that it took.
     pub fn rank(&self) -> usize {
-        self.core.factor().nrows()
+        self.core.size()
     }
 
     /// ln det P, exactly.

@@ -9,7 +9,7 @@ use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
 use super::{Entries, Nearest};
-use crate::vector::{add_scaled, columns, weighted_sum};
+use crate::vector::{add_terms, columns};
 use crate::{Cholesky, LinalgError};
 
 /// The remainder, by its parts.
@@ -27,6 +27,15 @@ pub(super) struct Remainder<'a> {
 struct Row {
     columns: Vec<u32>,
     weights: Vec<f64>,
+}
+
+impl Row {
+    /// Adds this row's weighted sum of the rows of `v`, each as long as `out`.
+    fn add_product(&self, out: &mut [f64], v: &[f64]) {
+        let width = out.len();
+        let rows = self.columns.iter().map(|&row| &v[row as usize * width..]);
+        add_terms(out, self.weights.iter().copied().zip(rows));
+    }
 }
 
 /// B. Its methods take vectors row after row, `width` numbers to a row.
@@ -58,10 +67,7 @@ impl SparseFactor {
                 gathered.clear();
                 rows.iter().for_each(|&row| gathered.extend_from_slice(remainder.factor_row(row)));
                 let weights = remainder.regression(&rows, columns(gathered, rank))?;
-                gathered
-                    .chunks(rank.max(1))
-                    .zip(&weights)
-                    .for_each(|(row, &weight)| add_scaled(product, weight, row));
+                add_terms(product, weights.iter().copied().zip(gathered.chunks(rank.max(1))));
                 Ok(Row { columns: rows.into_iter().map(|row| row as u32).collect(), weights })
             };
         let rows = nearest.into_par_iter().enumerate().zip(product.par_chunks_mut(rank.max(1)));
@@ -95,8 +101,9 @@ impl SparseFactor {
         let (mut out, mut earlier) = (vec![0.0; v.len()], vec![0.0; width]);
         for &i in &self.order {
             // The row's own entry of `out` is still zero.
-            let Row { columns, weights } = &self.rows[i];
-            weighted_sum(&mut earlier, &out, columns, weights);
+            let weights = &self.rows[i].weights;
+            earlier.fill(0.0);
+            self.rows[i].add_product(&mut earlier, &out);
             (0..width).for_each(|k| {
                 out[i * width + k] = (v[i * width + k] - earlier[k]) / weights[weights.len() - 1]
             });
@@ -110,7 +117,7 @@ fn product(rows: &[Row], v: &[f64], width: usize) -> Vec<f64> {
     out.par_chunks_mut(width)
         .zip(rows)
         .with_min_len(256)
-        .for_each(|(out, row)| weighted_sum(out, v, &row.columns, &row.weights));
+        .for_each(|(out, row)| row.add_product(out, v));
     out
 }
 

@@ -39,6 +39,31 @@ fn check_at_size(n: usize) {
 }
 
 #[test]
+fn a_factor_grows_and_shrinks_across_its_panels() {
+    let (matrix, mut grown) = (with_spectrum(geometric(400, 100.0)), Cholesky::default());
+    let mut check = |size: usize| {
+        grown.truncate(size);
+        grown.extend(matrix.get(..size, grown.size()..size)).unwrap();
+        let whole = Cholesky::new(matrix.get(..size, ..size).to_owned()).unwrap();
+        assert!((grown.factor() - whole.factor()).norm_max() < 1e-12, "at {size}");
+    };
+    [1, 95, 96, 97, 98, 350, 192, 191, 193, 0, 400].into_iter().for_each(&mut check);
+}
+
+#[test]
+fn one_vector_is_solved_to_the_same_bits_on_any_number_of_threads() {
+    let matrix = Mat::from_fn(2011, 2011, |i, j| 1.0 / (1.0 + i.abs_diff(j) as f64));
+    let (cholesky, y) = (Cholesky::new(matrix.clone()).unwrap(), normal(2011, 1, 0));
+    let solved = cholesky.solve(y.as_ref()).unwrap();
+    assert!((&matrix * &solved - &y).norm_max() < 1e-11);
+    for threads in [1, 3] {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        let same = |_| cholesky.solve(y.as_ref()).unwrap() == solved;
+        assert!(pool.install(|| (0..6).into_par_iter().all(same)));
+    }
+}
+
+#[test]
 fn a_derivative_that_overflows_is_an_error() {
     let (mut matrix, mut y) = (mat![[1e-200]], mat![[1.0]]);
     let mut buffer = MemBuffer::new(dense::log_density_scratch(1));

@@ -153,17 +153,17 @@ fn draw(
     if covariance.norm_max() == 0.0 || m == 0 {
         return Ok(samples);
     }
-    let cholesky = with_jitter(points, &mut 0.0, |jitter| {
+    let factor = with_jitter(points, &mut 0.0, |jitter| {
         let mut matrix = covariance.clone();
         (0..m).for_each(|i| matrix[(i, i)] += jitter);
-        Ok(Cholesky::new(matrix)?)
+        Ok(Cholesky::new(matrix)?.factor())
     })?;
     for j in 0..mean.len() / m {
         let (rows, normals) = (samples.subrows_mut(j * m, m), Probes::Normal.draw(m, count, rng));
         Threads::all().multiply(
             rows,
             Accum::Add,
-            cholesky.factor(),
+            factor.as_ref(),
             normals.as_ref(),
             model.target_scale(j),
         );

@@ -45,8 +45,8 @@ impl State {
         model: &Model<'_>,
         x: MatRef<'_, f64>,
     ) -> Result<Prediction, GpError> {
-        let batches = in_batches(&self.points, &model.kernel, x, |_, queries| {
-            self.moments(&self.points, &queries)
+        let batches = in_batches(&self.points, &model.kernel, x, |_, queries, threads| {
+            self.moments(&self.points, &queries, threads)
         })?;
         let (jitter, noise) = (self.latent_jitter(model), model.noise.std().powi(2));
         let mut prediction = self.assemble(model, batches.iter(), jitter, |_| noise)?;
@@ -59,7 +59,7 @@ impl State {
         model: &Model<'_>,
         x: MatRef<'_, f64>,
     ) -> Result<Vec<f64>, GpError> {
-        let batches = in_batches(&self.points, &model.kernel, x, |x, queries| {
+        let batches = in_batches(&self.points, &model.kernel, x, |x, queries, _| {
             let mut means = Mat::zeros(x.nrows(), self.alpha.ncols());
             self.points.cross_product(&queries, self.alpha.as_ref(), means.as_mut())?;
             Ok((means, Vec::new()))
@@ -75,11 +75,11 @@ impl State {
         x: MatRef<'_, f64>,
     ) -> Result<Vec<Prediction>, GpError> {
         let terms = self.points.terms();
-        let batches = in_batches(&self.points, &model.kernel, x, |_, queries| {
+        let batches = in_batches(&self.points, &model.kernel, x, |_, queries, threads| {
             terms
                 .iter()
                 .zip(queries.terms())
-                .map(|(term, queries)| self.moments(term, &queries))
+                .map(|(term, queries)| self.moments(term, &queries, threads))
                 .collect::<Result<Vec<_>, _>>()
         })?;
         (0..terms.len())
@@ -110,19 +110,24 @@ impl State {
     }
 
     /// `points` are the training points, under the whole kernel or under one of its terms.
-    fn moments(&self, points: &Points, queries: &Points) -> Result<Moments, GpError> {
+    fn moments(
+        &self,
+        points: &Points,
+        queries: &Points,
+        threads: Threads,
+    ) -> Result<Moments, GpError> {
         let (mut cross, mut means) =
             (cross_covariance(points, queries)?, Mat::zeros(queries.len(), self.alpha.ncols()));
         matmul(means.as_mut(), Accum::Replace, cross.transpose(), &self.alpha, 1.0, Par::Seq);
         let priors = queries.diagonal();
         let explained: Vec<f64> = match &self.backend {
             Backend::Dense(cholesky) => {
-                cholesky.whiten(cross.as_mut(), Threads::ONE);
+                cholesky.whiten(cross.as_mut(), threads);
                 cross.col_iter().map(|column| column.squared_norm_l2()).collect()
             }
             Backend::Sparse { root, precision } => {
-                root.whiten(cross.as_mut(), Threads::ONE);
-                crate::sparse::explained(cross.as_ref(), precision)
+                root.whiten(cross.as_mut(), threads);
+                crate::sparse::explained(cross.as_ref(), precision, threads)
             }
             Backend::MatrixFree(summary, _) => summary.explained(&cross, &priors)?,
         };
@@ -166,7 +171,7 @@ pub(crate) fn in_batches<T: Send>(
     points: &Points,
     kernel: &(impl Kernel + ?Sized),
     x: MatRef<'_, f64>,
-    work: impl Fn(MatRef<'_, f64>, Points) -> Result<T, GpError> + Sync,
+    work: impl Fn(MatRef<'_, f64>, Points, Threads) -> Result<T, GpError> + Sync,
 ) -> Result<Vec<T>, GpError> {
     KernelError::check_size(
         "columns of x, to match the training data",
@@ -175,6 +180,7 @@ pub(crate) fn in_batches<T: Send>(
     )?;
     // Enough points for matrix products to reach full speed, and fewer where each is a long column.
     let size = if points.len() > 20_000 { 64 } else { 256 };
+    let count = x.nrows().div_ceil(size);
     let batch = |index: usize| {
         let x = x.subrows(index * size, size.min(x.nrows() - index * size));
         let queries = points.others(kernel, x).map_err(|mut error| {
@@ -183,15 +189,10 @@ pub(crate) fn in_batches<T: Send>(
             }
             error
         })?;
-        work(x, queries)
+        work(x, queries, Threads::all().shared_by(count))
     };
     // In order, so that the error is always that of the first bad row.
-    (0..x.nrows().div_ceil(size))
-        .into_par_iter()
-        .map(batch)
-        .collect::<Vec<_>>()
-        .into_iter()
-        .collect()
+    (0..count).into_par_iter().map(batch).collect::<Vec<_>>().into_iter().collect()
 }
 
 pub(crate) fn cross_covariance(rows: &Points, columns: &Points) -> Result<Mat<f64>, GpError> {

@@ -34,7 +34,7 @@ impl State {
         x: MatRef<'_, f64>,
     ) -> Result<InputGradients, GpError> {
         let inverse = self.inverse(model)?;
-        let batches = super::in_batches(&self.points, &model.kernel, x, |x, queries| {
+        let batches = super::in_batches(&self.points, &model.kernel, x, |x, queries, _| {
             self.batch_gradients(model, &inverse, x, queries)
         })?;
         let zeros = Mat::zeros(x.nrows() * self.alpha.ncols(), x.ncols());

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use faer::{Mat, MatRef};
 use gp_kernels::{KernelError, Points, ensure_finite};
-use gp_linalg::{Cg, Cholesky, Iterative, Noisy, Preconditioner};
+use gp_linalg::{Cg, Cholesky, Iterative, Noisy, Operator, Preconditioner};
 
 use super::Report;
 use super::local::Summary;
@@ -12,7 +12,6 @@ use crate::data::Data;
 use crate::model::Model;
 use crate::solver::{Gram, Method, Watcher, fill_covariance, iterative_jitter, with_jitter};
 use crate::sparse::{Collapsed, Projector};
-use crate::training::lanczos_with_probes;
 
 /// The relative residual of a solve that stands in for an exact one.
 pub(super) const EXACT: f64 = 1e-9;
@@ -69,9 +68,11 @@ impl State {
             Method::Iterative(settings) => {
                 settings.solve_with(covariance, residuals.as_ref(), &mut model.rng(0), watcher)?
             }
-            Method::Lanczos { probes, steps } => {
-                let (mut density, probes) = lanczos_with_probes(model, data.rows(), probes, steps);
-                density.evaluate(&covariance, residuals.as_ref(), probes.as_ref())?
+            Method::Lanczos(plan) => {
+                let ((mut density, probes), stored) =
+                    (plan.estimator(model, data.rows()), plan.stored(&points, covariance.noise)?);
+                let operator: &dyn Operator = stored.as_ref().map_or(&covariance, |matrix| matrix);
+                density.evaluate(operator, residuals.as_ref(), probes.as_ref())?
             }
         };
         (report.log_marginal_likelihood, report.standard_error) =

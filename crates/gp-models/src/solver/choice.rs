@@ -3,7 +3,7 @@ use std::fmt;
 use gp_linalg::{Iterative, Steps};
 use serde::{Deserialize, Serialize};
 
-use crate::error::require;
+use super::LanczosPlan;
 use crate::model::Model;
 use crate::{GpError, Objective, Sparse};
 
@@ -27,7 +27,7 @@ pub enum Solver {
     Iterative(Iterative),
     /// Matrix-free, by stochastic Lanczos quadrature with no preconditioner, for small or
     /// well-conditioned problems. The probes are drawn once from the model's seed, and the gradient
-    /// is the exact derivative of the estimate.
+    /// is the exact derivative of the estimate. A matrix smaller than the Lanczos vectors is stored.
     Lanczos {
         /// How many sign probes to average over.
         probes: usize,
@@ -83,7 +83,7 @@ impl fmt::Display for SolverKind {
 pub(crate) enum Method {
     Cholesky,
     Iterative(Iterative),
-    Lanczos { probes: usize, steps: Steps },
+    Lanczos(LanczosPlan),
     Sparse,
 }
 
@@ -92,7 +92,7 @@ impl Method {
         match self {
             Self::Cholesky => SolverKind::Cholesky,
             Self::Iterative(_) => SolverKind::Iterative,
-            Self::Lanczos { .. } => SolverKind::Lanczos,
+            Self::Lanczos(_) => SolverKind::Lanczos,
             Self::Sparse => SolverKind::Sparse,
         }
     }
@@ -112,20 +112,7 @@ impl Model<'_> {
             Solver::Sparse(_) => Ok(Method::Sparse),
             Solver::Iterative(settings) => Ok(Method::Iterative(settings)),
             Solver::Lanczos { probes, steps } => {
-                require(probes >= 2, "Lanczos needs at least 2 probes, to give a standard error")?;
-                // Each step keeps a vector and its adjoint for every probe.
-                let each_step = 2.0 * rows as f64 * probes as f64;
-                let (least, steps) = match steps {
-                    Steps::Fixed(steps) => (steps.clamp(1, rows), Steps::Fixed(steps)),
-                    Steps::Adaptive { most } => (
-                        8,
-                        Steps::Adaptive {
-                            most: most.min((self.memory as f64 / 8.0 / each_step) as usize),
-                        },
-                    ),
-                };
-                self.check_memory("the Lanczos solver", least as f64 * each_step)
-                    .map(|()| Method::Lanczos { probes, steps })
+                LanczosPlan::new(self, rows, probes, steps).map(Method::Lanczos)
             }
         }
     }

@@ -3,11 +3,13 @@
 mod choice;
 mod dense;
 mod gram;
+mod lanczos;
 
 pub(crate) use choice::{DEFAULT_MEMORY, Method};
 pub use choice::{Solver, SolverKind};
 pub(crate) use dense::{fill_covariance, with_jitter};
 pub(crate) use gram::{Gram, iterative_jitter, rounding};
+pub(crate) use lanczos::LanczosPlan;
 
 /// Hears each iteration of a solve, with its largest relative residual.
 pub(crate) type Watcher<'a> = dyn FnMut(usize, f64) -> std::ops::ControlFlow<()> + 'a;

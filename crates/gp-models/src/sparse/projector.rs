@@ -54,7 +54,7 @@ impl Projector {
         self.points.encode(&model.kernel, self.z.as_ref())?;
         self.total = Adjoint::default();
         self.root = with_jitter(&self.points, jitter, |jitter| {
-            let mut matrix = std::mem::take(&mut self.root).into_factor();
+            let mut matrix = Mat::new();
             fill_covariance(
                 &self.points,
                 &vec![model.jitter + jitter; self.points.len()],
@@ -137,9 +137,13 @@ pub(crate) fn sandwich(root: &Cholesky, mut matrix: Mat<f64>) -> Mat<f64> {
 
 /// For whitened cross-covariances a, the variance |a|² − aᵀΛ⁻¹a that the inducing values explain,
 /// where Λ is their whitened precision.
-pub(crate) fn explained(whitened: MatRef<'_, f64>, precision: &Cholesky) -> Vec<f64> {
+pub(crate) fn explained(
+    whitened: MatRef<'_, f64>,
+    precision: &Cholesky,
+    threads: Threads,
+) -> Vec<f64> {
     let mut uncertain = whitened.to_owned();
-    precision.whiten(uncertain.as_mut(), Threads::ONE);
+    precision.whiten(uncertain.as_mut(), threads);
     whitened
         .col_iter()
         .zip(uncertain.col_iter())

@@ -1,18 +1,17 @@
 //! The objective and its gradient, by whichever solver.
 
-use faer::{Mat, MatMut, MatRef};
-use gp_kernels::{Adjoint, Leaves, Parameters, Points, Weights, ensure_finite};
+use faer::Mat;
+use gp_kernels::{Adjoint, Parameters, Points, Weights, ensure_finite};
 use gp_linalg::dyn_stack::{MemBuffer, MemStack};
-use gp_linalg::{
-    Differentiable, Iterative, LanczosDensity, LogDensity, Noisy, Operator, Probes, Steps, dense,
-};
+use gp_linalg::{Iterative, LanczosDensity, LogDensity, Noisy, dense};
 
 use super::Evidence;
+use super::trainable::{Trainable, decode};
 use crate::data::Data;
 use crate::model::Model;
 use crate::solver::{
-    Gram, Method, Watcher, fill_covariance, in_pool, iterative_jitter, rounding, unwatched,
-    with_jitter,
+    Gram, LanczosPlan, Method, Watcher, fill_covariance, in_pool, iterative_jitter, rounding,
+    unwatched, with_jitter,
 };
 use crate::sparse::{Collapsed, Projector};
 use crate::{AsMatrix, GpError, Objective};
@@ -87,11 +86,9 @@ impl Evaluator {
             Method::Iterative(settings) => {
                 self.exactly(model, data, |this| this.by_iteration(model, data, settings, watcher))
             }
-            Method::Lanczos { probes, steps } => {
-                in_pool(probes.saturating_mul(500 * data.rows()), || {
-                    self.exactly(model, data, |this| this.by_lanczos(model, data, probes, steps))
-                })
-            }
+            Method::Lanczos(plan) => in_pool(plan.probes.saturating_mul(500 * data.rows()), || {
+                self.exactly(model, data, |this| this.by_lanczos(model, data, plan))
+            }),
             Method::Sparse => {
                 in_pool(data.rows() * 10_000, || self.by_inducing_points(model, data))
             }
@@ -186,6 +183,7 @@ impl Evaluator {
             points: &mut self.points,
             adjoint: &mut self.adjoint,
             noise,
+            stored: None,
             by_floor,
         };
         let (gradient, errors) = if self.with_errors {
@@ -222,14 +220,13 @@ impl Evaluator {
         &mut self,
         model: &Model<'_>,
         data: &Data,
-        probes: usize,
-        steps: Steps,
+        plan: LanczosPlan,
     ) -> Result<(), GpError> {
-        let (density, probes) = self
-            .lanczos
-            .get_or_insert_with(|| lanczos_with_probes(model, data.rows(), probes, steps));
+        let (density, probes) =
+            self.lanczos.get_or_insert_with(|| plan.estimator(model, data.rows()));
         let noise = model.diagonal_noise(data, 0.0);
         let mut operator = Trainable {
+            stored: plan.stored(&self.points, &noise)?,
             model,
             data,
             points: &mut self.points,
@@ -249,108 +246,5 @@ impl Evaluator {
         (evidence.value, evidence.standard_error) = (density.value, density.standard_error);
         (evidence.iterations, evidence.residual) = (density.iterations, density.residual);
         self.alpha = density.solution;
-    }
-}
-
-/// The estimator and its probes, which are the same for training and for conditioning.
-pub(crate) fn lanczos_with_probes(
-    model: &Model<'_>,
-    rows: usize,
-    probes: usize,
-    steps: Steps,
-) -> (LanczosDensity, Mat<f64>) {
-    (
-        LanczosDensity::default().with_steps(steps),
-        Probes::Signs.draw(rows, probes, &mut model.rng(0)),
-    )
-}
-
-/// Adds the gradient by the kernel and by the noise, which come first in the layout, given the
-/// pullback of a weight matrix and its trace.
-fn decode(
-    model: &Model<'_>,
-    data: &Data,
-    points: &mut Points,
-    leaves: Leaves<'_>,
-    trace: f64,
-    gradient: &mut [f64],
-) {
-    let (by_kernel, by_noise) = gradient.split_at_mut(model.kernel.parameter_count());
-    points.decode(&model.kernel, data.x.as_ref(), leaves, by_kernel, None);
-    by_noise[0] += 2.0 * model.noise.std.value() * trace;
-}
-
-/// The covariance, as a function of the kernel's parameters and the noise.
-struct Trainable<'a, 'k> {
-    model: &'a Model<'k>,
-    data: &'a Data,
-    points: &'a mut Points,
-    adjoint: &'a mut Adjoint,
-    noise: Vec<f64>,
-    /// Where the diagonal is held at the rounding level, its gradient by the kernel. The noise
-    /// then has no effect.
-    by_floor: Option<Vec<f64>>,
-}
-
-impl Operator for Trainable<'_, '_> {
-    fn size(&self) -> usize {
-        self.points.len()
-    }
-
-    fn apply(&self, out: MatMut<'_, f64>, v: MatRef<'_, f64>) {
-        Noisy { matrix: &Gram(self.points), noise: &self.noise }.apply(out, v);
-    }
-}
-
-impl Differentiable for Trainable<'_, '_> {
-    fn pullback(&mut self, u: MatRef<'_, f64>, v: MatRef<'_, f64>) -> Vec<f64> {
-        self.pullbacks(&[(u, v)]).concat()
-    }
-
-    fn pullbacks(&mut self, pairs: &[(MatRef<'_, f64>, MatRef<'_, f64>)]) -> Vec<Vec<f64>> {
-        // Factors wider than they are tall outweigh their product, which one large multiply forms faster.
-        let formed: Vec<Option<Mat<f64>>> = pairs
-            .iter()
-            .map(|&(u, v)| {
-                (u.ncols() > u.nrows()).then(|| {
-                    let mut product = Mat::zeros(u.nrows(), v.nrows());
-                    gp_linalg::Threads::all().multiply(
-                        product.as_mut(),
-                        faer::Accum::Replace,
-                        u,
-                        v.transpose(),
-                        1.0,
-                    );
-                    product
-                })
-            })
-            .collect();
-        let weights: Vec<Weights<'_>> = pairs
-            .iter()
-            .zip(&formed)
-            .map(|(&(u, v), formed)| {
-                formed.as_ref().map_or(Weights::LowRank(u, v), |w| Weights::Dense(w.as_ref()))
-            })
-            .collect();
-        self.points
-            .gram_pullback(&weights, self.adjoint)
-            .expect("an operator is given operands of its size");
-        let finish = |(part, (u, v)): (usize, &(MatRef<'_, f64>, MatRef<'_, f64>))| {
-            let trace: f64 = u.col_iter().zip(v.col_iter()).map(|(u, v)| u.transpose() * v).sum();
-            let (mut gradient, trace) = match &self.by_floor {
-                Some(by_floor) => (by_floor.iter().map(|slope| trace * slope).collect(), 0.0),
-                None => (vec![0.0; self.model.kernel.parameter_count() + 1], trace),
-            };
-            decode(
-                self.model,
-                self.data,
-                self.points,
-                self.adjoint.part(part),
-                trace,
-                &mut gradient,
-            );
-            gradient
-        };
-        pairs.iter().enumerate().map(finish).collect()
     }
 }

@@ -12,9 +12,9 @@ mod restarts;
 mod run;
 mod settings;
 mod stages;
+mod trainable;
 
 pub(crate) use batches::Batches;
-pub(crate) use evaluator::lanczos_with_probes;
 pub use loss::{Evidence, Loss};
 pub(crate) use network::has_network;
 pub use network::{Checkpoint, NetworkTraining};

@@ -195,6 +195,6 @@ fn is_direct(model: &Model<'_>, data: &Data, method: Method) -> bool {
             data.rows() <= MOST_DIRECT_ROWS || model.objective == Objective::LeaveOneOut
         }
         Method::Iterative(_) => false,
-        Method::Lanczos { .. } | Method::Sparse => true,
+        Method::Lanczos(_) | Method::Sparse => true,
     }
 }

@@ -1,4 +1,4 @@
-use faer::Mat;
+use faer::{Col, ColRef, Mat, unzip, zip};
 use gp_kernels::KernelError;
 use gp_linalg::Cholesky;
 use serde::{Deserialize, Serialize};
@@ -84,8 +84,7 @@ impl Belief {
             else {
                 continue;
             };
-            let old = self.factors[c].factor();
-            let shift = (1.0 - share) * (old * (old.transpose() * self.means.col(c)))
+            let shift = (1.0 - share) * symmetric_product(&self.precisions[c], self.means.col(c))
                 + share * sites.shifts.col(c);
             self.means.col_mut(c).copy_from(factor.solve(shift.as_mat())?.col(0));
             (self.precisions[c], self.factors[c]) = (precision, factor);
@@ -98,6 +97,17 @@ impl Belief {
         let Saved { means, precisions } = self.clone().into();
         means.into_iter().chain(precisions.into_iter().flatten()).flatten()
     }
+}
+
+/// The product of a vector with a symmetric matrix, of which only the lower triangle is read.
+fn symmetric_product(lower: &Mat<f64>, v: ColRef<'_, f64>) -> Col<f64> {
+    let mut product = Col::zeros(v.nrows());
+    for j in 0..v.nrows() {
+        let below = lower.col(j).get(j + 1..);
+        product[j] += lower[(j, j)] * v[j] + below.transpose() * v.get(j + 1..);
+        zip!(product.get_mut(j + 1..), below).for_each(|unzip!(sum, entry)| *sum += entry * v[j]);
+    }
+    product
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,4 +1,3 @@
-use gp_linalg::Threads;
 use std::fmt;
 use std::sync::Arc;
 
@@ -99,10 +98,10 @@ fn predict<'a>(
     x: MatRef<'_, f64>,
 ) -> Result<VariationalPrediction<'a>, GpError> {
     let Parts { prior, likelihood, belief } = parts;
-    let batches = in_batches(points, &prior.kernel, x, |x, queries| {
+    let batches = in_batches(points, &prior.kernel, x, |x, queries, threads| {
         let (mut whitened, mut means) =
             (cross_covariance(points, &queries)?, Mat::zeros(x.nrows(), belief.means.ncols()));
-        root.whiten(whitened.as_mut(), Threads::ONE);
+        root.whiten(whitened.as_mut(), threads);
         faer::linalg::matmul::matmul(
             means.as_mut(),
             Accum::Replace,
@@ -114,7 +113,11 @@ fn predict<'a>(
         prior.mean.add_to(x, 1.0, means.as_mut());
         let (priors, explained): (_, Vec<_>) = (
             queries.diagonal(),
-            belief.factors.iter().map(|factor| explained(whitened.as_ref(), factor)).collect(),
+            belief
+                .factors
+                .iter()
+                .map(|factor| explained(whitened.as_ref(), factor, threads))
+                .collect(),
         );
         let variances = Mat::from_fn(x.nrows(), means.ncols(), |i, c| {
             (priors[i] - explained[c][i]).max(1e-200) + prior.jitter
