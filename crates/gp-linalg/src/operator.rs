@@ -1,6 +1,7 @@
 use faer::{Accum, Mat, MatMut, MatRef};
 
 use crate::Threads;
+use crate::vector::dot;
 
 /// A symmetric matrix that is known only by its products.
 ///
@@ -35,8 +36,23 @@ impl Operator for MatRef<'_, f64> {
         self.nrows()
     }
 
-    fn apply(&self, out: MatMut<'_, f64>, v: MatRef<'_, f64>) {
-        Threads::all().multiply(out, Accum::Replace, *self, v, 1.0);
+    fn apply(&self, mut out: MatMut<'_, f64>, v: MatRef<'_, f64>) {
+        const RUN: usize = 32;
+        // By symmetry, one vector's product can read the matrix in the order that it is stored.
+        let stored = self.try_as_col_major().or(self.transpose().try_as_col_major());
+        match (stored, v.try_as_col_major(), out.as_mut().try_as_col_major_mut()) {
+            (Some(matrix), Some(v), Some(out))
+                if v.shape() == (self.ncols(), 1) && self.nrows() == self.ncols() =>
+            {
+                let runs = out.col_mut(0).as_slice_mut().chunks_mut(RUN).enumerate();
+                Threads::all().in_turn(self.nrows().pow(2), runs, |(run, out)| {
+                    for (entry, j) in out.iter_mut().zip(run * RUN..) {
+                        *entry = dot(matrix.col(j).as_slice(), v.col(0).as_slice());
+                    }
+                });
+            }
+            _ => Threads::all().multiply(out, Accum::Replace, *self, v, 1.0),
+        }
     }
 
     fn columns(&self) -> usize {

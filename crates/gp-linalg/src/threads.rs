@@ -4,6 +4,8 @@
 //! wastes a pool that is busy with other work.
 //! Here a job is halved with `rayon::join`, and a half that no other thread takes is done next.
 
+use std::sync::Mutex;
+
 use faer::linalg::matmul::matmul;
 use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::{Accum, MatMut, MatRef, Par};
@@ -58,16 +60,23 @@ impl Threads {
         if self.pays(multiply_adds) { rayon::scope(|_| job()) } else { job() }
     }
 
-    /// Runs `job` here, and on as many other threads as this much work can keep busy. It should take
-    /// its work from a shared queue, since the others may come late.
-    pub(crate) fn together(self, multiply_adds: usize, job: &(dyn Fn() + Sync)) {
+    /// Runs `job` on the items, which are started in order: here, and on as many other threads as
+    /// this much work can keep busy. Nothing waits for those to wake, which suits a short job.
+    pub(crate) fn in_turn<T>(
+        self,
+        multiply_adds: usize,
+        mut items: impl Iterator<Item = T> + Send,
+        job: impl Fn(T) + Sync,
+    ) {
         let others = self.0.min(multiply_adds / GRAIN).saturating_sub(1);
         if others == 0 {
-            return job();
+            return items.for_each(job);
         }
+        let queue = Mutex::new(&mut items);
+        let work = || std::iter::from_fn(|| queue.lock().ok()?.next()).for_each(&job);
         rayon::in_place_scope(|scope| {
-            (0..others).for_each(|_| scope.spawn(|_| job()));
-            job();
+            (0..others).for_each(|_| scope.spawn(|_| work()));
+            work();
         });
     }
 

@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod activation;
+mod block;
 mod error;
 mod mlp;
 mod pass;

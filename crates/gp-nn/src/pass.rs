@@ -1,59 +1,42 @@
-//! The forward and backward passes over a batch.
+//! The forward and backward passes over a batch, which is cut into blocks of rows.
 
-use faer::linalg::matmul::matmul;
-use faer::{Accum, Mat, MatMut, MatRef, Par, unzip, zip};
+use faer::{Mat, MatMut, MatRef};
+use rayon::prelude::*;
 
+use crate::block::Block;
 use crate::error::check_size;
 use crate::{Mlp, NnError};
 
+/// Few enough rows for a block to stay in cache through every layer.
+const BLOCK_ROWS: usize = 128;
+const MOST_GROUPS: usize = 32;
+
 /// What a forward pass leaves for the backward one. Reusing it reuses its buffers.
-#[derive(Clone, Debug, Default)]
-pub struct Tape {
-    layers: Vec<Layer>,
-}
-
-/// Each matrix has a row for each point, and a column for each of the layer's outputs.
 #[derive(Clone, Debug)]
-struct Layer {
+pub struct Tape {
+    widths: Vec<usize>,
+    blocks: Vec<Block>,
     outputs: Mat<f64>,
-    slopes: Mat<f64>,
-    /// The gradient by the outputs, and then by the values before the activation.
-    deltas: Mat<f64>,
+    /// The gradient of each group of blocks but the first.
+    gradients: Vec<Vec<f64>>,
 }
 
-/// A matrix product, halved among the pool's threads where that pays. faer's own threads spin,
-/// which would waste a pool that is already busy with other batches.
-fn product(out: MatMut<'_, f64>, accum: Accum, left: MatRef<'_, f64>, right: MatRef<'_, f64>) {
-    fn split(
-        out: MatMut<'_, f64>,
-        accum: Accum,
-        left: MatRef<'_, f64>,
-        right: MatRef<'_, f64>,
-        threads: usize,
-    ) {
-        let (middle, rest) = (out.ncols() / 2, threads.div_ceil(2));
-        if threads < 2 || middle < 8 || out.nrows() * out.ncols() * left.ncols() < 4_000_000 {
-            return matmul(out, accum, left, right, 1.0, Par::Seq);
-        }
-        let ((first, second), (first_right, second_right)) =
-            (out.split_at_col_mut(middle), right.split_at_col(middle));
-        rayon::join(
-            || split(first, accum, left, first_right, rest),
-            || split(second, accum, left, second_right, rest),
-        );
+impl Default for Tape {
+    fn default() -> Self {
+        Self { widths: Vec::new(), blocks: Vec::new(), outputs: Mat::new(), gradients: Vec::new() }
     }
-    let threads = rayon::current_num_threads();
-    if out.ncols() < 16 && out.nrows() * out.ncols() * left.ncols() >= 4_000_000 {
-        split(out.transpose_mut(), accum, right.transpose(), left.transpose(), threads);
-    } else {
-        split(out, accum, left, right, threads);
-    }
+}
+
+fn block_of(matrix: MatRef<'_, f64>, block: usize) -> MatRef<'_, f64> {
+    matrix.subrows(block * BLOCK_ROWS, BLOCK_ROWS.min(matrix.nrows() - block * BLOCK_ROWS))
 }
 
 impl Mlp {
     /// The outputs for each row of `x`.
     pub fn predict(&self, x: MatRef<'_, f64>) -> Result<Mat<f64>, NnError> {
-        Ok(self.forward(x, &mut Tape::default())?.to_owned())
+        let mut tape = Tape::default();
+        self.forward(x, &mut tape)?;
+        Ok(tape.outputs)
     }
 
     /// The outputs for each row of `x`, recorded on `tape` for [`Self::backward`].
@@ -63,38 +46,16 @@ impl Mlp {
         tape: &'t mut Tape,
     ) -> Result<MatRef<'t, f64>, NnError> {
         check_size("network inputs", self.widths()[0], x.ncols())?;
-        let ranges = self.layers();
-        tape.layers.resize_with(ranges.len(), || Layer {
-            outputs: Mat::new(),
-            slopes: Mat::new(),
-            deltas: Mat::new(),
-        });
-        for (l, (weights, biases)) in ranges.iter().cloned().enumerate() {
-            let (earlier, rest) = tape.layers.split_at_mut(l);
-            let (inputs, layer) =
-                (earlier.last().map_or(x, |layer| layer.outputs.as_ref()), &mut rest[0]);
-            let weights = MatRef::from_row_major_slice(
-                &self.parameters()[weights],
-                inputs.ncols(),
-                biases.len(),
-            );
-            layer.outputs.resize_with(x.nrows(), biases.len(), |_, _| 0.0);
-            layer.slopes.resize_with(x.nrows(), biases.len(), |_, _| 1.0);
-            product(layer.outputs.as_mut(), Accum::Replace, inputs, weights);
-            for (j, &bias) in self.parameters()[biases].iter().enumerate() {
-                let (outputs, slopes) =
-                    (layer.outputs.col_as_slice_mut(j), layer.slopes.col_as_slice_mut(j));
-                if l + 1 < ranges.len() {
-                    self.activation.apply(outputs, bias, slopes);
-                } else {
-                    outputs.iter_mut().for_each(|output| *output += bias);
-                }
-            }
-            if self.is_residual(l) {
-                layer.outputs += inputs;
-            }
+        self.widths().clone_into(&mut tape.widths);
+        tape.blocks.resize_with(x.nrows().div_ceil(BLOCK_ROWS), Block::default);
+        let blocks = tape.blocks.par_iter_mut().enumerate().with_min_len(self.group_len(x.nrows()));
+        blocks.for_each(|(b, block)| block.forward(self, block_of(x, b)));
+
+        tape.outputs.resize_with(x.nrows(), self.widths()[self.widths().len() - 1], |_, _| 0.0);
+        for (b, outputs) in tape.blocks.iter().map(Block::outputs).enumerate() {
+            tape.outputs.subrows_mut(b * BLOCK_ROWS, outputs.nrows()).copy_from(outputs);
         }
-        Ok(tape.layers[ranges.len() - 1].outputs.as_ref())
+        Ok(tape.outputs.as_ref())
     }
 
     /// Given a loss's gradient by the outputs of the last forward pass over `x`, adds its gradient
@@ -107,63 +68,50 @@ impl Mlp {
         gradient: &mut [f64],
         mut inputs: Option<MatMut<'_, f64>>,
     ) -> Result<(), NnError> {
-        let ranges = self.layers();
         check_size("gradient entries", self.parameters().len(), gradient.len())?;
-        check_size("layers on the tape", ranges.len(), tape.layers.len())?;
-        let ends = [
-            (x.shape(), 0),
-            (inputs.as_ref().map_or(x.shape(), |inputs| inputs.shape()), 0),
-            (by_outputs.shape(), ranges.len()),
-        ];
-        for ((rows, columns), level) in
-            tape.layers.iter().map(|layer| layer.outputs.shape()).zip(1..).chain(ends)
+        check_size("layers on the tape", self.widths().len(), tape.widths.len())?;
+        for (&own, &taped) in self.widths().iter().zip(&tape.widths) {
+            check_size("columns of a layer on the tape", own, taped)?;
+        }
+        let by_x = inputs.as_ref().map_or(x, |inputs| inputs.as_ref());
+        for (matrix, width) in
+            [(x, tape.widths[0]), (by_x, tape.widths[0]), (by_outputs, tape.outputs.ncols())]
         {
-            check_size("rows of the batch", x.nrows(), rows)?;
-            check_size("columns of a layer", self.widths()[level], columns)?;
+            check_size("rows of the batch", tape.outputs.nrows(), matrix.nrows())?;
+            check_size("columns of the batch", width, matrix.ncols())?;
         }
 
-        for layer in &mut tape.layers {
-            layer.deltas.resize_with(x.nrows(), layer.outputs.ncols(), |_, _| 0.0);
+        let len = self.group_len(x.nrows());
+        tape.gradients.resize(tape.blocks.len().div_ceil(len).saturating_sub(1), Vec::new());
+        for own in &mut tape.gradients {
+            own.clear();
+            own.resize(gradient.len(), 0.0);
         }
-        tape.layers[ranges.len() - 1].deltas.copy_from(by_outputs);
-        for (l, (weights, biases)) in ranges.into_iter().enumerate().rev() {
-            let (earlier, rest) = tape.layers.split_at_mut(l);
-            let (layer, is_residual) = (&mut rest[0], self.is_residual(l));
-            if is_residual {
-                earlier[l - 1].deltas.copy_from(&layer.deltas);
+        let sums =
+            std::iter::once(&mut *gradient).chain(tape.gradients.iter_mut().map(Vec::as_mut_slice));
+        let groups: Vec<_> = tape.blocks.chunks_mut(len).zip(sums).collect();
+        groups.into_par_iter().enumerate().for_each(|(group, (blocks, sum))| {
+            for (b, block) in (group * len..).zip(blocks) {
+                block.backward(self, block_of(x, b), block_of(by_outputs, b), sum);
             }
-            if l + 2 < self.widths().len() {
-                zip!(&mut layer.deltas, &layer.slopes)
-                    .for_each(|unzip!(delta, slope)| *delta *= slope);
-            }
-            let (deltas, (rows, columns)) =
-                (layer.deltas.as_ref(), (self.widths()[l], biases.len()));
-            gradient[biases]
-                .iter_mut()
-                .zip(deltas.col_iter())
-                .for_each(|(sum, deltas)| *sum += deltas.sum());
-            let by_weights =
-                MatMut::from_column_major_slice_mut(&mut gradient[weights.clone()], columns, rows);
-            product(
-                by_weights,
-                Accum::Add,
-                deltas.transpose(),
-                earlier.last().map_or(x, |layer| layer.outputs.as_ref()),
-            );
-
-            let transposed =
-                MatRef::from_column_major_slice(&self.parameters()[weights], columns, rows);
-            if let Some(below) = earlier.last_mut() {
-                product(
-                    below.deltas.as_mut(),
-                    if is_residual { Accum::Add } else { Accum::Replace },
-                    deltas,
-                    transposed,
-                );
-            } else if let Some(inputs) = inputs.take() {
-                product(inputs, Accum::Add, deltas, transposed);
+        });
+        for own in &tape.gradients {
+            gradient.iter_mut().zip(own).for_each(|(sum, part)| *sum += part);
+        }
+        if let Some(inputs) = &mut inputs {
+            for (b, block) in tape.blocks.iter().enumerate() {
+                let rows = block.outputs().nrows();
+                block.add_by_inputs(self, inputs.as_mut().subrows_mut(b * BLOCK_ROWS, rows));
             }
         }
         Ok(())
+    }
+
+    /// How many blocks one thread takes together: enough to be worth waking it, and to keep the
+    /// groups' gradients small. The number of threads has no part in it, nor so in the result.
+    fn group_len(&self, rows: usize) -> usize {
+        let (blocks, parameters) = (rows.div_ceil(BLOCK_ROWS), self.parameters().len());
+        let most_groups = ((1 << 25) / parameters).clamp(2, MOST_GROUPS);
+        blocks.div_ceil(most_groups).max(2_000_000usize.div_ceil(BLOCK_ROWS * parameters))
     }
 }

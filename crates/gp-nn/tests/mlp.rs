@@ -69,6 +69,26 @@ fn gradients_match_finite_differences_on_random_shapes() {
 }
 
 #[test]
+fn a_large_batch_is_the_sum_of_its_rows() {
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(0);
+    let mlp = Mlp::new(&[3, 90, 90, 2], Activation::Gelu, &mut rng).unwrap().with_residuals();
+    let [x, weights] =
+        [3, 2].map(|width| Mat::from_fn(777, width, |_, _| rng.random_range(-1.0..1.0)));
+    let [whole, by_rows] = [777, 1].map(|rows| {
+        let (mut tape, mut gradient) = (Tape::default(), vec![0.0; mlp.parameters().len()]);
+        let (mut outputs, mut by_x) = (Mat::zeros(777, 2), Mat::zeros(777, 3));
+        for first in (0..777).step_by(rows) {
+            let (x, weights) = (x.subrows(first, rows), weights.subrows(first, rows));
+            outputs.subrows_mut(first, rows).copy_from(mlp.forward(x, &mut tape).unwrap());
+            mlp.backward(x, &mut tape, weights, &mut gradient, Some(by_x.subrows_mut(first, rows)))
+                .unwrap();
+        }
+        [outputs, by_x, Mat::from_fn(gradient.len(), 1, |i, _| gradient[i])]
+    });
+    assert!(whole.iter().zip(by_rows).all(|(whole, by_rows)| (whole - by_rows).norm_max() < 1e-11));
+}
+
+#[test]
 fn starts_have_the_stated_variance() {
     for (init, gain) in [(Init::LeCun, 1.0), (Init::He, 2.0)] {
         let mlp = Mlp::with_init(

@@ -48,6 +48,11 @@ pub(crate) trait Formula: Debug + Send + Sync {
     /// Whether points with nearby features are the ones that correlate.
     fn has_metric(&self) -> bool;
 
+    /// If it is shift + a · b, and its one number is the shift, that shift.
+    fn linear_shift(&self) -> Option<f64> {
+        None
+    }
+
     /// The variance of point `i` of a block.
     fn variance(&self, features: &[Lane], i: usize) -> f64;
 }

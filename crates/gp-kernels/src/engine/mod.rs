@@ -4,6 +4,7 @@ mod adjoint;
 mod covariance;
 mod encoding;
 mod evaluate;
+mod features;
 mod formula;
 mod points;
 mod product;

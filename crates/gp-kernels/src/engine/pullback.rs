@@ -45,8 +45,9 @@ impl Weights<'_> {
         if let Self::LowRank(u, _) = self { 2 * u.ncols() } else { 1 }
     }
 
-    /// Writes the weights of a tile. With `mirrored`, those of its mirror image are added.
-    fn fill(self, site: Site<'_>, mirrored: bool, tile: &mut Tile) {
+    /// Writes the weights of a tile. In a Gram matrix, it stands for its mirror image too.
+    fn fill(self, site: Site<'_>, of_gram: bool, tile: &mut Tile) {
+        let mirrored = of_gram && site.i != site.j;
         let Site { rows, columns, .. } = site;
         let (top, left) = (site.i * TILE, site.j * TILE);
         if rows < TILE {
@@ -64,12 +65,15 @@ impl Weights<'_> {
                 out.fill(0.0);
                 (0..if top == left { rows } else { 0 }).for_each(|i| out[(i, i)] = w[top + i]);
             }
-            Self::Symmetric(w) if mirrored => {
+            Self::Symmetric(w) if of_gram => {
                 copy(out, w.submatrix(top, left, rows, columns));
-                tile[..columns]
-                    .iter_mut()
-                    .flat_map(|lane| &mut lane.0)
-                    .for_each(|weight| *weight *= 2.0);
+                for (j, lane) in tile[..columns].iter_mut().enumerate() {
+                    lane.0.iter_mut().for_each(|weight| *weight *= 2.0);
+                    if !mirrored {
+                        lane.0[..j].fill(0.0);
+                        lane.0[j] *= 0.5;
+                    }
+                }
             }
             Self::Symmetric(w) => {
                 for (j, lane) in tile[..columns].iter_mut().enumerate() {
@@ -122,7 +126,7 @@ impl Points {
                     return;
                 }
                 let mut columns = vec![Lane::ZERO; len];
-                self.pull_back_tile(site, weights, false, rows, &mut columns);
+                self.pull_back_tile(site, weights, true, rows, &mut columns);
                 let sums = rows.iter_mut().flat_map(|lane| &mut lane.0);
                 sums.zip(columns.iter().flat_map(|lane| &lane.0))
                     .for_each(|(sum, other)| *sum += other);
@@ -167,7 +171,7 @@ impl Points {
         &self,
         site: Site<'_>,
         weights: &[Weights<'_>],
-        mirrored: bool,
+        of_gram: bool,
         rows: &mut [Lane],
         columns: &mut [Lane],
     ) {
@@ -177,7 +181,7 @@ impl Points {
             let parts =
                 rows.chunks_mut(self.adjoint_lanes).zip(columns.chunks_mut(self.adjoint_lanes));
             for (weights, (rows, columns)) in weights.iter().zip(parts) {
-                weights.fill(site, mirrored, &mut weight[0]);
+                weights.fill(site, of_gram, &mut weight[0]);
                 site.pull_back(tiles, &weight[0], rows, columns);
             }
         });

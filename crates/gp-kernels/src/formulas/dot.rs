@@ -71,6 +71,10 @@ impl Formula for Dot {
         false
     }
 
+    fn linear_shift(&self) -> Option<f64> {
+        (self.degree == 1).then_some(self.shift)
+    }
+
     fn variance(&self, features: &[Lane], i: usize) -> f64 {
         (self.shift + features.iter().map(|lane| lane.0[i].powi(2)).sum::<f64>())
             .powi(self.degree as i32)

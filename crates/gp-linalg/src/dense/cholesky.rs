@@ -1,10 +1,12 @@
 use dyn_stack::{MemBuffer, MemStack};
+use faer::mat::AsMatMut;
 use faer::{Accum, Mat, MatMut, MatRef};
 
 use super::factor::{factor, factor_scratch, invert, invert_triangle, is_sound};
 use super::objective::whiten_and_score;
 use super::solve::{PANEL, Panels};
 use crate::error::check_vectors;
+use crate::threads::for_each;
 use crate::{LinalgError, Threads};
 
 /// The factorisation K = L Lᵀ of a positive definite matrix. It holds about n²/2 numbers, and the
@@ -25,15 +27,21 @@ pub struct Cholesky {
 }
 
 impl Cholesky {
-    /// Factorises `matrix`, reading only its lower triangle.
-    pub fn new(mut matrix: Mat<f64>) -> Result<Self, LinalgError> {
-        factorise(&mut matrix)?;
-        Ok(match matrix.nrows() {
-            1..=PANEL => Self { panels: vec![matrix] },
-            _ => Self {
-                panels: Panels::of(matrix.as_ref()).0.iter().map(MatRef::to_owned).collect(),
-            },
-        })
+    /// Factorises `matrix`, owned or borrowed, whose lower triangle is read and then overwritten.
+    pub fn new(
+        mut matrix: impl AsMatMut<T = f64, Rows = usize, Cols = usize>,
+    ) -> Result<Self, LinalgError> {
+        let mut matrix = matrix.as_mat_mut();
+        let mut scratch = MemBuffer::new(factor_scratch(matrix.nrows()));
+        factor(matrix.as_mut(), MemStack::new(&mut scratch))?;
+        let sources = Panels::of(matrix.as_ref()).0;
+        let mut panels = vec![Mat::new(); sources.len()];
+        for_each(panels.iter_mut().zip(sources), matrix.nrows().pow(2) / 4, |(panel, source)| {
+            *panel = source.to_owned();
+            let first = panel.ncols() - panel.nrows();
+            (1..panel.nrows()).for_each(|j| panel.col_as_slice_mut(first + j)[..j].fill(0.0));
+        });
+        Ok(Self { panels })
     }
 
     fn panels(&self) -> Panels<'_> {
@@ -57,7 +65,7 @@ impl Cholesky {
     /// K⁻¹
     pub fn inverse(&self) -> Mat<f64> {
         let mut lower = self.factor();
-        invert(lower.as_mut(), 1.0);
+        invert(lower.as_mut(), 1.0, None);
         Mat::from_fn(self.size(), self.size(), |i, j| lower[(i.max(j), i.min(j))])
     }
 
@@ -70,10 +78,11 @@ impl Cholesky {
             (columns.subrows(0, n).to_owned(), columns.subrows(n, added).to_owned());
         self.whiten(side.as_mut(), Threads::all());
         Threads::all().multiply(corner.as_mut(), Accum::Add, side.transpose(), side.as_ref(), -1.0);
-        factorise(&mut corner).map_err(|error| match error {
-            LinalgError::Pivot { row } => LinalgError::Pivot { row: n + row },
-            other => other,
-        })?;
+        let corner =
+            Self::new(corner).map(|corner| corner.factor()).map_err(|error| match error {
+                LinalgError::Pivot { row } => LinalgError::Pivot { row: n + row },
+                other => other,
+            })?;
         if let Some(i) =
             (0..added).find(|&i| !is_sound(corner[(i, i)], columns[(n + i, i)], n + added))
         {
@@ -82,10 +91,10 @@ impl Cholesky {
         self.resize(n + added);
         for (panel, first) in self.panels.iter_mut().zip((0..).step_by(PANEL)).skip(n / PANEL) {
             let (old, end) = (n.saturating_sub(first), panel.ncols() - n);
-            let (left, right) = panel.as_mut().split_at_row_mut(old).1.split_at_col_mut(n);
+            let (mut left, mut right) = panel.as_mut().split_at_row_mut(old).1.split_at_col_mut(n);
             let rows = end - left.nrows()..end;
-            { left }.copy_from(side.transpose().get(rows.clone(), ..));
-            { right }.copy_from(corner.get(rows, ..end));
+            left.copy_from(side.transpose().get(rows.clone(), ..));
+            right.copy_from(corner.get(rows, ..end));
         }
         Ok(())
     }
@@ -148,14 +157,4 @@ impl Cholesky {
     pub fn whiten_transposed(&self, v: MatMut<'_, f64>, threads: Threads) {
         self.panels().solve_transposed(v, threads);
     }
-}
-
-/// Replaces a matrix by its factor, with zeros above the diagonal as far as any panel reaches.
-fn factorise(matrix: &mut Mat<f64>) -> Result<(), LinalgError> {
-    let mut scratch = MemBuffer::new(factor_scratch(matrix.nrows()));
-    factor(matrix.as_mut(), MemStack::new(&mut scratch))?;
-    for column in 1..matrix.ncols() {
-        matrix.col_as_slice_mut(column)[column.saturating_sub(PANEL)..column].fill(0.0);
-    }
-    Ok(())
 }

@@ -64,26 +64,21 @@ pub(super) fn is_sound(pivot: f64, diagonal: f64, n: usize) -> bool {
     pivot * pivot > 8.0 * f64::EPSILON * (n as f64).sqrt() * diagonal
 }
 
-/// Replaces the factor L by the lower triangle of `scale` · (L Lᵀ)⁻¹. The upper triangle is its
-/// only scratch space, and is left undefined.
-pub(super) fn invert(mut factor: MatMut<'_, f64>, scale: f64) {
-    let threads = Threads::all();
+/// Replaces the factor L by the lower triangle of `scale` · (L Lᵀ)⁻¹ + ½ v vᵀ. The upper triangle is
+/// its only scratch space, and is left undefined.
+pub(super) fn invert(mut factor: MatMut<'_, f64>, scale: f64, v: Option<MatRef<'_, f64>>) {
+    let (threads, v) =
+        (Threads::all(), v.unwrap_or(MatRef::from_column_major_slice(&[], factor.nrows(), 0)));
     threads.enter(factor.nrows().pow(3) / 3, || {
         invert_triangle(factor.as_mut(), threads);
-        square_triangle(factor, scale, threads);
+        square_triangle(factor, scale, v, threads);
     });
 }
 
-/// Runs `work` on a copy of a small block's lower triangle.
+/// Runs `work` on a copy of a small block's lower triangle, with zeros above it.
 fn with_copy(mut block: MatMut<'_, f64>, work: impl FnOnce(MatMut<'_, f64>, MatRef<'_, f64>)) {
-    let mut buffer = [0.0; BLOCK * BLOCK];
-    let mut copy = MatMut::from_column_major_slice_mut(&mut buffer, BLOCK, BLOCK).submatrix_mut(
-        0,
-        0,
-        block.nrows(),
-        block.ncols(),
-    );
-    copy.copy_from_triangular_lower(block.as_ref());
+    let mut copy = block.to_owned();
+    (1..copy.ncols()).for_each(|j| copy.col_as_slice_mut(j)[..j].fill(0.0));
     work(block.as_mut(), copy.as_ref());
 }
 
@@ -133,13 +128,13 @@ pub(super) fn invert_triangle(triangle: MatMut<'_, f64>, threads: Threads) {
     });
 }
 
-/// L ← the lower triangle of scale · LᵀL
-fn square_triangle(triangle: MatMut<'_, f64>, scale: f64, threads: Threads) {
+/// L ← the lower triangle of scale · LᵀL + ½ v vᵀ. Each block gets its share of v while in cache.
+fn square_triangle(triangle: MatMut<'_, f64>, scale: f64, v: MatRef<'_, f64>, threads: Threads) {
     let (n, half) = (triangle.nrows(), middle(triangle.nrows()));
     if n <= BLOCK {
-        return with_copy(triangle, |out, copy| {
+        return with_copy(triangle, |mut out, copy| {
             matmul(
-                out,
+                out.as_mut(),
                 TriangularLower,
                 Accum::Replace,
                 copy.transpose(),
@@ -148,9 +143,11 @@ fn square_triangle(triangle: MatMut<'_, f64>, scale: f64, threads: Threads) {
                 Rectangular,
                 scale,
                 Par::Seq,
-            )
+            );
+            Threads::ONE.multiply(out, Accum::Add, v, v.transpose(), 0.5);
         });
     }
+    let (v_top, v_bottom) = v.split_at_row(half);
     let (mut top, mut spare, mut corner, bottom) = triangle.split_at_mut(half, half);
     let old = corner.as_ref().transpose();
     threads.over_columns(spare.as_mut(), 16 * half, &|first, mut out| {
@@ -163,14 +160,15 @@ fn square_triangle(triangle: MatMut<'_, f64>, scale: f64, threads: Threads) {
     // With the corner set aside, the two block rows need nothing of each other, and are equal work.
     let spare = spare.as_ref();
     let first_row = |threads: Threads| {
-        square_triangle(top.as_mut(), scale, threads);
+        square_triangle(top.as_mut(), scale, v_top, threads);
         threads.add_lower(top, spare, spare, scale);
     };
     let second_row = |threads: Threads| {
-        threads.over_columns(corner.as_mut(), n * n / 8, &|first, out| {
-            let old = spare.transpose().subcols(first, out.ncols());
+        threads.over_columns(corner.as_mut(), n * n / 8, &|first, mut out| {
+            let [old, v_top] =
+                [spare, v_top].map(|rows| rows.subrows(first, out.ncols()).transpose());
             matmul(
-                out,
+                out.as_mut(),
                 Rectangular,
                 Accum::Replace,
                 bottom.as_ref().transpose(),
@@ -180,8 +178,9 @@ fn square_triangle(triangle: MatMut<'_, f64>, scale: f64, threads: Threads) {
                 scale,
                 Par::Seq,
             );
+            Threads::ONE.multiply(out, Accum::Add, v_bottom, v_top, 0.5);
         });
-        square_triangle(bottom, scale, threads);
+        square_triangle(bottom, scale, v_bottom, threads);
     };
     threads.join(n * n * n / 6, first_row, second_row);
 }

@@ -40,8 +40,7 @@ pub fn log_density_in_place(
     let root = Panels::of(matrix.as_ref());
     let value = whiten_and_score(&root, y.as_mut())?;
     root.solve_transposed(y.as_mut(), Threads::all());
-    invert(matrix.as_mut(), -0.5 * y.ncols() as f64);
-    Threads::all().add_lower(matrix.as_mut(), y.as_ref(), y.as_ref(), 0.5);
+    invert(matrix.as_mut(), -0.5 * y.ncols() as f64, Some(y.as_ref()));
     check_derivative(matrix.as_ref()).map(|()| value)
 }
 
@@ -66,7 +65,7 @@ pub fn leave_one_out_in_place(
     let (root, mut alpha) = (Panels::of(matrix.as_ref()), y.to_owned());
     root.solve(alpha.as_mut(), Threads::all());
     root.solve_transposed(alpha.as_mut(), Threads::all());
-    invert(matrix.as_mut(), 1.0);
+    invert(matrix.as_mut(), 1.0, None);
 
     let (mut inverse, _) = temp_mat_zeroed::<f64, _, _>(n, n, stack);
     let mut inverse = inverse.as_mat_mut();

@@ -1,6 +1,6 @@
 //! Solves with a triangular factor, which is read as panels: runs of rows, up to the diagonal.
 
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
 
 use faer::linalg::matmul::matmul;
 use faer::linalg::triangular_solve::{
@@ -42,7 +42,7 @@ impl<'a> Panels<'a> {
     pub fn solve(&self, mut v: MatMut<'_, f64>, threads: Threads) {
         if let Some(vector) = self.single(&mut v) {
             let order = vector.chunks_mut(PANEL).enumerate();
-            return self.in_turn(order, threads, |p, part, solved| {
+            return self.part_by_part(order, threads, |p, part, solved| {
                 let (left, corner) = parts(self.0[p]);
                 for q in 0..p {
                     let terms = solved(q).iter().zip(q * PANEL..);
@@ -65,7 +65,7 @@ impl<'a> Panels<'a> {
     pub fn solve_transposed(&self, mut v: MatMut<'_, f64>, threads: Threads) {
         if let Some(vector) = self.single(&mut v) {
             let order = vector.chunks_mut(PANEL).enumerate().rev();
-            return self.in_turn(order, threads, |p, part, solved| {
+            return self.part_by_part(order, threads, |p, part, solved| {
                 for q in (p + 1..self.0.len()).rev() {
                     let x = solved(q);
                     for (entry, j) in part.iter_mut().zip(p * PANEL..) {
@@ -100,14 +100,13 @@ impl<'a> Panels<'a> {
     /// Hands each panel's part of a vector to `work`, with a way to read the parts before it in
     /// `order`. Threads take the parts in turn, so only the last of those can still be unfinished,
     /// and only in the hands of a thread that is running.
-    fn in_turn<'v>(
+    fn part_by_part<'v>(
         &self,
         order: impl Iterator<Item = (usize, &'v mut [f64])> + Send,
         threads: Threads,
         work: impl Fn(usize, &mut [f64], &dyn Fn(usize) -> &'v [f64]) + Sync,
     ) {
-        let (order, finished) = (Mutex::new(order), vec![OnceLock::new(); self.0.len()]);
-        let next = || order.lock().ok()?.next();
+        let finished = vec![OnceLock::new(); self.0.len()];
         // The wait is shorter than waking from sleep would be.
         let solved = |p: usize| loop {
             match finished[p].get() {
@@ -115,11 +114,9 @@ impl<'a> Panels<'a> {
                 None => std::thread::yield_now(),
             }
         };
-        threads.together(self.size().pow(2) / 2, &|| {
-            while let Some((p, part)) = next() {
-                work(p, part, &solved);
-                finished[p].get_or_init(|| &*part);
-            }
+        threads.in_turn(self.size().pow(2) / 2, order, |(p, part)| {
+            work(p, part, &solved);
+            finished[p].get_or_init(|| &*part);
         });
     }
 }

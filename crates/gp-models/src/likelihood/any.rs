@@ -42,6 +42,7 @@ forward! { Parameters:
 forward! { Likelihood:
     fn name(self: &Self) -> &str;
     fn latents(self: &Self) -> usize;
+    fn is_discrete(self: &Self) -> bool;
     fn classes(self: &Self) -> Option<usize>;
     fn check(self: &Self, y: f64) -> Result<(), &'static str>;
     fn start(self: &mut Self, y: &[f64]);
@@ -50,6 +51,6 @@ forward! { Likelihood:
     fn log_predictive(self: &Self, y: f64, f: Latent<'_>) -> f64;
     fn probabilities(self: &Self, f: Latent<'_>) -> Option<Vec<f64>>;
     fn moments(self: &Self, f: Latent<'_>) -> Option<(f64, f64)>;
-    fn predictive_cdf(self: &Self, y: f64, f: Latent<'_>) -> Option<(f64, f64)>;
+    fn predictive_cdf(self: &Self, y: f64, f: Latent<'_>) -> Option<f64>;
     fn response(self: &Self, f: f64) -> Option<f64>;
 }

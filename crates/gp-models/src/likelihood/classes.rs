@@ -1,9 +1,8 @@
-use gp_linalg::Threads;
 use std::sync::OnceLock;
 
 use faer::Mat;
 use gp_kernels::parameters;
-use gp_linalg::{Cholesky, Probes};
+use gp_linalg::{Cholesky, Probes, Threads};
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use serde::{Deserialize, Serialize};
@@ -55,6 +54,14 @@ impl Univariate for Bernoulli {
 
     fn conditional_moments(&self, f: f64) -> Option<(f64, f64)> {
         Some((normal::cdf(f), normal::cdf(f) * normal::cdf(-f)))
+    }
+
+    fn log_marginal(&self, y: f64, mean: f64, variance: f64) -> f64 {
+        self.log_density(y, mean / (1.0 + variance).sqrt())
+    }
+
+    fn marginal_moments(&self, mean: f64, variance: f64) -> Option<(f64, f64)> {
+        self.conditional_moments(mean / (1.0 + variance).sqrt())
     }
 
     fn cdf(&self, y: f64, f: f64) -> Option<f64> {
@@ -116,15 +123,23 @@ impl Softmax {
         })
     }
 
-    /// For each draw, that draw and the logarithm of each class's probability under it.
-    fn for_each_draw(draws: &Mat<f64>, f: Latent<'_>, mut visit: impl FnMut(&[f64], &[f64])) {
-        let (stds, mut logits): (Vec<f64>, _) =
-            (f.variance.iter().map(|variance| variance.sqrt()).collect(), f.mean.to_vec());
+    /// Hands over each draw, with every class's probability under it and the logarithm of that of
+    /// `class`, which may have underflowed.
+    fn for_each_draw(
+        draws: &Mat<f64>,
+        f: Latent<'_>,
+        class: usize,
+        mut visit: impl FnMut(&[f64], &[f64], f64),
+    ) {
+        let stds: Vec<f64> = f.variance.iter().map(|variance| variance.sqrt()).collect();
+        let mut shares = f.mean.to_vec();
         for draw in (0..draws.ncols()).map(|s| draws.col_as_slice(s)) {
-            (0..logits.len()).for_each(|c| logits[c] = f.mean[c] + stds[c] * draw[c]);
-            let total = log_sum_exp(&logits);
-            logits.iter_mut().for_each(|logit| *logit -= total);
-            visit(draw, &logits);
+            (0..shares.len()).for_each(|c| shares[c] = f.mean[c] + stds[c] * draw[c]);
+            let (largest, logit) = (shares.iter().copied().fold(f64::MIN, f64::max), shares[class]);
+            shares.iter_mut().for_each(|share| *share = (*share - largest).exp());
+            let total: f64 = shares.iter().sum();
+            shares.iter_mut().for_each(|share| *share /= total);
+            visit(draw, &shares, logit - largest - total.ln());
         }
     }
 }
@@ -136,6 +151,10 @@ impl Likelihood for Softmax {
 
     fn latents(&self) -> usize {
         self.classes.clamp(2, MOST_CLASSES)
+    }
+
+    fn is_discrete(&self) -> bool {
+        true
     }
 
     fn classes(&self) -> Option<usize> {
@@ -166,10 +185,10 @@ impl Likelihood for Softmax {
         let weight = 1.0 / draws.ncols() as f64;
         slopes.mean.fill(0.0);
         slopes.variance.fill(0.0);
-        Self::for_each_draw(draws, f, |draw, logs| {
-            value += weight * logs[y as usize];
-            for (c, log) in logs.iter().enumerate() {
-                let slope = weight * (f64::from(c == y as usize) - log.exp());
+        Self::for_each_draw(draws, f, y as usize, |draw, shares, log| {
+            value += weight * log;
+            for (c, share) in shares.iter().enumerate() {
+                let slope = weight * (f64::from(c == y as usize) - share);
                 slopes.mean[c] += slope;
                 slopes.variance[c] += slope * draw[c];
             }
@@ -184,16 +203,16 @@ impl Likelihood for Softmax {
 
     fn log_predictive(&self, y: f64, f: Latent<'_>) -> f64 {
         let mut logs = Vec::new();
-        Self::for_each_draw(&self.draws()[1], f, |_, each| logs.push(each[y as usize]));
+        Self::for_each_draw(&self.draws()[1], f, y as usize, |_, _, log| logs.push(log));
         log_sum_exp(&logs) - (logs.len() as f64).ln()
     }
 
     fn probabilities(&self, f: Latent<'_>) -> Option<Vec<f64>> {
         let (draws, mut sums) = (&self.draws()[1], vec![0.0; self.latents()]);
-        Self::for_each_draw(draws, f, |_, logs| {
+        Self::for_each_draw(draws, f, 0, |_, shares, _| {
             sums.iter_mut()
-                .zip(logs)
-                .for_each(|(sum, log)| *sum += log.exp() / draws.ncols() as f64)
+                .zip(shares)
+                .for_each(|(sum, share)| *sum += share / draws.ncols() as f64)
         });
         Some(sums)
     }
@@ -202,7 +221,7 @@ impl Likelihood for Softmax {
         None
     }
 
-    fn predictive_cdf(&self, _: f64, _: Latent<'_>) -> Option<(f64, f64)> {
+    fn predictive_cdf(&self, _: f64, _: Latent<'_>) -> Option<f64> {
         None
     }
 

@@ -2,13 +2,19 @@
 
 mod any;
 mod classes;
+mod continuous;
+mod counts;
 mod quadrature;
+mod quantile;
 mod univariate;
 
 pub use any::AnyLikelihood;
 pub use classes::{Bernoulli, Softmax};
+pub use continuous::{Gaussian, StudentT};
+pub use counts::Poisson;
 use gp_kernels::Parameters;
-pub use univariate::{Gaussian, Poisson, StudentT, Univariate};
+pub(crate) use quantile::quantile;
+pub use univariate::Univariate;
 
 /// The posterior of the latent functions at one point, each an independent normal.
 #[derive(Clone, Copy, Debug)]
@@ -41,6 +47,9 @@ pub trait Likelihood: Parameters + Send + Sync {
     /// How many latent functions it has.
     fn latents(&self) -> usize;
 
+    /// Whether the targets are whole numbers.
+    fn is_discrete(&self) -> bool;
+
     /// If the targets are class numbers from 0, how many classes there are.
     fn classes(&self) -> Option<usize>;
 
@@ -67,8 +76,8 @@ pub trait Likelihood: Parameters + Send + Sync {
     /// The mean and the variance of a new target, if they are known.
     fn moments(&self, f: Latent<'_>) -> Option<(f64, f64)>;
 
-    /// The probabilities that a new target is below `y`, and at most `y`, if they are known.
-    fn predictive_cdf(&self, y: f64, f: Latent<'_>) -> Option<(f64, f64)>;
+    /// The probability that a new target is at most `y`, if it is known.
+    fn predictive_cdf(&self, y: f64, f: Latent<'_>) -> Option<f64>;
 
     /// The mean of a target whose one latent value is `f`: a probability, a rate or a level.
     fn response(&self, f: f64) -> Option<f64>;

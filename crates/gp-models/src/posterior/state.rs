@@ -1,16 +1,15 @@
-use gp_linalg::Threads;
 use std::sync::Arc;
 
 use faer::{Mat, MatRef};
 use gp_kernels::{KernelError, Points, ensure_finite};
-use gp_linalg::{Cg, Cholesky, Iterative, Noisy, Operator, Preconditioner};
+use gp_linalg::{Cg, Cholesky, Iterative, Noisy, Operator, Preconditioner, Threads};
 
 use super::Report;
 use super::local::Summary;
 use crate::GpError;
 use crate::data::Data;
 use crate::model::Model;
-use crate::solver::{Gram, Method, Watcher, fill_covariance, iterative_jitter, with_jitter};
+use crate::solver::{Gram, Method, Square, Watcher, iterative_jitter, with_jitter};
 use crate::sparse::{Collapsed, Projector};
 
 /// The relative residual of a solve that stands in for an exact one.
@@ -89,9 +88,9 @@ impl State {
         mut report: Report,
     ) -> Result<Self, GpError> {
         let cholesky = with_jitter(&points, &mut report.jitter, |jitter| {
-            let mut matrix = Mat::new();
-            fill_covariance(&points, &model.diagonal_noise(&data, jitter), &mut matrix)?;
-            Ok(Cholesky::new(matrix)?)
+            Ok(Cholesky::new(
+                Square::default().fill(&points, &model.diagonal_noise(&data, jitter))?,
+            )?)
         })?;
         report.log_marginal_likelihood =
             cholesky.log_density(residuals.as_ref())? + model.log_jacobian(data.rows());

@@ -2,12 +2,14 @@
 
 mod choice;
 mod dense;
+mod finite_rank;
 mod gram;
 mod lanczos;
 
 pub(crate) use choice::{DEFAULT_MEMORY, Method};
 pub use choice::{Solver, SolverKind};
-pub(crate) use dense::{fill_covariance, with_jitter};
+pub(crate) use dense::{Square, with_jitter};
+pub(crate) use finite_rank::FiniteRank;
 pub(crate) use gram::{Gram, iterative_jitter, rounding};
 pub(crate) use lanczos::LanczosPlan;
 

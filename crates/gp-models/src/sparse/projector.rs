@@ -8,7 +8,7 @@ use gp_linalg::{Cholesky, Threads};
 use crate::GpError;
 use crate::data::zeroed;
 use crate::model::Model;
-use crate::solver::{fill_covariance, with_jitter};
+use crate::solver::{Square, with_jitter};
 
 /// Rows in one chunk. Working memory is a few matrices of this many columns.
 const CHUNK: usize = 1024;
@@ -18,6 +18,7 @@ pub(crate) struct Projector {
     pub points: Points,
     /// L Lᵀ = K_uu, with its jitter.
     pub root: Cholesky,
+    gram: Square,
     chunk: Points,
     /// K_uf of the current chunk, until a bound overwrites it.
     pub cross: Mat<f64>,
@@ -33,6 +34,7 @@ impl Projector {
             z,
             points: Points::default(),
             root,
+            gram: Square::default(),
             chunk: Points::default(),
             cross,
             total: Adjoint::default(),
@@ -54,13 +56,8 @@ impl Projector {
         self.points.encode(&model.kernel, self.z.as_ref())?;
         self.total = Adjoint::default();
         self.root = with_jitter(&self.points, jitter, |jitter| {
-            let mut matrix = Mat::new();
-            fill_covariance(
-                &self.points,
-                &vec![model.jitter + jitter; self.points.len()],
-                &mut matrix,
-            )?;
-            Ok(Cholesky::new(matrix)?)
+            let noise = vec![model.jitter + jitter; self.points.len()];
+            Ok(Cholesky::new(self.gram.fill(&self.points, &noise)?)?)
         })?;
         Ok(())
     }

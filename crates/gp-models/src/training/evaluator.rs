@@ -10,7 +10,7 @@ use super::trainable::{Trainable, decode};
 use crate::data::Data;
 use crate::model::Model;
 use crate::solver::{
-    Gram, LanczosPlan, Method, Watcher, fill_covariance, in_pool, iterative_jitter, rounding,
+    FiniteRank, Gram, LanczosPlan, Method, Square, Watcher, in_pool, iterative_jitter, rounding,
     unwatched, with_jitter,
 };
 use crate::sparse::{Collapsed, Projector};
@@ -24,7 +24,7 @@ pub(crate) struct Evaluator {
     residuals: Mat<f64>,
     /// Minus the objective's gradient by the residuals.
     alpha: Mat<f64>,
-    matrix: Mat<f64>,
+    matrix: Square,
     scratch: Option<MemBuffer>,
     lanczos: Option<(LanczosDensity, Mat<f64>)>,
     projector: Projector,
@@ -46,7 +46,7 @@ impl Evaluator {
             adjoint: Adjoint::default(),
             residuals: Mat::new(),
             alpha: Mat::new(),
-            matrix: Mat::new(),
+            matrix: Square::default(),
             scratch: None,
             lanczos: None,
             projector: Projector::new(),
@@ -131,33 +131,47 @@ impl Evaluator {
 
     fn by_cholesky(&mut self, model: &Model<'_>, data: &Data) -> Result<(), GpError> {
         let leave_one_out = model.objective == Objective::LeaveOneOut;
-        let needed =
-            if leave_one_out { dense::leave_one_out_scratch } else { dense::log_density_scratch }(
-                data.rows(),
-            );
-        self.scratch.take_if(|buffer| !MemStack::new(buffer).can_hold(needed));
-        let stack = MemStack::new(self.scratch.get_or_insert_with(|| MemBuffer::new(needed)));
+        let (n, noise) = (data.rows(), |jitter: f64| model.diagonal_noise(data, jitter));
+        let features = self.points.features().filter(|features| {
+            !leave_one_out
+                && 4 * features.ncols() <= n
+                && noise(0.0).iter().all(|noise| *noise > 0.0)
+        });
+        // Each way gives the value and the derivative's trace, and leaves α and the adjoint.
         let mut attempt = |jitter: f64| {
-            fill_covariance(&self.points, &model.diagonal_noise(data, jitter), &mut self.matrix)?;
-            self.alpha.clone_from(&self.residuals);
+            if let Some(features) = &features {
+                let density =
+                    FiniteRank::new(features.as_ref(), &noise(jitter), self.residuals.as_ref())?;
+                self.points.feature_pullback(density.by_features.as_ref(), &mut self.adjoint)?;
+                self.alpha = density.alpha;
+                return Ok((density.value, density.by_noise));
+            }
+            let needed = if leave_one_out {
+                dense::leave_one_out_scratch
+            } else {
+                dense::log_density_scratch
+            }(n);
+            self.scratch.take_if(|buffer| !MemStack::new(buffer).can_hold(needed));
+            let stack = MemStack::new(self.scratch.get_or_insert_with(|| MemBuffer::new(needed)));
             let objective = if leave_one_out {
                 dense::leave_one_out_in_place
             } else {
                 dense::log_density_in_place
             };
-            Ok(objective(self.matrix.as_mut(), self.alpha.as_mut(), stack)?)
+            let mut matrix = self.matrix.fill(&self.points, &noise(jitter))?;
+            self.alpha.clone_from(&self.residuals);
+            let value = objective(matrix.as_mut(), self.alpha.as_mut(), stack)?;
+            self.points.gram_pullback(&[Weights::Symmetric(matrix.as_ref())], &mut self.adjoint)?;
+            Ok((value, matrix.diagonal().column_vector().sum()))
         };
-        let Evidence { value, jitter, gradient, .. } = &mut self.evidence;
-        *value = if self.may_add_jitter {
+        let Evidence { jitter, gradient, .. } = &mut self.evidence;
+        let (value, trace) = if self.may_add_jitter {
             with_jitter(&self.points, jitter, attempt)
         } else {
             attempt(*jitter)
         }?;
-
-        self.points
-            .gram_pullback(&[Weights::Symmetric(self.matrix.as_ref())], &mut self.adjoint)?;
-        let trace = self.matrix.diagonal().column_vector().sum();
         decode(model, data, &mut self.points, self.adjoint.part(0), trace, gradient);
+        self.evidence.value = value;
         Ok(())
     }
 

@@ -3,7 +3,7 @@ use gp_kernels::{KernelError, ensure_finite};
 use rayon::prelude::*;
 
 use super::model::check_targets;
-use crate::likelihood::{Latent, Likelihood};
+use crate::likelihood::{Latent, Likelihood, quantile};
 use crate::posterior::half_width;
 use crate::{AsMatrix, GpError};
 
@@ -71,7 +71,7 @@ impl VariationalPrediction<'_> {
     pub fn interval(&self, level: f64) -> Result<Vec<(f64, f64)>, GpError> {
         let tail = half_width(level).map(|_| 0.5 * (1.0 - level))?;
         self.each("intervals", |_, f| {
-            Some((self.quantile(tail, f)?, self.quantile(1.0 - tail, f)?))
+            Some((quantile(self.likelihood, tail, f)?, quantile(self.likelihood, 1.0 - tail, f)?))
         })
     }
 
@@ -92,9 +92,13 @@ impl VariationalPrediction<'_> {
     pub fn coverage(&self, y: impl AsMatrix, level: f64) -> Result<f64, GpError> {
         let tail = half_width(level).map(|_| 0.5 * (1.0 - level))?;
         self.average("intervals", y, |y, f| {
-            self.likelihood
-                .predictive_cdf(y, f)
-                .map(|(below, at_most)| f64::from(at_most >= tail && below < 1.0 - tail))
+            let at_most = self.likelihood.predictive_cdf(y, f)?;
+            let below = if self.likelihood.is_discrete() {
+                self.likelihood.predictive_cdf(y - 1.0, f)?
+            } else {
+                at_most
+            };
+            Some(f64::from(at_most >= tail && below < 1.0 - tail))
         })
     }
 
@@ -103,26 +107,6 @@ impl VariationalPrediction<'_> {
         let y = self.targets(&y)?;
         Ok(self.classes()?.iter().zip(&y).filter(|(class, y)| **class as f64 == **y).count() as f64
             / y.len() as f64)
-    }
-
-    /// The least y at which the predictive distribution reaches `share`, by bisection.
-    fn quantile(&self, share: f64, f: Latent<'_>) -> Option<f64> {
-        let reaches =
-            |y: f64| self.likelihood.predictive_cdf(y, f).map(|(_, at_most)| at_most >= share);
-        // By Chebyshev's inequality, this bracket holds it.
-        let (mean, variance) = self.likelihood.moments(f)?;
-        let reach = Some(1.01 * (variance / share.min(1.0 - share)).sqrt())
-            .filter(|reach| (mean + reach).is_finite())?;
-        let (mut low, mut high) = (mean - reach, mean + reach);
-        // The bracket can be vastly wider than the answer, as for a log-normal rate.
-        let precision = 1e-9 * reach.min(1.0);
-        while high - low > precision + 1e-12 * high.abs() {
-            let middle = 0.5 * (low + high);
-            *if reaches(middle)? { &mut high } else { &mut low } = middle;
-        }
-        // A distribution that jumps within the last bracket is discrete, and jumps at a whole number.
-        let (below, at_most) = self.likelihood.predictive_cdf(high.floor(), f)?;
-        Some(if below < at_most { high.floor() } else { high })
     }
 
     fn each<T: Send>(

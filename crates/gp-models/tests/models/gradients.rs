@@ -124,3 +124,27 @@ fn each_objective_is_best_on_its_own_measure() {
         });
     assert!(likelihood.0 > held_out.0 && held_out.1 < likelihood.1);
 }
+
+#[test]
+fn kernels_of_finite_rank_agree_with_their_dense_form() {
+    let (x, y) = (normal(150, 3, 0), normal(150, 2, 1));
+    let network = Mlp::new(&[3, 5, 2], Activation::Tanh, &mut rng(0)).unwrap();
+    let kernel = Linear::ard().on([0, 2])
+        + Polynomial::new(1)
+        + Constant::new().with_variance(Param::fixed(0.0))
+        + Deep::new(network, Linear::isotropic());
+    let kernel = Gp::new(kernel).condition(&x, &y).unwrap().model().kernel().clone();
+    let stds: Vec<f64> = (0..150).map(|i| 0.1 + 0.01 * f64::from(i)).collect();
+    for noise in [Noise::learned(), Noise::per_row(stds)] {
+        let quick = Gp::new(kernel.clone()).with_noise(noise.clone());
+        // A product is never taken to be of finite rank.
+        let dense = Gp::new(Constant::new().with_variance(1.0) * kernel.clone()).with_noise(noise);
+        let (ours, truth) = (
+            quick.log_marginal_likelihood(&x, &y).unwrap(),
+            dense.log_marginal_likelihood(&x, &y).unwrap(),
+        );
+        assert_close(&[ours.value], &[truth.value], 1e-11);
+        assert_close(&ours.gradient, &truth.gradient[1..], 1e-8);
+        assert_gradient(&quick, &x, &y);
+    }
+}

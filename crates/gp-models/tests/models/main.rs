@@ -7,6 +7,7 @@ mod gradients;
 mod hostile;
 mod iterative;
 mod posterior;
+mod quadrature;
 mod raw_data;
 mod saving;
 mod sawtooth;

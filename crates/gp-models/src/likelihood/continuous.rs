@@ -1,0 +1,136 @@
+//! Targets that are the latent function plus noise.
+
+use faer::ColRef;
+use gp_kernels::{Param, mean_and_spread, parameters};
+use serde::{Deserialize, Serialize};
+use statrs::function::beta::checked_beta_reg;
+use statrs::function::gamma::digamma;
+
+use super::Univariate;
+use crate::normal;
+
+/// y = f + noise, with a standard deviation `std`. For a [`Gp`](crate::Gp) this is built in; here
+/// it serves training on batches.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Gaussian {
+    /// Automatic by default.
+    pub std: Param,
+}
+parameters!(Gaussian as "noise" { std });
+
+impl Univariate for Gaussian {
+    const NAME: &'static str = "gaussian";
+
+    fn log_density(&self, y: f64, f: f64) -> f64 {
+        normal::log_pdf((y - f) / self.std.value()) - self.std.value().ln()
+    }
+
+    fn slope(&self, y: f64, f: f64, by_parameters: &mut [f64]) -> f64 {
+        let (std, z) = (self.std.value(), (y - f) / self.std.value());
+        by_parameters[0] = (z * z - 1.0) / std;
+        z / std
+    }
+
+    fn start(&mut self, y: &[f64]) {
+        suggest_noise(&mut self.std, y);
+    }
+
+    fn link(&self, y: f64) -> f64 {
+        y
+    }
+
+    fn conditional_moments(&self, f: f64) -> Option<(f64, f64)> {
+        Some((f, self.std.value().powi(2)))
+    }
+
+    fn cdf(&self, y: f64, f: f64) -> Option<f64> {
+        Some(normal::cdf((y - f) / self.std.value()))
+    }
+
+    fn log_marginal(&self, y: f64, mean: f64, variance: f64) -> f64 {
+        let std = variance.sqrt().hypot(self.std.value());
+        normal::log_pdf((y - mean) / std) - std.ln()
+    }
+
+    fn marginal_moments(&self, mean: f64, variance: f64) -> Option<(f64, f64)> {
+        Some((mean, variance + self.std.value().powi(2)))
+    }
+}
+
+fn suggest_noise(param: &mut Param, y: &[f64]) {
+    let (level, spread) = mean_and_spread(ColRef::from_slice(y));
+    let size = [spread, level.abs()].into_iter().find(|size| *size > 0.0).unwrap_or(1.0);
+    param.suggest(0.3 * size, 1e-4 * size, 10.0 * size);
+}
+
+/// y = f + scale · t, where t has Student's distribution. Its heavy tails let a fit ignore outliers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StudentT {
+    /// Automatic by default.
+    pub scale: Param,
+    /// Automatic by default: it starts at 4, and stays above 2, where the variance is finite.
+    pub degrees_of_freedom: Param,
+}
+parameters!(StudentT as "student_t" { scale, degrees_of_freedom });
+
+impl Univariate for StudentT {
+    const NAME: &'static str = "student-t";
+
+    fn log_density(&self, y: f64, f: f64) -> f64 {
+        let (scale, nu) = (self.scale.value(), self.degrees_of_freedom.value());
+        let constant = libm::lgamma(0.5 * (nu + 1.0))
+            - libm::lgamma(0.5 * nu)
+            - 0.5 * (nu * std::f64::consts::PI).ln()
+            - scale.ln();
+        constant - (nu + 1.0) * ((y - f) / (scale * nu.sqrt())).hypot(1.0).ln()
+    }
+
+    fn slope(&self, y: f64, f: f64, by_parameters: &mut [f64]) -> f64 {
+        let (scale, nu) = (self.scale.value(), self.degrees_of_freedom.value());
+        let u = (y - f) / (scale * nu.sqrt());
+        let (length, share) = (u.hypot(1.0), (u / u.hypot(1.0)).powi(2));
+        by_parameters[0] = ((nu + 1.0) * share - 1.0) / scale;
+        by_parameters[1] = 0.5
+            * (digamma(0.5 * (nu + 1.0)) - digamma(0.5 * nu) + ((nu + 1.0) * share - 1.0) / nu)
+            - length.ln();
+        (nu + 1.0) * u / length / length / (scale * nu.sqrt())
+    }
+
+    fn start(&mut self, y: &[f64]) {
+        let tamed = Univariate::guess(self, y);
+        suggest_noise(&mut self.scale, &tamed);
+        self.degrees_of_freedom.suggest(4.0, 2.1, 100.0);
+    }
+
+    fn link(&self, y: f64) -> f64 {
+        y
+    }
+
+    /// The targets, held within Tukey's fences so that outliers do not set the scale. More than
+    /// a few rows beyond a fence are a signal, and move it.
+    fn guess(&self, y: &[f64]) -> Vec<f64> {
+        let mut sorted = y.to_vec();
+        sorted.sort_by(f64::total_cmp);
+        let [lowest, low, high, highest] = [4, 25, 75, 96]
+            .map(|percent| sorted.get(percent * y.len() / 100).copied().unwrap_or_default());
+        let reach = if high > low { 1.5 * (high - low) } else { f64::INFINITY };
+        y.iter().map(|y| y.clamp(lowest.min(low - reach), highest.max(high + reach))).collect()
+    }
+
+    fn conditional_moments(&self, f: f64) -> Option<(f64, f64)> {
+        let nu = self.degrees_of_freedom.value();
+        (nu > 2.0).then(|| (f, self.scale.value().powi(2) * nu / (nu - 2.0)))
+    }
+
+    fn marginal_moments(&self, mean: f64, variance: f64) -> Option<(f64, f64)> {
+        self.conditional_moments(mean).map(|(mean, noise)| (mean, noise + variance))
+    }
+
+    fn cdf(&self, y: f64, f: f64) -> Option<f64> {
+        let (nu, t) = (self.degrees_of_freedom.value(), (y - f) / self.scale.value());
+        let tail = 0.5 * checked_beta_reg(0.5 * nu, 0.5, nu / (nu + t * t)).ok()?;
+        Some(if t > 0.0 { 1.0 - tail } else { tail })
+    }
+}

@@ -1,0 +1,82 @@
+//! Predictive densities, distributions and quantiles, against a plain sum on a fine grid.
+
+use gp_models::likelihood::{Gaussian, Latent, Likelihood, Univariate};
+use gp_models::prelude::*;
+
+use crate::{assert_close, regression, rng};
+
+fn by_grid(function: impl Fn(f64) -> f64, mean: f64, std: f64) -> f64 {
+    let term = |k: i32| {
+        let z = 5e-4 * f64::from(k);
+        (-0.5 * z * z).exp() * function(mean + std * z)
+    };
+    (-20_000..=20_000).map(term).sum::<f64>() * 5e-4 / std::f64::consts::TAU.sqrt()
+}
+
+fn assert_matches_the_grid(likelihood: &impl Univariate, y: f64, mean: f64, std: f64) {
+    let f = Latent { mean: &[mean], variance: &[std * std] };
+    let density = by_grid(|f| likelihood.log_density(y, f).exp(), mean, std);
+    let share = by_grid(|f| likelihood.cdf(y, f).unwrap(), mean, std);
+    let expected = by_grid(|f| likelihood.conditional_moments(f).unwrap().0, mean, std);
+    let square = |(mean, variance): (f64, f64)| mean * mean + variance;
+    let second = by_grid(|f| square(likelihood.conditional_moments(f).unwrap()), mean, std);
+    let moments = likelihood.moments(f).unwrap();
+    assert_close(
+        &[
+            likelihood.log_predictive(y, f),
+            likelihood.predictive_cdf(y, f).unwrap(),
+            moments.0,
+            square(moments),
+        ],
+        &[density.ln(), share, expected, second],
+        1e-6,
+    );
+}
+
+#[test]
+fn expectations_hold_for_wide_and_narrow_likelihoods() {
+    let mut rng = rng(0);
+    for _ in 0..25 {
+        let (mean, std) = (rng.random_range(-2.0..4.0), 10f64.powf(rng.random_range(-2.0..0.3)));
+        let (f, scale) = (
+            mean + std * rng.random_range(-4.0..4.0),
+            std * 10f64.powf(rng.random_range(-2.0..1.5)),
+        );
+        let y = f + scale * rng.random_range(-3.0..3.0);
+        assert_matches_the_grid(&Gaussian { std: scale.into() }, y, mean, std);
+        assert_matches_the_grid(
+            &StudentT { scale: scale.into(), degrees_of_freedom: 2.5.into() },
+            y,
+            mean,
+            std,
+        );
+        assert_matches_the_grid(&Poisson, f.min(6.0).exp().round(), mean, std);
+        assert_matches_the_grid(&Bernoulli, f64::from(f > 0.0), mean, 10.0 * std);
+    }
+}
+
+#[test]
+fn an_interval_ends_where_the_distribution_reaches_its_level() {
+    let (x, y) = regression(40, 2, 0);
+    let (queries, counts): (_, Vec<f64>) =
+        (3.0 * &x, y.iter().map(|y| (3.0 * y).exp().round()).collect());
+    let heavy = Gp::default().with_likelihood(StudentT::default()).condition(&x, &y).unwrap();
+    let counted = Gp::default().with_likelihood(Poisson).condition(&x, &counts).unwrap();
+    let cases: [(&dyn Likelihood, _); 2] = [
+        (heavy.model().likelihood(), heavy.predict(&queries).unwrap()),
+        (&Poisson, counted.predict(&queries).unwrap()),
+    ];
+    for (likelihood, prediction) in cases {
+        for (i, (low, high)) in prediction.interval(0.9).unwrap().into_iter().enumerate() {
+            let f = Latent {
+                mean: &prediction.latent_mean[i..=i],
+                variance: &prediction.latent_variance[i..=i],
+            };
+            let at_most = |y: f64| likelihood.predictive_cdf(y, f).unwrap();
+            let step = if likelihood.is_discrete() { 1.0 } else { 1e-6 };
+            for (end, share) in [(low, 0.05), (high, 0.95)] {
+                assert!(at_most(end - step) < share && at_most(end) > share - 1e-10);
+            }
+        }
+    }
+}
