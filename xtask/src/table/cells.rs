@@ -24,6 +24,9 @@ pub fn label_key(cell: &str) -> Result<i64, String> {
 }
 
 pub fn is_missing(cell: &str) -> bool {
+    if cell.as_bytes().last().is_some_and(u8::is_ascii_digit) {
+        return false;
+    }
     let words = ["na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "?", "."];
     cell.chars().all(|c| "*-–—".contains(c))
         || words.iter().any(|word| cell.eq_ignore_ascii_case(word))

@@ -15,16 +15,16 @@ const MOST_LABELS: usize = 20;
 /// left for the reader to refuse.
 pub fn kind_of(table: &Table, column: usize) -> Result<Result<Kind, &'static str>> {
     let records = || table.records.iter().filter(|record| !is_missing(record.cell(column)));
-    let (present, sample): (usize, Vec<&str>) = (
-        records().count(),
-        records()
-            .step_by(1 + table.records.len() / 500)
-            .map(|record| record.cell(column))
-            .collect(),
-    );
+    let every = 1 + table.records.len() / 500;
+    let mut sample: Vec<&str> =
+        table.records.iter().step_by(every).map(|record| record.cell(column)).collect();
+    sample.retain(|cell| !is_missing(cell));
+    if sample.len() < 100 {
+        sample = records().step_by(every).map(|record| record.cell(column)).collect();
+    }
     let mostly =
         |is: fn(&str) -> bool| 2 * sample.iter().filter(|cell| is(cell)).count() >= sample.len();
-    if present == 0 {
+    if sample.is_empty() {
         return Ok(Err("has no values"));
     } else if mostly(numbers::is_number)
         && !records().all(|record| dates::is_date(record.cell(column)))
@@ -36,7 +36,7 @@ pub fn kind_of(table: &Table, column: usize) -> Result<Result<Kind, &'static str
     let labels = labels_of(table, column);
     if labels.len() == 1 {
         return Ok(Err("has the same label in every row"));
-    } else if labels.len() <= MOST_LABELS && labels.len() < present {
+    } else if labels.len() <= MOST_LABELS && labels.iter().any(|uses| uses.len() > 1) {
         for uses in labels.iter().filter(|uses| uses.len() == 1) {
             eprintln!(
                 "note: {} is a label of its own, used only here",
@@ -61,12 +61,12 @@ pub fn target_kind(table: &Table, column: usize, needed: Target) -> Result<Kind>
         ensure!(
             present().any(|record| numbers::is_number(record.cell(column))),
             "{} is not a number, but this column is the target; choose another with --target, or classify with --likelihood softmax",
-            table.locate(present().next().unwrap_or(&table.records[0]), column),
+            table.locate(present().next().unwrap_or(table.records.get(0)), column),
         );
         return Ok(if let Target::Count = needed { Kind::Count } else { Kind::Number });
     };
     let labels = labels_of(table, column);
-    let is_fraction = |uses: &&Vec<&Record>| {
+    let is_fraction = |uses: &&Vec<Record<'_>>| {
         uses[0].cell(column).parse::<f64>().is_ok_and(|number| number.fract() != 0.0)
     };
     if let Some(uses) = labels.iter().filter(is_fraction).min_by_key(|uses| uses[0].line) {
@@ -93,7 +93,7 @@ pub fn target_kind(table: &Table, column: usize, needed: Target) -> Result<Kind>
 }
 
 /// The records of each label, in the labels' order.
-fn labels_of(table: &Table, column: usize) -> Vec<Vec<&Record>> {
+fn labels_of(table: &Table, column: usize) -> Vec<Vec<Record<'_>>> {
     let mut labels = BTreeMap::<_, Vec<_>>::new();
     for record in table.records.iter().filter(|record| !is_missing(record.cell(column))) {
         labels.entry(label_key(record.cell(column))).or_default().push(record);
@@ -101,6 +101,6 @@ fn labels_of(table: &Table, column: usize) -> Vec<Vec<&Record>> {
     labels.into_values().collect()
 }
 
-fn category(labels: &[Vec<&Record>], column: usize) -> Kind {
+fn category(labels: &[Vec<Record<'_>>], column: usize) -> Kind {
     Kind::Category(labels.iter().map(|uses| uses[0].cell(column).to_owned()).collect())
 }

@@ -3,6 +3,7 @@
 
 mod cells;
 mod dates;
+mod file;
 mod kinds;
 mod numbers;
 mod records;
@@ -10,8 +11,8 @@ mod schema;
 mod values;
 
 pub use dates::DateOrder;
+pub use file::Table;
 pub use numbers::Decimal;
-pub use records::Table;
 pub use schema::{Rows, Schema, Target};
 
 /// Answers to what a file can leave open.

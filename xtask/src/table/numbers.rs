@@ -16,10 +16,10 @@ impl Decimal {
     pub fn parse(self, cell: &str) -> Option<f64> {
         let (mark, grouper) = if self == Self::Point { ('.', ',') } else { (',', '.') };
         let groupers = [grouper, ' ', '\u{a0}', '\u{202f}', '\'', '’'];
-        let plain = if cell.bytes().all(|byte| {
-            byte.is_ascii_digit() || b"+-eE".contains(&byte) || (byte == b'.' && mark == '.')
-        }) {
-            cell.parse()
+        let plain = if let Ok(plain) = cell.parse()
+            && (mark == '.' || !cell.contains('.'))
+        {
+            Ok(plain)
         } else {
             let cell = cell.replace('−', "-");
             let (whole, fraction) = cell.split_once(mark).unwrap_or((&cell, ""));

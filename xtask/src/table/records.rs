@@ -1,197 +1,101 @@
-use std::path::{Path, PathBuf};
+//! Delimited text, split into cells.
 
-use anyhow::{Context, Result, bail, ensure};
+use std::ops::Range;
 
-use super::cells::{is_missing, is_quantity, is_value, key};
+use anyhow::Result;
 
-/// A file's cells, as text, under its header.
-pub struct Table {
-    pub path: PathBuf,
-    pub delimiter: u8,
-    pub names: Vec<String>,
-    pub records: Vec<Record>,
+/// All the cells in one string, since an allocation for each record would cost more than parsing.
+#[derive(Default)]
+pub struct Records {
+    text: String,
+    /// Where each cell starts, and the last one ends.
+    bounds: Vec<usize>,
+    /// Each record's line, and its cells.
+    spans: Vec<(usize, Range<usize>)>,
 }
 
-pub struct Record {
+#[derive(Clone, Copy)]
+pub struct Record<'a> {
     /// In the file, counted from 1.
     pub line: usize,
-    cells: csv::StringRecord,
+    text: &'a str,
+    bounds: &'a [usize],
 }
 
-impl Record {
-    pub fn cell(&self, column: usize) -> &str {
-        self.cells.get(column).unwrap_or_default()
+impl<'a> Record<'a> {
+    pub fn cell(self, column: usize) -> &'a str {
+        self.bounds
+            .get(column..column + 2)
+            .map_or("", |bounds| self.text[bounds[0]..bounds[1]].trim())
+    }
+
+    pub fn cells(self) -> impl Iterator<Item = &'a str> {
+        (0..self.width()).map(move |column| self.cell(column))
+    }
+
+    pub fn width(self) -> usize {
+        self.bounds.len() - 1
     }
 
     /// How many cells there are up to the last that holds something.
-    fn extent(&self) -> usize {
-        (0..self.cells.len())
-            .rfind(|&column| !self.cell(column).is_empty())
-            .map_or(0, |last| last + 1)
+    pub fn extent(self) -> usize {
+        (0..self.width()).rfind(|&column| !self.cell(column).is_empty()).map_or(0, |last| last + 1)
     }
 }
 
-impl Table {
-    /// Reads a file. If some line holds all the `expected` names, that line is the header.
-    pub fn read(path: &Path, expected: &[&str]) -> Result<Self> {
-        let bytes =
-            std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        Self::parse(path, &text, expected).with_context(|| path.display().to_string())
-    }
-
-    fn parse(path: &Path, text: &str, expected: &[&str]) -> Result<Self> {
-        ensure!(!text.contains('\0'), "this is not a text file; export the table as CSV");
-        ensure!(!text.trim().is_empty(), "the file is empty");
-        // Under a lone name there is nothing to separate, and a comma can only be a decimal mark.
-        let lone_name = matches!(expected, [name] if text.lines().next().is_some_and(|line| key(line.trim_matches('"')) == key(name)));
-        let delimiter = if lone_name {
-            b';'
-        } else {
-            csv_nose::Sniffer::new().sniff_bytes(text.as_bytes())?.dialect.delimiter
-        };
-        let mut records = split(text, delimiter)?;
-        ensure!(!records.is_empty(), "the file is empty");
-        let titles = find_header(&records, expected);
-        let header = records.drain(..=titles).next_back().context("the file is empty")?;
-        if titles > 0 {
-            eprintln!(
-                "note: {}: the header is on line {}, and the lines above it are skipped",
-                path.display(),
-                header.line
-            );
+impl Records {
+    /// Every record that is not blank. A lone quoted empty cell is not.
+    pub fn split(text: &str, delimiter: u8) -> Result<Self> {
+        let mut reader = csv::ReaderBuilder::new()
+            .delimiter(delimiter)
+            .has_headers(false)
+            .flexible(true)
+            .from_reader(text.as_bytes());
+        let mut all =
+            Self { text: String::with_capacity(text.len()), bounds: vec![0], spans: Vec::new() };
+        let mut cells = csv::StringRecord::new();
+        while reader.read_record(&mut cells)? {
+            // The reader's position stops short of the blank lines before a record.
+            let (byte, line) =
+                cells.position().map_or((0, 1), |at| (at.byte() as usize, at.line() as usize));
+            let blanks = text[byte..].bytes().take_while(|byte| b"\r\n".contains(byte));
+            let line = line + blanks.filter(|&byte| byte == b'\n').count();
+            let (start, first) = (all.text.len(), all.bounds.len() - 1);
+            all.text.push_str(cells.as_slice());
+            all.bounds.extend((0..cells.len()).filter_map(|k| Some(start + cells.range(k)?.end)));
+            if cells.len() == 1 || !cells.as_slice().trim_start().is_empty() {
+                all.spans.push((line, first..all.bounds.len()));
+            }
         }
-        ensure!(!records.is_empty(), "there are no rows under the header on line {}", header.line);
-
-        let width = header.extent();
-        let names: Vec<String> = header.cells.iter().take(width).map(str::to_owned).collect();
-        let is_index =
-            |(column, name): (usize, &String)| name.is_empty() || *name == column.to_string();
-        let over_values: Vec<&String> = names
-            .iter()
-            .zip(&records[0].cells)
-            .filter(|(_, below)| is_value(below))
-            .map(|(name, _)| name)
-            .collect();
-        let is_data = !over_values.is_empty()
-            && over_values.iter().all(|name| is_missing(name) || is_value(name));
-        if expected.is_empty() && is_data && !names.iter().enumerate().all(is_index) {
-            bail!(
-                "line {} holds values, not names; add a header line or, if it is one, name a column with --target",
-                header.line
-            );
-        }
-        // In a table of one column, a quoted empty cell is a row. Elsewhere it is a blank line.
-        records.retain(|record| record.extent() > 0 || (width == 1 && record.cells.len() == 1));
-        if let Some([before, _]) = records
-            .array_windows()
-            .find(|[a, b]| b.line > a.line + 1 && !a.cells.as_slice().contains('\n'))
-        {
-            eprintln!(
-                "note: {}: blank lines are not rows, and are skipped; the first is line {}",
-                path.display(),
-                before.line + 1
-            );
-        }
-        for record in &records {
-            let (found, line) = (
-                if record.extent() > width {
-                    record.extent()
-                } else {
-                    record.cells.len().min(width)
-                },
-                record.line,
-            );
-            ensure!(
-                found == width,
-                "line {line} has {found} cells, but the header on line {} has {width}; remove the line if it is a note, \
-                 and put quotes around any cell that contains {:?}",
-                header.line,
-                char::from(delimiter),
-            );
-        }
-        Ok(Self { path: path.to_owned(), delimiter, names, records })
+        Ok(all)
     }
 
-    /// The column with this name: exactly if there is one, and otherwise in any letter case.
-    pub fn find(&self, name: &str) -> Result<usize> {
-        let matching = |same: &dyn Fn(&str) -> bool| {
-            (0..self.names.len()).filter(|&c| same(&self.names[c])).collect::<Vec<_>>()
-        };
-        let exact = matching(&|own| own == name);
-        match if exact.is_empty() { matching(&|own| key(own) == key(name)) } else { exact }[..] {
-            [column] => Ok(column),
-            [] => bail!(
-                "{}: there is no column {name:?}; the columns are {:?}",
-                self.path.display(),
-                self.names
-            ),
-            _ => bail!(
-                "{}: several columns are named {name:?}; rename all but one",
-                self.path.display()
-            ),
-        }
+    pub fn len(&self) -> usize {
+        self.spans.len()
     }
 
-    /// The start of a message about one cell.
-    pub fn locate(&self, record: &Record, column: usize) -> String {
-        format!(
-            "{}, line {}, column {:?}: {:?}",
-            self.path.display(),
-            record.line,
-            self.names[column],
-            record.cell(column)
-        )
+    pub fn is_empty(&self) -> bool {
+        self.spans.is_empty()
     }
-}
 
-/// Every record that is not blank.
-fn split(text: &str, delimiter: u8) -> Result<Vec<Record>> {
-    let mut reader = csv::ReaderBuilder::new()
-        .delimiter(delimiter)
-        .has_headers(false)
-        .flexible(true)
-        .trim(csv::Trim::All)
-        .from_reader(text.as_bytes());
-    let (mut records, mut line, mut counted) = (Vec::new(), 1, 0);
-    for cells in reader.records() {
-        let cells = cells?;
-        // The reader's own line numbers stop short of the blank lines before a record.
-        let after_previous = cells.position().map_or(counted, |position| position.byte() as usize);
-        let start = text.len() - text[after_previous..].trim_start_matches(['\r', '\n']).len();
-        line += text[counted..start].lines().count();
-        counted = start;
-        records.push(Record { line, cells });
+    /// Whether any cell holds this character.
+    pub fn contains(&self, character: char) -> bool {
+        self.text.contains(character)
     }
-    records.retain(|record| record.extent() > 0 || record.cells.len() == 1);
-    Ok(records)
-}
 
-/// The header's index, past any titles. It is the first line as wide as the table, unless that is
-/// a phrase with its own commas, and another line of names stands below it.
-fn find_header(records: &[Record], expected: &[&str]) -> usize {
-    let top = &records[..records.len().min(100)];
-    let holds_names = |record: &Record| {
-        expected.iter().all(|name| record.cells.iter().any(|cell| key(cell) == key(name)))
-    };
-    let mut extents: Vec<usize> = records.iter().rev().take(100).map(Record::extent).collect();
-    extents.sort_unstable();
-    let usual = extents[extents.len() / 2];
-    let is_wide = |record: &Record| record.extent() >= usual;
-    if let Some(header) =
-        top.iter().position(|record| !expected.is_empty() && holds_names(record) && is_wide(record))
-    {
-        return header;
+    pub fn get(&self, index: usize) -> Record<'_> {
+        let (line, cells) = self.spans[index].clone();
+        Record { line, text: &self.text, bounds: &self.bounds[cells] }
     }
-    let first = top.iter().position(is_wide).unwrap_or(0);
-    let is_name = |(column, cell): (usize, &str)| {
-        !is_missing(cell)
-            && !is_value(cell)
-            && !is_quantity(cell)
-            && records[first + 2..].iter().all(|record| record.cell(column) != cell)
-    };
-    let is_title = top.len() > first + 2
-        && top[first].cells.iter().any(|cell| cell.contains(' '))
-        && top[first + 1].cells.iter().take(usual).enumerate().all(is_name);
-    first + usize::from(is_title)
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = Record<'_>> {
+        (0..self.len()).map(|index| self.get(index))
+    }
+
+    pub fn retain(&mut self, mut keep: impl FnMut(Record<'_>) -> bool) {
+        let Self { text, bounds, spans } = self;
+        spans.retain(|(line, cells)| {
+            keep(Record { line: *line, text, bounds: &bounds[cells.clone()] })
+        });
+    }
 }

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use gp_models::faer::Mat;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::cells::is_missing;
@@ -97,11 +98,9 @@ impl Schema {
             }
         }
         for index in (0..table.names.len()).filter(|&index| inputs.is_empty() && index != target) {
-            let (name, present) = (
-                &table.names[index],
-                table.records.iter().filter(|record| !is_missing(record.cell(index))).count(),
-            );
-            let kind = match (name.is_empty(), 2 * present < table.records.len()) {
+            let (name, half) = (&table.names[index], table.records.len().div_ceil(2));
+            let mut present = table.records.iter().filter(|record| !is_missing(record.cell(index)));
+            let kind = match (name.is_empty(), present.nth(half - 1).is_none()) {
                 (true, _) => Err("has no name"),
                 (_, true) => Err("is missing in most rows"),
                 _ => kind_of(table, index)?,
@@ -154,10 +153,10 @@ impl Schema {
     pub fn rows(&self, table: &Table, with_target: bool, given: Conventions) -> Result<Rows> {
         let columns = self.columns(table, with_target)?;
         let reader = Reader::new(table, &columns, given, self.conventions);
-        let mut cells: Vec<Cells> = columns
-            .iter()
-            .map(|&(index, kind)| reader.column(index, kind))
-            .collect::<Result<_>>()?;
+        // In order, so that the error is always that of the first bad column.
+        let read: Vec<_> =
+            columns.par_iter().map(|&(index, kind)| reader.column(index, kind)).collect();
+        let mut cells: Vec<Cells> = read.into_iter().collect::<Result<_>>()?;
         let complete: Vec<bool> = (0..table.records.len())
             .map(|row| cells.iter().all(|cells| cells[row].is_some()))
             .collect();
@@ -170,19 +169,23 @@ impl Schema {
                 table.path.display(),
                 complete.iter().filter(|complete| !**complete).count(),
                 complete.len(),
-                table.records[first].line,
+                table.records.get(first).line,
                 gaps.filter(|(_, count)| *count > 0)
                     .map(|(name, count)| format!("{count} in {name:?}"))
                     .collect::<Vec<_>>()
                     .join(", "),
             );
         }
-        let kept = |cells: &Cells| -> Vec<f64> {
-            cells.iter().zip(&complete).filter_map(|(cell, &keep)| cell.filter(|_| keep)).collect()
+        let kept = |cells: Cells| -> Vec<f64> {
+            cells
+                .into_iter()
+                .zip(&complete)
+                .filter_map(|(cell, &keep)| cell.filter(|_| keep))
+                .collect()
         };
-        let y = cells.split_off(self.inputs.len()).first().map(kept).unwrap_or_default();
+        let y = cells.split_off(self.inputs.len()).pop().map(kept).unwrap_or_default();
         let mut features: Vec<Vec<f64>> = Vec::new();
-        for (column, values) in self.inputs.iter().zip(cells.iter().map(kept)) {
+        for (column, values) in self.inputs.iter().zip(cells.into_iter().map(kept)) {
             match &column.kind {
                 Kind::Category(labels) if labels.len() != 2 => {
                     features.extend((0..labels.len()).map(|label| {

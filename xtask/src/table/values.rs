@@ -3,6 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::cells::{is_missing, label_key};
+use super::records::Record;
 use super::schema::Kind;
 use super::{Conventions, DateOrder, Decimal, Table};
 
@@ -28,22 +29,25 @@ impl<'a> Reader<'a> {
         given: Conventions,
         trained: Conventions,
     ) -> Self {
-        let of_kind = |wanted: Kind| -> Vec<&str> {
-            let indices =
-                columns.iter().filter(|(_, kind)| **kind == wanted).map(|&(index, _)| index);
+        let of_kinds = |wanted: &[Kind]| {
+            let indices: Vec<usize> = columns
+                .iter()
+                .filter(|(_, kind)| wanted.contains(kind))
+                .map(|&(index, _)| index)
+                .collect();
             indices
+                .into_iter()
                 .flat_map(|index| table.records.iter().map(move |record| record.cell(index)))
-                .collect()
         };
-        let numbers = [Kind::Number, Kind::Count].map(of_kind).concat();
-        let has_commas = numbers.iter().any(|cell| cell.contains(','));
+        let numbers = || of_kinds(&[Kind::Number, Kind::Count]);
+        let has_commas = table.records.contains(',') && numbers().any(|cell| cell.contains(','));
         let plain = match trained.decimal {
             // Once a comma has been a decimal mark, 1.234 may be a thousand and more.
             Some(Decimal::Comma) => (table.delimiter != b',').then_some(Decimal::Comma),
             Some(Decimal::Point) => (!has_commas).then_some(Decimal::Point),
             None => (!has_commas && table.delimiter != b';').then_some(Decimal::Point),
         };
-        let evidence = || supported(&numbers, Decimal::ALL, Decimal::parse);
+        let evidence = || supported(numbers(), Decimal::ALL, Decimal::parse);
         let decimal = given
             .decimal
             .or(plain.filter(|&plain| plain == Decimal::Point))
@@ -51,7 +55,7 @@ impl<'a> Reader<'a> {
             .or(plain);
         let dates = given
             .dates
-            .or_else(|| supported(&of_kind(Kind::Date), DateOrder::ALL, DateOrder::parse));
+            .or_else(|| supported(of_kinds(&[Kind::Date]), DateOrder::ALL, DateOrder::parse));
         Self { table, conventions: Conventions { decimal, dates: dates.or(trained.dates) } }
     }
 
@@ -75,7 +79,7 @@ impl<'a> Reader<'a> {
                 {
                     Some(row) => bail!(
                         "{} is not a count, a whole number from 0; correct it, or choose another --likelihood",
-                        self.table.locate(&self.table.records[row], index)
+                        self.table.locate(self.table.records.get(row), index)
                     ),
                     None => Ok(cells),
                 }
@@ -123,21 +127,25 @@ impl<'a> Reader<'a> {
     }
 
     fn each(&self, index: usize, read: impl Fn(&str) -> Result<Option<f64>>) -> Result<Cells> {
-        let located = |record| {
-            read(super::records::Record::cell(record, index))
+        let located = |record: Record<'_>| {
+            read(record.cell(index))
                 .or_else(|problem| bail!("{} {problem}", self.table.locate(record, index)))
         };
-        self.table.records.iter().map(located).collect()
+        let mut cells = Vec::with_capacity(self.table.records.len());
+        for record in self.table.records.iter() {
+            cells.push(located(record)?);
+        }
+        Ok(cells)
     }
 }
 
 /// The convention that reads more of the cells, if one does.
-fn supported<C: Copy>(
-    cells: &[&str],
+fn supported<'a, C: Copy>(
+    cells: impl Iterator<Item = &'a str>,
     conventions: [C; 2],
     parse: fn(C, &str) -> Option<f64>,
 ) -> Option<C> {
-    let [first, second] = conventions
-        .map(|convention| cells.iter().filter(|cell| parse(convention, cell).is_some()).count());
-    (first != second).then_some(conventions[usize::from(second > first)])
+    let vote = |cell| conventions.map(|convention| i64::from(parse(convention, cell).is_some()));
+    let lead: i64 = cells.map(vote).map(|[first, second]| second - first).sum();
+    (lead != 0).then_some(conventions[usize::from(lead > 0)])
 }
