@@ -47,17 +47,18 @@ impl KernelError {
     pub fn check_size(what: &'static str, expected: usize, found: usize) -> Result<(), Self> {
         if expected == found { Ok(()) } else { Err(Self::Shape { what, expected, found }) }
     }
-}
 
-/// `Ok` if every value is finite, and otherwise an error that points at the first that is not.
-pub fn ensure_finite(what: &'static str, values: MatRef<'_, f64>) -> Result<(), KernelError> {
-    if values.is_all_finite() {
-        return Ok(());
-    }
-    for (row, entries) in values.row_iter().enumerate() {
-        if let Some((column, &value)) = entries.iter().enumerate().find(|(_, v)| !v.is_finite()) {
-            return Err(KernelError::NotFinite { what, row, column, value });
+    /// `Ok` if every value is finite, and otherwise an error that points at the first that is not.
+    pub fn check_finite(what: &'static str, values: MatRef<'_, f64>) -> Result<(), KernelError> {
+        if values.is_all_finite() {
+            return Ok(());
         }
+        for (row, entries) in values.row_iter().enumerate() {
+            if let Some((column, &value)) = entries.iter().enumerate().find(|(_, v)| !v.is_finite())
+            {
+                return Err(KernelError::NotFinite { what, row, column, value });
+            }
+        }
+        Ok(())
     }
-    Ok(())
 }

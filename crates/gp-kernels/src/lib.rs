@@ -9,7 +9,7 @@ pub mod params;
 mod simd;
 
 pub use engine::{Adjoint, Encoding, Leaves, Points, Weights};
-pub use error::{KernelError, ensure_finite};
+pub use error::KernelError;
 pub use faer;
 pub use kernel::{Gradient, Kernel, Start, check_gradient, mean_and_spread};
 pub use kernels::*;

@@ -1,7 +1,7 @@
 use faer::{Accum, Mat, MatMut, MatRef};
 
 use crate::Threads;
-use crate::vector::dot;
+use crate::vector::{columns, dot};
 
 /// A symmetric matrix that is known only by its products.
 ///
@@ -36,28 +36,40 @@ impl Operator for MatRef<'_, f64> {
         self.nrows()
     }
 
-    fn apply(&self, mut out: MatMut<'_, f64>, v: MatRef<'_, f64>) {
-        const RUN: usize = 32;
-        // By symmetry, one vector's product can read the matrix in the order that it is stored.
-        let stored = self.try_as_col_major().or(self.transpose().try_as_col_major());
-        match (stored, v.try_as_col_major(), out.as_mut().try_as_col_major_mut()) {
-            (Some(matrix), Some(v), Some(out))
-                if v.shape() == (self.ncols(), 1) && self.nrows() == self.ncols() =>
-            {
-                let runs = out.col_mut(0).as_slice_mut().chunks_mut(RUN).enumerate();
-                Threads::all().in_turn(self.nrows().pow(2), runs, |(run, out)| {
-                    for (entry, j) in out.iter_mut().zip(run * RUN..) {
-                        *entry = dot(matrix.col(j).as_slice(), v.col(0).as_slice());
-                    }
-                });
-            }
-            _ => Threads::all().multiply(out, Accum::Replace, *self, v, 1.0),
+    fn apply(&self, out: MatMut<'_, f64>, v: MatRef<'_, f64>) {
+        let stored = if self.row_stride() == 1 { *self } else { self.transpose() };
+        if v.ncols() <= THIN.min(self.nrows() / 8) {
+            thin_product(stored, out, v);
+        } else {
+            Threads::all().multiply(out, Accum::Replace, stored, v, 1.0);
         }
     }
 
     fn columns(&self) -> usize {
         self.ncols()
     }
+}
+
+/// With so few columns, reading the matrix is most of a product's cost.
+const THIN: usize = 96;
+
+/// By symmetry this is (vᵀA)ᵀ, which reads A once, in the order that it is stored.
+fn thin_product(matrix: MatRef<'_, f64>, mut out: MatMut<'_, f64>, v: MatRef<'_, f64>) {
+    const RUN: usize = 32;
+    let n = matrix.nrows();
+    assert_eq!(v.nrows(), n, "the vectors have another length than the matrix");
+    if let (Some(matrix), 1) = (matrix.try_as_col_major(), v.ncols()) {
+        let (v, mut product) = (v.to_owned(), vec![0.0; n]);
+        Threads::all().in_turn(n * n, product.chunks_mut(RUN).enumerate(), |(run, part)| {
+            for (entry, j) in part.iter_mut().zip(run * RUN..) {
+                *entry = dot(matrix.col(j).as_slice(), v.col_as_slice(0));
+            }
+        });
+        return out.copy_from(columns(&product, n));
+    }
+    let (rows, mut product) = (v.transpose().to_owned(), Mat::zeros(v.ncols(), n));
+    Threads::all().multiply(product.as_mut(), Accum::Replace, rows.as_ref(), matrix, 1.0);
+    out.copy_from(product.transpose());
 }
 
 impl Operator for Mat<f64> {

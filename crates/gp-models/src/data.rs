@@ -1,5 +1,5 @@
 use faer::{Col, ColRef, Mat, MatRef};
-use gp_kernels::{KernelError, ensure_finite};
+use gp_kernels::KernelError;
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
@@ -59,7 +59,7 @@ impl Data {
             if matrix.nrows() == 0 || matrix.ncols() == 0 {
                 return Err(GpError::Empty { what, rows: matrix.nrows(), columns: matrix.ncols() });
             }
-            ensure_finite(what, matrix)?;
+            KernelError::check_finite(what, matrix)?;
         }
         KernelError::check_size("rows of y, to match x", x.nrows(), y.nrows())?;
         let known_noise = known_stds

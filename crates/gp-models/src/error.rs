@@ -31,9 +31,8 @@ pub enum GpError {
     NeedsCholesky(&'static str),
     /// The work would not fit the memory budget. Both sizes are in bytes.
     #[error(
-        "{what} would need {:.3} GB of memory, but the budget is {:.3} GB; raise the budget, or ask for less: the iterative solver in place of Cholesky, or fewer rows or inducing points",
-        *needed as f64 / 1e9,
-        *budget as f64 / 1e9
+        "{what} would need {} of memory, but the budget is {}; raise the budget, or ask for less: the iterative solver in place of Cholesky, or fewer rows or inducing points",
+        size(*needed), size(*budget)
     )]
     TooLarge { what: &'static str, needed: u64, budget: u64 },
     /// One of several targets is constant, so it says nothing about a kernel that they share.
@@ -72,6 +71,14 @@ impl From<OptimError<GpError>> for GpError {
             OptimError::Setting(requirement) => Self::Setting(requirement),
         }
     }
+}
+
+fn size(bytes: u64) -> String {
+    let (unit, name) = [(1e9, "GB"), (1e6, "MB")]
+        .into_iter()
+        .find(|(unit, _)| bytes as f64 >= *unit)
+        .unwrap_or((1e3, "kB"));
+    format!("{:.2} {name}", bytes as f64 / unit)
 }
 
 /// `Ok` if `holds`, and otherwise the requirement that was broken.

@@ -3,7 +3,7 @@ use std::ops::ControlFlow;
 use serde::{Deserialize, Serialize};
 
 use crate::minimiser::all_finite;
-use crate::{Minimiser, Objective, OptimError, Progress, Report, Stop, Update};
+use crate::{Minimiser, OptimError, Progress, Report, Stop, Update, ValueAndGradient};
 
 /// A fixed number of steps of an [`Update`] rule. Made by [`Update::steps`].
 ///
@@ -26,7 +26,7 @@ impl<U: Update> Minimiser for Descent<U> {
     fn minimise_with<E>(
         &mut self,
         x: &mut [f64],
-        objective: &mut Objective<'_, E>,
+        objective: &mut ValueAndGradient<'_, E>,
         progress: &mut dyn FnMut(Progress<'_>) -> ControlFlow<()>,
     ) -> Result<Report, OptimError<E>> {
         self.rule.check(x.len()).map_err(OptimError::Setting)?;

@@ -10,6 +10,6 @@ mod schedule;
 pub use descent::Descent;
 pub use error::OptimError;
 pub use lbfgs::Lbfgs;
-pub use minimiser::{Minimiser, Objective, Progress, Report, Stop};
+pub use minimiser::{Minimiser, Progress, Report, Stop, ValueAndGradient};
 pub use rules::{Adam, Chain, Clip, Sgd, Update};
 pub use schedule::Schedule;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::OptimError;
 
 /// A function to minimise: it takes a point, writes the gradient there and returns the value.
-pub type Objective<'a, E> = dyn FnMut(&[f64], &mut [f64]) -> Result<f64, E> + 'a;
+pub type ValueAndGradient<'a, E> = dyn FnMut(&[f64], &mut [f64]) -> Result<f64, E> + 'a;
 
 /// A method that lowers an objective from a starting point.
 pub trait Minimiser {
@@ -15,7 +15,7 @@ pub trait Minimiser {
     fn minimise_with<E>(
         &mut self,
         x: &mut [f64],
-        objective: &mut Objective<'_, E>,
+        objective: &mut ValueAndGradient<'_, E>,
         progress: &mut dyn FnMut(Progress<'_>) -> ControlFlow<()>,
     ) -> Result<Report, OptimError<E>>;
 
@@ -36,7 +36,7 @@ impl<M: Minimiser> Minimiser for &mut M {
     fn minimise_with<E>(
         &mut self,
         x: &mut [f64],
-        objective: &mut Objective<'_, E>,
+        objective: &mut ValueAndGradient<'_, E>,
         progress: &mut dyn FnMut(Progress<'_>) -> ControlFlow<()>,
     ) -> Result<Report, OptimError<E>> {
         M::minimise_with(self, x, objective, progress)

@@ -6,7 +6,7 @@ use faer::{Mat, MatMut, MatRef};
 use super::evaluate::Site;
 use super::{Encoding, Leaves, TILE};
 use crate::params::{Entry, Walk};
-use crate::{Kernel, KernelError, VectorWidth, ensure_finite};
+use crate::{Kernel, KernelError, VectorWidth};
 
 /// Points that a kernel has encoded, ready for any number of operations on pairs.
 ///
@@ -96,7 +96,7 @@ impl Points {
         x: MatRef<'_, f64>,
     ) -> Result<(), KernelError> {
         (self.len, self.term) = (0, None);
-        ensure_finite("x", x)?;
+        KernelError::check_finite("x", x)?;
         kernel.encode(x, &mut self.root)?;
         // Variances bound the covariances, so this rules out overflow for every pair.
         if let Some((row, value)) =

@@ -47,12 +47,7 @@ pub trait Kernel: Parameters + Display + Send + Sync {
     fn gram(&self, x: MatRef<'_, f64>) -> Result<Mat<f64>, KernelError> {
         let points = Points::new(self, x)?;
         let mut gram = Mat::zeros(x.nrows(), x.nrows());
-        points.gram_lower(gram.as_mut())?;
-        for column in 1..x.nrows() {
-            for row in 0..column {
-                gram[(row, column)] = gram[(column, row)];
-            }
-        }
+        points.cross_covariance(&points, gram.as_mut())?;
         Ok(gram)
     }
 

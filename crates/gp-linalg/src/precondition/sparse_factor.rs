@@ -1,7 +1,6 @@
 //! Vecchia's approximation of the remainder R = K − F Fᵀ + diag(noise): each row is regressed on a
 //! few near rows that come before it in a random order, which gives a sparse B with R⁻¹ ≈ BᵀB.
 
-use crate::Threads;
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::{Accum, Mat, MatRef, Par};
 use rand::Rng;
@@ -10,7 +9,7 @@ use rayon::prelude::*;
 
 use super::{Entries, Nearest};
 use crate::vector::{add_terms, columns};
-use crate::{Cholesky, LinalgError};
+use crate::{Cholesky, LinalgError, Threads};
 
 /// The remainder, by its parts.
 pub(super) struct Remainder<'a> {

@@ -3,8 +3,7 @@ use std::fmt;
 use faer::{Mat, MatMut, MatRef};
 use gp_kernels::params::{Entry, EntryMut, Walk};
 use gp_kernels::{
-    Encoding, Kernel, KernelError, Leaves, Parameters, Start, ensure_finite, kernel_operators,
-    mean_and_spread,
+    Encoding, Kernel, KernelError, Leaves, Parameters, Start, kernel_operators, mean_and_spread,
 };
 use serde::{Deserialize, Serialize};
 
@@ -94,7 +93,7 @@ impl<F: FeatureMap, K: Kernel> Deep<F, K> {
     /// What the base kernel sees of each row of `x`.
     pub fn features(&self, x: impl AsMatrix) -> Result<Mat<f64>, GpError> {
         let mut pass = Pass::default();
-        ensure_finite("x", x.as_matrix())?;
+        KernelError::check_finite("x", x.as_matrix())?;
         self.forward(x.as_matrix(), &mut pass)?;
         Ok(pass.features)
     }
@@ -125,7 +124,7 @@ impl<F: FeatureMap, K: Kernel> Deep<F, K> {
         }
         zeroed(&mut pass.features, (x.nrows(), self.map.shape().1));
         self.map.forward(pass.inputs.as_ref(), &mut pass.tape, pass.features.as_mut());
-        ensure_finite("the feature map's output", pass.features.as_ref())
+        KernelError::check_finite("the feature map's output", pass.features.as_ref())
     }
 }
 

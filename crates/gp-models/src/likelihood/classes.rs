@@ -123,23 +123,24 @@ impl Softmax {
         })
     }
 
-    /// Hands over each draw, with every class's probability under it and the logarithm of that of
-    /// `class`, which may have underflowed.
+    /// Hands over each draw, with its logits less their largest, and the exponentials of those.
     fn for_each_draw(
         draws: &Mat<f64>,
         f: Latent<'_>,
-        class: usize,
-        mut visit: impl FnMut(&[f64], &[f64], f64),
+        mut visit: impl FnMut(&[f64], &[f64], &[f64]),
     ) {
         let stds: Vec<f64> = f.variance.iter().map(|variance| variance.sqrt()).collect();
-        let mut shares = f.mean.to_vec();
+        let classes = f.mean.len();
+        let mut logits = Vec::with_capacity(classes * draws.ncols());
         for draw in (0..draws.ncols()).map(|s| draws.col_as_slice(s)) {
-            (0..shares.len()).for_each(|c| shares[c] = f.mean[c] + stds[c] * draw[c]);
-            let (largest, logit) = (shares.iter().copied().fold(f64::MIN, f64::max), shares[class]);
-            shares.iter_mut().for_each(|share| *share = (*share - largest).exp());
-            let total: f64 = shares.iter().sum();
-            shares.iter_mut().for_each(|share| *share /= total);
-            visit(draw, &shares, logit - largest - total.ln());
+            let logit = |c: usize| f.mean[c] + stds[c] * draw[c];
+            let largest = (0..classes).map(logit).fold(f64::MIN, f64::max);
+            logits.extend((0..classes).map(|c| logit(c) - largest));
+        }
+        let odds: Vec<f64> =
+            logits.iter().map(|&logit| if logit == 0.0 { 1.0 } else { logit.exp() }).collect();
+        for (s, (logits, odds)) in logits.chunks(classes).zip(odds.chunks(classes)).enumerate() {
+            visit(draws.col_as_slice(s), logits, odds);
         }
     }
 }
@@ -185,10 +186,11 @@ impl Likelihood for Softmax {
         let weight = 1.0 / draws.ncols() as f64;
         slopes.mean.fill(0.0);
         slopes.variance.fill(0.0);
-        Self::for_each_draw(draws, f, y as usize, |draw, shares, log| {
-            value += weight * log;
-            for (c, share) in shares.iter().enumerate() {
-                let slope = weight * (f64::from(c == y as usize) - share);
+        Self::for_each_draw(draws, f, |draw, logits, odds| {
+            let total: f64 = odds.iter().sum();
+            value += weight * (logits[y as usize] - total.ln());
+            for (c, odds) in odds.iter().enumerate() {
+                let slope = weight * (f64::from(c == y as usize) - odds / total);
                 slopes.mean[c] += slope;
                 slopes.variance[c] += slope * draw[c];
             }
@@ -203,16 +205,17 @@ impl Likelihood for Softmax {
 
     fn log_predictive(&self, y: f64, f: Latent<'_>) -> f64 {
         let mut logs = Vec::new();
-        Self::for_each_draw(&self.draws()[1], f, y as usize, |_, _, log| logs.push(log));
+        Self::for_each_draw(&self.draws()[1], f, |_, logits, odds| {
+            logs.push(logits[y as usize] - odds.iter().sum::<f64>().ln())
+        });
         log_sum_exp(&logs) - (logs.len() as f64).ln()
     }
 
     fn probabilities(&self, f: Latent<'_>) -> Option<Vec<f64>> {
         let (draws, mut sums) = (&self.draws()[1], vec![0.0; self.latents()]);
-        Self::for_each_draw(draws, f, 0, |_, shares, _| {
-            sums.iter_mut()
-                .zip(shares)
-                .for_each(|(sum, share)| *sum += share / draws.ncols() as f64)
+        Self::for_each_draw(draws, f, |_, _, odds| {
+            let weight = (odds.iter().sum::<f64>() * draws.ncols() as f64).recip();
+            sums.iter_mut().zip(odds).for_each(|(sum, odds)| *sum += weight * odds)
         });
         Some(sums)
     }

@@ -6,8 +6,7 @@ mod version;
 
 use faer::{ColRef, Mat, MatMut, MatRef};
 use gp_kernels::{
-    Kernel, KernelError, Matern52, Param, Parameters, Start, ensure_finite, mean_and_spread,
-    parameters,
+    Kernel, KernelError, Matern52, Param, Parameters, Start, mean_and_spread, parameters,
 };
 pub use mean::Mean;
 pub use noise::Noise;
@@ -260,7 +259,7 @@ impl Model<'_> {
         let mut values =
             MatMut::from_column_major_slice_mut(values, x.nrows(), self.scale.len() + 1);
         self.mean.add_to(x, 1.0, values.as_mut());
-        Ok(ensure_finite("the predicted mean", values.as_ref())?)
+        Ok(KernelError::check_finite("the predicted mean", values.as_ref())?)
     }
 
     /// The factor between target `j` and the shared process.
@@ -282,7 +281,7 @@ impl Model<'_> {
             let scale = self.target_scale(j);
             out.col_as_slice_mut(j).iter_mut().for_each(|residual| *residual /= scale);
         }
-        Ok(ensure_finite("y less its mean", out.as_ref())?)
+        Ok(KernelError::check_finite("y less its mean", out.as_ref())?)
     }
 
     /// Adds the gradient by the mean and by the scales, which come last in the layout, given some

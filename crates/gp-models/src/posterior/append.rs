@@ -13,8 +13,7 @@ use crate::{AsMatrix, GpError};
 
 impl<K: Kernel> Posterior<K> {
     /// Conditions on more rows, at the same parameters. By Cholesky it costs O(n²) a row, and
-    /// otherwise a new solve. After an
-    /// error, the posterior is as it was.
+    /// otherwise a new solve. After an error, the posterior is as it was.
     pub fn append(&mut self, x: impl AsMatrix, y: impl AsMatrix) -> Result<(), GpError> {
         require(
             self.model.noise.known().is_none(),

@@ -118,13 +118,8 @@ impl State {
             }
             inverse => Some(inverse.solve(cross.as_ref(), EXACT)?),
         };
-        Threads::all().multiply(
-            covariance.as_mut(),
-            Accum::Add,
-            cross.transpose(),
-            right.as_ref().unwrap_or(&cross).as_ref(),
-            -1.0,
-        );
+        let right = right.as_ref().unwrap_or(&cross);
+        Threads::all().add_lower(covariance.as_mut(), cross.transpose(), right.transpose(), -1.0);
         for j in 0..x.nrows() {
             covariance[(j, j)] = covariance[(j, j)].max(0.0) + self.latent_jitter(model);
             (0..j).for_each(|i| covariance[(i, j)] = covariance[(j, i)]);

@@ -2,7 +2,7 @@
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatRef, Par};
-use gp_kernels::{Kernel, KernelError, Points, ensure_finite};
+use gp_kernels::{Kernel, KernelError, Points};
 use gp_linalg::Threads;
 use rayon::prelude::*;
 
@@ -161,7 +161,7 @@ impl State {
                 variance.push(scale * scale * (latent + jitter + noise(i)));
             }
         }
-        ensure_finite("the predicted variance", variance.as_matrix())?;
+        KernelError::check_finite("the predicted variance", variance.as_matrix())?;
         Ok(Prediction { mean, latent_variance, variance, targets })
     }
 }

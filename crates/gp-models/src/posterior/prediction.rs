@@ -1,4 +1,4 @@
-use gp_kernels::{KernelError, ensure_finite};
+use gp_kernels::KernelError;
 
 use crate::error::require;
 use crate::{AsMatrix, GpError, normal};
@@ -80,7 +80,7 @@ impl Prediction {
         let y = y.as_matrix();
         KernelError::check_size("columns of y", self.targets, y.ncols())?;
         KernelError::check_size("rows of y", self.mean.len() / self.targets, y.nrows())?;
-        ensure_finite("y", y)?;
+        KernelError::check_finite("y", y)?;
         if y.nrows() == 0 {
             return Err(GpError::Empty { what: "y", rows: 0, columns: y.ncols() });
         }

@@ -1,5 +1,5 @@
 use faer::{Mat, MatRef};
-use gp_kernels::{Adjoint, Kernel, Points, Weights, ensure_finite};
+use gp_kernels::{Adjoint, Kernel, KernelError, Points, Weights};
 
 use super::predict::cross_covariance;
 use super::state::{EXACT, Inverse};
@@ -51,8 +51,8 @@ impl State {
                 row += rows;
             }
         }
-        ensure_finite("the mean's gradient", mean.as_ref())?;
-        ensure_finite("the variance's gradient", variance.as_ref())?;
+        KernelError::check_finite("the mean's gradient", mean.as_ref())?;
+        KernelError::check_finite("the variance's gradient", variance.as_ref())?;
         Ok(InputGradients { mean, variance })
     }
 

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use faer::{Mat, MatRef};
-use gp_kernels::{KernelError, Points, ensure_finite};
+use gp_kernels::{KernelError, Points};
 use gp_linalg::{Cg, Cholesky, Iterative, Noisy, Operator, Preconditioner, Threads};
 
 use super::Report;
@@ -143,7 +143,7 @@ impl State {
     ) -> Result<Self, GpError> {
         KernelError::check_size("rows of the solution", data.rows(), alpha.nrows())?;
         KernelError::check_size("columns of the solution", data.y.ncols(), alpha.ncols())?;
-        ensure_finite("the solution", alpha.as_ref())?;
+        KernelError::check_finite("the solution", alpha.as_ref())?;
         let settings = if let crate::Solver::Iterative(settings) = model.solver {
             settings
         } else {

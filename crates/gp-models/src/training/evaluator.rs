@@ -1,7 +1,7 @@
 //! The objective and its gradient, by whichever solver.
 
 use faer::Mat;
-use gp_kernels::{Adjoint, Parameters, Points, Weights, ensure_finite};
+use gp_kernels::{Adjoint, KernelError, Parameters, Points, Weights};
 use gp_linalg::dyn_stack::{MemBuffer, MemStack};
 use gp_linalg::{Iterative, LanczosDensity, LogDensity, Noisy, dense};
 
@@ -93,7 +93,7 @@ impl Evaluator {
                 in_pool(data.rows() * 10_000, || self.by_inducing_points(model, data))
             }
         }?;
-        Ok(ensure_finite("the gradient", self.evidence.gradient.as_matrix())?)
+        Ok(KernelError::check_finite("the gradient", self.evidence.gradient.as_matrix())?)
     }
 
     /// What comes before and after each solver that works on all the rows at once.

@@ -1,6 +1,6 @@
 use std::ops::ControlFlow;
 
-use gp_optim::{Minimiser, Objective, OptimError};
+use gp_optim::{Minimiser, OptimError, ValueAndGradient};
 
 use super::{Checkpoint, NetworkTraining, Run};
 use crate::GpError;
@@ -115,7 +115,7 @@ pub(super) trait AnyMinimiser {
     fn run(
         &mut self,
         x: &mut [f64],
-        objective: &mut Objective<'_, GpError>,
+        objective: &mut ValueAndGradient<'_, GpError>,
         progress: &mut dyn FnMut(gp_optim::Progress<'_>) -> ControlFlow<()>,
     ) -> Result<gp_optim::Report, OptimError<GpError>>;
 
@@ -126,7 +126,7 @@ impl<M: Minimiser> AnyMinimiser for M {
     fn run(
         &mut self,
         x: &mut [f64],
-        objective: &mut Objective<'_, GpError>,
+        objective: &mut ValueAndGradient<'_, GpError>,
         progress: &mut dyn FnMut(gp_optim::Progress<'_>) -> ControlFlow<()>,
     ) -> Result<gp_optim::Report, OptimError<GpError>> {
         self.minimise_with(x, objective, progress)

@@ -38,7 +38,7 @@ impl Sites {
 impl Belief {
     pub fn new(means: Mat<f64>, precisions: Vec<Mat<f64>>) -> Result<Self, GpError> {
         KernelError::check_size("precision matrices", means.ncols(), precisions.len())?;
-        gp_kernels::ensure_finite("the variational mean", means.as_ref())?;
+        KernelError::check_finite("the variational mean", means.as_ref())?;
         let factor = |precision: &Mat<f64>| {
             KernelError::check_size(
                 "rows of a precision matrix",

@@ -5,7 +5,7 @@
 //! sites of a natural-gradient step.
 
 use faer::{Accum, Mat, MatRef};
-use gp_kernels::{KernelError, Parameters, ensure_finite};
+use gp_kernels::{KernelError, Parameters};
 use gp_linalg::Threads;
 use rayon::prelude::*;
 
@@ -113,8 +113,8 @@ impl Bound {
             self.projector.finish(prior, by_gram.as_ref(), by_kernel, by_inducing)?;
         }
         let gradient = gradients.concat();
-        ensure_finite("the bound", [value].as_matrix())
-            .and(ensure_finite("the gradient", gradient.as_matrix()))?;
+        KernelError::check_finite("the bound", [value].as_matrix())
+            .and(KernelError::check_finite("the gradient", gradient.as_matrix()))?;
         Ok(Evidence {
             value,
             gradient,

@@ -1,8 +1,7 @@
 use faer::{Accum, Mat, MatRef};
 use gp_kernels::params::{EntryMut, Walk};
 use gp_kernels::{Kernel, KernelError, Param, Parameters, mean_and_spread};
-use gp_linalg::Cholesky;
-use gp_linalg::Threads;
+use gp_linalg::{Cholesky, Threads};
 use serde::{Deserialize, Serialize};
 
 use super::belief::Belief;

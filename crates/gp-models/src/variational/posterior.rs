@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use faer::{Accum, Mat, MatRef, Par};
-use gp_kernels::{Kernel, KernelError, Parameters, Points, ensure_finite};
+use gp_kernels::{Kernel, KernelError, Parameters, Points};
 use gp_linalg::Cholesky;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -128,7 +128,7 @@ fn predict<'a>(
         let rows = batches.iter().flat_map(|batch| batch[part].row_iter());
         rows.flat_map(|row| row.iter().copied()).collect::<Vec<f64>>()
     });
-    ensure_finite("the predicted mean", latent_mean.as_matrix())?;
+    KernelError::check_finite("the predicted mean", latent_mean.as_matrix())?;
     Ok(VariationalPrediction { latent_mean, latent_variance, likelihood })
 }
 

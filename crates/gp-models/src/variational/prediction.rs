@@ -1,5 +1,5 @@
 use faer::Mat;
-use gp_kernels::{KernelError, ensure_finite};
+use gp_kernels::KernelError;
 use rayon::prelude::*;
 
 use super::model::check_targets;
@@ -140,7 +140,7 @@ impl VariationalPrediction<'_> {
             self.latent_mean.len() / self.likelihood.latents(),
             y.nrows(),
         )?;
-        ensure_finite("y", y)?;
+        KernelError::check_finite("y", y)?;
         if y.nrows() == 0 {
             return Err(GpError::Empty { what: "y", rows: 0, columns: 1 });
         }

@@ -13,7 +13,7 @@ use problem::{Cached, Shared};
 use serde::{Deserialize, Serialize};
 
 use crate::error::require;
-use crate::{Minimiser, Objective, OptimError, Progress, Report, Stop};
+use crate::{Minimiser, OptimError, Progress, Report, Stop, ValueAndGradient};
 
 type Point = Vec<f64>;
 type Iterate = IterState<Point, Point, (), (), (), f64>;
@@ -75,7 +75,7 @@ impl Minimiser for Lbfgs {
     fn minimise_with<E>(
         &mut self,
         x: &mut [f64],
-        objective: &mut Objective<'_, E>,
+        objective: &mut ValueAndGradient<'_, E>,
         progress: &mut dyn FnMut(Progress<'_>) -> ControlFlow<()>,
     ) -> Result<Report, OptimError<E>> {
         self.check().map_err(OptimError::Setting)?;
