@@ -17,6 +17,9 @@ pub enum KernelError {
     /// Two sizes that must agree do not.
     #[error("{what}: expected {expected}, found {found}")]
     Shape { what: &'static str, expected: usize, found: usize },
+    /// The system refused the memory for a matrix.
+    #[error("there is no memory for a {rows} × {columns} matrix; `gram_product` works without one")]
+    TooLarge { rows: usize, columns: usize },
     /// An active column is not in the inputs.
     #[error(
         "the kernel acts on column {column}, but the inputs have only {columns} (counted from 0)"

@@ -31,7 +31,7 @@ pub enum GpError {
     NeedsCholesky(&'static str),
     /// The work would not fit the memory budget. Both sizes are in bytes.
     #[error(
-        "{what} would need {} of memory, but the budget is {}; raise the budget, or ask for less: the iterative solver in place of Cholesky, or fewer rows or inducing points",
+        "{what} would need {} of memory, but the budget is {}; raise the budget, or ask for less: the iterative solver in place of Cholesky, or fewer rows, inducing points or weights",
         size(*needed), size(*budget)
     )]
     TooLarge { what: &'static str, needed: u64, budget: u64 },

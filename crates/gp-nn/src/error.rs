@@ -8,6 +8,9 @@ pub enum NnError {
         "a network needs an input and an output width, none of them zero, and at most 2^28 parameters, but its widths are {widths:?}"
     )]
     Widths { widths: Vec<usize> },
+    /// An input or a weight is NaN or infinite, or an output has overflowed. Rows count from zero.
+    #[error("the network's output for row {row} is not finite; check that row, and the weights")]
+    NotFinite { row: usize },
     /// Two sizes that must agree do not.
     #[error("{what}: expected {expected}, found {found}")]
     Shape { what: &'static str, expected: usize, found: usize },

@@ -36,10 +36,13 @@ impl Mlp {
     pub fn predict(&self, x: MatRef<'_, f64>) -> Result<Mat<f64>, NnError> {
         let mut tape = Tape::default();
         self.forward(x, &mut tape)?;
-        Ok(tape.outputs)
+        let bad_row =
+            tape.outputs.row_iter().position(|row| row.iter().any(|output| !output.is_finite()));
+        bad_row.map_or(Ok(tape.outputs), |row| Err(NnError::NotFinite { row }))
     }
 
-    /// The outputs for each row of `x`, recorded on `tape` for [`Self::backward`].
+    /// The outputs for each row of `x`, recorded on `tape` for [`Self::backward`]. Unlike
+    /// [`Self::predict`], the two passes check only shapes, and leave the values to the training loop.
     pub fn forward<'t>(
         &self,
         x: MatRef<'_, f64>,

@@ -4,7 +4,7 @@ mod start;
 
 use std::fmt::Display;
 
-use faer::{Mat, MatMut, MatRef};
+use faer::{ColRef, Mat, MatMut, MatRef};
 
 pub use check::check_gradient;
 pub use start::{Start, mean_and_spread};
@@ -46,7 +46,7 @@ pub trait Kernel: Parameters + Display + Send + Sync {
     /// The Gram matrix K(x, x).
     fn gram(&self, x: MatRef<'_, f64>) -> Result<Mat<f64>, KernelError> {
         let points = Points::new(self, x)?;
-        let mut gram = Mat::zeros(x.nrows(), x.nrows());
+        let mut gram = zeros(x.nrows(), x.nrows())?;
         points.cross_covariance(&points, gram.as_mut())?;
         Ok(gram)
     }
@@ -58,7 +58,7 @@ pub trait Kernel: Parameters + Display + Send + Sync {
         b: MatRef<'_, f64>,
     ) -> Result<Mat<f64>, KernelError> {
         let rows = Points::new(self, a)?;
-        let mut cross = Mat::zeros(a.nrows(), b.nrows());
+        let mut cross = zeros(a.nrows(), b.nrows())?;
         rows.cross_covariance(&rows.others(self, b)?, cross.as_mut())?;
         Ok(cross)
     }
@@ -74,9 +74,10 @@ pub trait Kernel: Parameters + Display + Send + Sync {
         x: MatRef<'_, f64>,
         v: MatRef<'_, f64>,
     ) -> Result<Mat<f64>, KernelError> {
+        KernelError::check_finite("v", v)?;
         let mut product = Mat::zeros(x.nrows(), v.ncols());
         Points::new(self, x)?.gram_product(v, product.as_mut())?;
-        Ok(product)
+        KernelError::check_finite("the product", product.as_ref()).map(|()| product)
     }
 
     /// The gradient of Σᵢⱼ Wᵢⱼ K(xᵢ, xⱼ), by the parameters and by the inputs, in one pass.
@@ -86,8 +87,21 @@ pub trait Kernel: Parameters + Display + Send + Sync {
         let (mut parameters, mut inputs) =
             (vec![0.0; self.parameter_count()], Mat::zeros(x.nrows(), x.ncols()));
         points.decode(self, x, adjoint.part(0), &mut parameters, Some(inputs.as_mut()));
+        KernelError::check_finite(
+            "the gradient by the parameters",
+            ColRef::from_slice(&parameters).as_mat(),
+        )?;
+        KernelError::check_finite("the gradient by the inputs", inputs.as_ref())?;
         Ok(Gradient { parameters, inputs })
     }
+}
+
+/// A matrix that grows with the square of the data, and so may be more than the system will give.
+fn zeros(rows: usize, columns: usize) -> Result<Mat<f64>, KernelError> {
+    let mut matrix = Mat::new();
+    matrix.try_reserve(rows, columns).map_err(|_| KernelError::TooLarge { rows, columns })?;
+    matrix.resize_with(rows, columns, |_, _| 0.0);
+    Ok(matrix)
 }
 
 /// The result of [`Kernel::pullback`].

@@ -24,12 +24,17 @@ pub struct SpectralMixture {
 }
 kernel_operators!(SpectralMixture);
 
+const MOST_COMPONENTS: usize = 1024;
+
 type Component = Product<(Rbf, Cosine)>;
 
 impl SpectralMixture {
-    /// With this many components, all started from the data.
+    /// With this many components, all started from the data. There may be from 1 to 1,024.
     pub fn new(components: usize) -> Self {
-        Self::from_components(vec![(Rbf::ard(), [Param::automatic()]); components])
+        Self::from_components(vec![
+            (Rbf::ard(), [Param::automatic()]);
+            components.min(MOST_COMPONENTS + 1)
+        ])
     }
 
     /// With each component's envelope, and its frequencies in cycles for each unit of the input:
@@ -46,6 +51,18 @@ impl SpectralMixture {
         });
         Self { components: Sum(components.collect()) }
     }
+
+    fn check(&self) -> Result<(), KernelError> {
+        let (count, problem) = (self.components.0.len(), "must be from 1 to 1,024");
+        if (1..=MOST_COMPONENTS).contains(&count) {
+            return Ok(());
+        }
+        Err(KernelError::InvalidParameter {
+            name: "spectral_mixture.components".into(),
+            value: count as f64,
+            problem,
+        })
+    }
 }
 
 impl Parameters for SpectralMixture {
@@ -60,6 +77,7 @@ impl Parameters for SpectralMixture {
 
 impl Kernel for SpectralMixture {
     fn encode(&self, x: MatRef<'_, f64>, encoding: &mut Encoding) -> Result<(), KernelError> {
+        self.check()?;
         // Under a wrapper, the mixture counts as one term of a sum.
         self.components.encode(x, encoding.wrapper::<()>().1)
     }
@@ -76,6 +94,7 @@ impl Kernel for SpectralMixture {
     }
 
     fn start(&mut self, data: Start<'_>) -> Result<(), KernelError> {
+        self.check()?;
         let (count, columns) = (self.components.0.len(), data.x.ncols());
         let spectra: Vec<_> = (0..columns).map(|k| data.spectrum(k)).collect();
         let mut lines: Vec<(f64, usize, f64)> = Vec::new();

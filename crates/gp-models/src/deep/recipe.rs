@@ -100,6 +100,10 @@ impl DeepRecipe {
             vec![256, 256, 64]
         });
         let widths = [&[columns], &hidden[..], &[self.features]].concat();
+        let weights =
+            widths.array_windows().map(|&[inputs, outputs]| inputs as f64 * outputs as f64);
+        // Training holds the weights, their gradients, Adam's two averages and the best state.
+        self.plain.erased().check_memory("training the network", 16.0 * weights.sum::<f64>())?;
         let mut network =
             Mlp::with_init(&widths, self.activation, Init::He, &mut self.plain.erased().rng(0))?;
         network.bound_spectral_norms(self.spectral_bound.unwrap_or(TIGHTEST_BOUND));

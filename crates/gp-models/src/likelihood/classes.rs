@@ -164,7 +164,9 @@ impl Likelihood for Softmax {
 
     fn check(&self, y: f64) -> Result<(), &'static str> {
         let count = if self.classes == 0 { MOST_CLASSES } else { self.latents() };
-        if (0.0..count as f64).contains(&y) && y.fract() == 0.0 {
+        if self.classes > MOST_CLASSES {
+            Err("one of at most 256 classes")
+        } else if (0.0..count as f64).contains(&y) && y.fract() == 0.0 {
             Ok(())
         } else {
             Err("a class number: whole, from 0, and below the number of classes")

@@ -60,3 +60,25 @@ fn a_fitted_model_can_be_shared_between_threads() {
         fit.predict([0.5])
     );
 }
+
+#[test]
+fn sizes_past_the_limits_are_refused_before_any_work() {
+    let (x, y) = ([0.0, 1.0, 2.0], [0.0, 1.0, 0.0]);
+    let wide = DeepRecipe { hidden: Some(vec![16_000, 16_000]), ..DeepRecipe::default() };
+    let refusals = [
+        (wide.fit(x, y).unwrap_err(), "would need 32.78 GB"),
+        (Gp::new(SpectralMixture::new(usize::MAX)).fit(x, y).unwrap_err(), "from 1 to 1,024"),
+        (Gp::default().with_likelihood(Softmax::new(257)).fit(x, y).unwrap_err(), "at most 256"),
+        (
+            Gp::default()
+                .with_solver(Solver::Cholesky)
+                .with_memory_budget(100)
+                .fit(x, y)
+                .unwrap_err(),
+            "0.14 kB",
+        ),
+    ];
+    for (error, expected) in refusals {
+        assert!(error.to_string().contains(expected), "{error}");
+    }
+}

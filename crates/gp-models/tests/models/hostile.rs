@@ -3,11 +3,13 @@
 //!
 //! `GP_CASES` sets how many cases each test runs. A failure prints the seed that repeats it.
 
+use gp_models::kernels::Weights;
 use gp_models::likelihood::{AnyLikelihood, Gaussian};
 use gp_models::linalg::{
     Cg, Extreme, Iterative, MatrixFunction, PivotedCholesky, Probes, Quadrature, Steps,
     TraceEstimator,
 };
+use gp_models::optim::Minimiser;
 use gp_models::prelude::*;
 use rand::seq::IndexedRandom;
 use serde_json::{Value, json};
@@ -220,8 +222,11 @@ fn query(posterior: &Posterior<AnyKernel>, g: &mut Generator) -> usize {
 #[test]
 fn regression_models() {
     run(1500, |g| {
-        let (rows, columns, targets) =
-            (g.pick(&[1, 2, 5, 12]), g.pick(&[1, 2, 4]), g.pick(&[1, 1, 1, 2]));
+        let (rows, columns, targets) = (
+            if g.0.random_bool(0.02) { 101 } else { g.pick(&[1, 2, 5, 12]) },
+            g.pick(&[1, 2, 4]),
+            g.pick(&[1, 1, 1, 2]),
+        );
         let (x, y) = (g.matrix(rows, columns), g.matrix(rows, targets));
         let Some(model) = g.model(rows, columns) else { return 1 };
         let calls = 1
@@ -311,6 +316,52 @@ fn linear_algebra() {
                 &gp_models::linalg::Cholesky::new(matrix)
                     .and_then(|cholesky| cholesky.solve(v.as_ref())),
             )
+    });
+}
+
+#[test]
+fn kernels_alone() {
+    run(1000, |g| {
+        let Ok(kernel) = g.kernel_text(2).parse::<AnyKernel>() else { return 1 };
+        let (x, others, v) = (g.matrix(5, 2), g.matrix(3, 2), g.matrix(5, 5));
+        let (x, v) = (x.as_ref(), v.as_ref());
+        let weights = g.pick(&[Weights::Dense(v), Weights::Symmetric(v), Weights::LowRank(v, v)]);
+        sound(&kernel.gram(x))
+            + sound(&kernel.cross_covariance(x, others.as_ref()))
+            + sound(&kernel.diagonal(x))
+            + sound(&kernel.gram_product(x, v))
+            + sound(&kernel.pullback(x, weights))
+    });
+}
+
+#[test]
+fn networks_and_optimisers() {
+    run(1000, |g| {
+        let widths = [g.size(2), g.pick(&[3, 3, 3, usize::MAX]), g.size(1)];
+        let (x, activation) =
+            (g.matrix(4, 2), g.pick(&[Activation::Relu, Activation::Tanh, Activation::Gelu]));
+        let network = Mlp::new(&widths, activation, &mut g.0).and_then(|mut network| {
+            network.bound_spectral_norms(g.number());
+            network.predict(x.as_ref())
+        });
+
+        let (curvature, wall, start) =
+            (g.number(), g.number(), vec![g.number().min(f64::MAX); g.size(2)]);
+        let bowl = |x: &[f64], gradient: &mut [f64]| {
+            gradient.iter_mut().zip(x).for_each(|(slope, x)| *slope = 2.0 * curvature * x);
+            let value = x.iter().map(|x| curvature * x * x).sum::<f64>();
+            if value < wall { Err(()) } else { Ok(value) }
+        };
+        let rate = Schedule::WarmupCosine { peak: g.number(), warmup: g.size(2), steps: g.size(5) };
+        let mut lbfgs = Lbfgs { memory: g.size(3), longest_step: g.number(), ..Lbfgs::default() };
+        let mut adam =
+            Clip::Norm(g.number()).then(Adam::new(rate).with_weight_decay(g.number())).steps(5);
+        let mut sgd = Sgd::new(rate).with_momentum(0.1 * g.number()).steps(5);
+        let [mut a, mut b, mut c] = [(); 3].map(|()| start.clone());
+        sound(&network)
+            + sound(&lbfgs.minimise(&mut a, bowl).map(|report| (report, a)))
+            + sound(&adam.minimise(&mut b, bowl).map(|report| (report, b)))
+            + sound(&sgd.minimise(&mut c, bowl).map(|report| (report, c)))
     });
 }
 

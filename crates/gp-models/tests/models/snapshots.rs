@@ -9,17 +9,19 @@ use crate::{normal, regression, sawtooth};
 
 /// The text that `describe` gives, which must not depend on the vector width or the threads.
 pub fn stable(describe: impl Fn() -> String + Sync) -> String {
-    let first = describe();
-    for (width, threads) in VectorWidth::available().into_iter().zip([2, 1, 1]) {
+    let mut first = None;
+    let settings = VectorWidth::available().into_iter().flat_map(|width| [(width, 1), (width, 2)]);
+    for (width, threads) in settings {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        let text = pool.install(|| width.install(&describe));
         assert_eq!(
-            pool.install(|| width.install(&describe)),
-            first,
+            &text,
+            first.get_or_insert_with(|| text.clone()),
             "{} lanes, {threads} threads",
             width.lanes()
         );
     }
-    first
+    first.unwrap()
 }
 
 pub fn describe_parameters(model: &impl Parameters, report: &gp_models::Report) -> Vec<String> {
