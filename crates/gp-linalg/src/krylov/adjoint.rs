@@ -15,9 +15,11 @@
 //! as reorthogonalising does the forward one.
 
 use faer::MatRef;
+use smallvec::SmallVec;
 
 use super::Quadrature;
 use super::lanczos::Run;
+use super::tridiagonal::FEW_STEPS;
 use crate::threads::for_each;
 use crate::vector::{add_terms, dot, scale};
 use crate::{LinalgError, Operator};
@@ -98,7 +100,8 @@ impl Quadrature {
 /// D holds the divided differences of the logarithm (the Daleckii–Krein formula).
 fn log_sensitivity(run: &Run, factor: f64, out: &mut [f64]) {
     let (spectrum, k) = (&run.spectrum, run.diagonal.len());
-    let mut scratch = vec![0.0; (2 * k + 1) * k];
+    let mut scratch =
+        SmallVec::<[f64; (2 * FEW_STEPS + 1) * FEW_STEPS]>::from_elem(0.0, (2 * k + 1) * k);
     let (half, squares) = scratch.split_at_mut(k);
     let (inner, rows) = squares.split_at_mut(k * k);
     for (a, &x) in spectrum.values.iter().enumerate() {

@@ -1,6 +1,6 @@
 use faer::{MatMut, MatRef};
 
-use super::tridiagonal::Spectrum;
+use super::tridiagonal::{FEW_STEPS, PerStep, Spectrum};
 use crate::error::{check_size, finite};
 use crate::operator::checked_size;
 use crate::threads::for_each;
@@ -59,9 +59,9 @@ impl Layout {
 pub(super) struct Run {
     /// The length of the starting vector.
     pub norm: f64,
-    pub diagonal: Vec<f64>,
+    pub diagonal: PerStep,
     /// As long as the diagonal: the last entry is the length of what the basis leaves out.
-    pub coupling: Vec<f64>,
+    pub coupling: PerStep,
     pub exhausted: bool,
     pub spectrum: Spectrum,
     /// The steps and the rows that `spectrum` was computed for.
@@ -77,7 +77,7 @@ impl Run {
     pub fn decompose(&mut self, rows: usize) -> Result<(), LinalgError> {
         let k = self.diagonal.len();
         // Short vectors cost nothing beside the rotations, and save a gradient a second pass.
-        let rows = if k <= 8 { k } else { rows.min(k) };
+        let rows = if k <= FEW_STEPS { k } else { rows.min(k) };
         if self.decomposed != Some((k, rows)) {
             self.spectrum.compute(&self.diagonal, &self.coupling[..k.saturating_sub(1)], rows)?;
             self.decomposed = Some((k, rows));

@@ -3,16 +3,23 @@
 //! Quadrature reads only the eigenvectors' first entries, which cost O(k²). A general routine
 //! forms all of them, in O(k³), and does so for every probe.
 
+use smallvec::SmallVec;
+
 use crate::LinalgError;
+
+/// A number for each Lanczos step. With many probes and few steps, allocating these would cost as
+/// much as using them.
+pub(crate) type PerStep = SmallVec<[f64; FEW_STEPS]>;
+pub(super) const FEW_STEPS: usize = 8;
 
 /// The decomposition T = V Λ Vᵀ, in no particular order.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Spectrum {
-    pub values: Vec<f64>,
+    pub values: PerStep,
     /// The leading `rows` entries of each eigenvector, one vector after another.
-    vectors: Vec<f64>,
+    vectors: SmallVec<[f64; FEW_STEPS * FEW_STEPS]>,
     rows: usize,
-    coupling: Vec<f64>,
+    coupling: PerStep,
 }
 
 impl Spectrum {
@@ -34,15 +41,16 @@ impl Spectrum {
         self.coupling.clear();
         self.coupling.extend(off_diagonal.iter().map(|v| v / scale));
         self.rows = rows.min(k);
-        self.vectors.clear();
-        self.vectors.resize(k * self.rows, 0.0);
+        self.vectors = SmallVec::from_elem(0.0, k * self.rows);
         self.vectors.iter_mut().step_by(self.rows + 1).take(self.rows).for_each(|one| *one = 1.0);
 
+        let (values, coupling, vectors) =
+            (&mut *self.values, &mut *self.coupling, &mut *self.vectors);
         let (mut last, mut sweeps) = (k.saturating_sub(1), 0);
         while last > 0 {
             let negligible = |i: &usize| {
-                self.coupling[*i].abs()
-                    <= f64::EPSILON * (self.values[*i].abs() + self.values[i + 1].abs()) + 1e-100
+                coupling[*i].abs()
+                    <= f64::EPSILON * (values[*i].abs() + values[i + 1].abs()) + 1e-100
             };
             let first = (0..last).rev().find(negligible).map_or(0, |i| i + 1);
             if first == last {
@@ -50,41 +58,13 @@ impl Spectrum {
             } else if sweeps == 50 * k {
                 return Err(LinalgError::NotFinite { what: "the spectrum of the Lanczos matrix" });
             } else {
-                self.sweep(first, last);
+                let block = &mut vectors[first * self.rows..(last + 1) * self.rows];
+                sweep(&mut values[first..=last], &mut coupling[first..last], block, self.rows);
                 sweeps += 1;
             }
         }
         self.values.iter_mut().for_each(|value| *value *= scale);
         Ok(())
-    }
-
-    /// Chases one shifted rotation down the unreduced block `first..=last`.
-    fn sweep(&mut self, first: usize, last: usize) {
-        let (d, e) = (&mut self.values, &mut self.coupling);
-        let (gap, corner) = (0.5 * (d[last - 1] - d[last]), e[last - 1].powi(2));
-        let shift = d[last] - corner / (gap + (gap * gap + corner).sqrt().copysign(gap));
-        let (mut lead, mut bulge) = (d[first] - shift, e[first]);
-        for i in first..last {
-            let radius = (lead * lead + bulge * bulge).sqrt();
-            let (cos, sin) =
-                if radius > 0.0 { (lead / radius, bulge / radius) } else { (1.0, 0.0) };
-            if i > first {
-                e[i - 1] = radius;
-            }
-            let mixed = (d[i + 1] - d[i]) * sin + 2.0 * cos * e[i];
-            d[i] += sin * mixed;
-            d[i + 1] -= sin * mixed;
-            e[i] = cos * mixed - e[i];
-            if i + 1 < last {
-                (lead, bulge) = (e[i], sin * e[i + 1]);
-                e[i + 1] *= cos;
-            }
-            let (left, right) =
-                self.vectors[i * self.rows..][..2 * self.rows].split_at_mut(self.rows);
-            for (a, b) in left.iter_mut().zip(right) {
-                (*a, *b) = (cos * *a + sin * *b, cos * *b - sin * *a);
-            }
-        }
     }
 
     /// The computed part of eigenvector `i`.
@@ -110,6 +90,33 @@ impl Spectrum {
         let term =
             |(i, &value): (usize, &f64)| Ok(self.vector(i)[0].powi(2) * evaluate(function, value)?);
         self.values.iter().enumerate().map(term).sum()
+    }
+}
+
+/// Chases one shifted rotation down an unreduced block, with the diagonal `d`.
+fn sweep(d: &mut [f64], e: &mut [f64], vectors: &mut [f64], rows: usize) {
+    let last = e.len();
+    let (gap, corner) = (0.5 * (d[last - 1] - d[last]), e[last - 1].powi(2));
+    let shift = d[last] - corner / (gap + (gap * gap + corner).sqrt().copysign(gap));
+    let (mut lead, mut bulge) = (d[0] - shift, e[0]);
+    for i in 0..last {
+        let radius = (lead * lead + bulge * bulge).sqrt();
+        let (cos, sin) = if radius > 0.0 { (lead / radius, bulge / radius) } else { (1.0, 0.0) };
+        if i > 0 {
+            e[i - 1] = radius;
+        }
+        let mixed = (d[i + 1] - d[i]) * sin + 2.0 * cos * e[i];
+        d[i] += sin * mixed;
+        d[i + 1] -= sin * mixed;
+        e[i] = cos * mixed - e[i];
+        if i + 1 < last {
+            (lead, bulge) = (e[i], sin * e[i + 1]);
+            e[i + 1] *= cos;
+        }
+        let (left, right) = vectors[i * rows..][..2 * rows].split_at_mut(rows);
+        for (a, b) in left.iter_mut().zip(right) {
+            (*a, *b) = (cos * *a + sin * *b, cos * *b - sin * *a);
+        }
     }
 }
 
