@@ -18,21 +18,11 @@ use faer::MatRef;
 use smallvec::SmallVec;
 
 use super::Quadrature;
-use super::lanczos::Run;
+use super::lanczos::{Basis, Lanczos, Run};
 use super::tridiagonal::FEW_STEPS;
 use crate::threads::for_each;
 use crate::vector::{add_terms, dot, scale};
 use crate::{LinalgError, Operator};
-
-#[derive(Clone, Debug, Default)]
-pub(super) struct Buffers {
-    /// U, laid out like the Lanczos vectors.
-    left: Vec<f64>,
-    /// μⱼ, μⱼ₊₁ and μⱼ₊₂ of every run.
-    sweep: [Vec<f64>; 3],
-    /// G of every run.
-    sensitivities: Vec<f64>,
-}
 
 impl Quadrature {
     /// After [`Self::trace`] of the logarithm: U and V such that U Vᵀ is the derivative of the
@@ -42,7 +32,7 @@ impl Quadrature {
         operator: &dyn Operator,
         factor: f64,
     ) -> Result<(MatRef<'_, f64>, MatRef<'_, f64>), LinalgError> {
-        let Buffers { left, sweep, sensitivities } = &mut self.adjoint;
+        let sensitivities = &mut self.sensitivities;
         let layout = self.lanczos.layout;
         let (n, steps, count) = (layout.padded, self.lanczos.steps, self.lanczos.runs.len());
         let area = (steps * steps).max(1);
@@ -56,24 +46,29 @@ impl Quadrature {
         });
         outcomes.into_iter().collect::<Result<(), _>>()?;
 
-        left.resize(steps * count * n, 0.0);
-        for buffer in &mut *sweep {
-            buffer.clear();
-            buffer.resize(count * n, 0.0);
-        }
-        let lanczos = &self.lanczos;
-        for (j, left) in left.chunks_mut(count * n).enumerate().rev() {
+        let (is_exact, stride) = (self.lanczos.is_exact(), count * n);
+        let Lanczos { runs, vectors, .. } = &mut self.lanczos;
+        vectors.truncate((steps + 1) * stride);
+        vectors.reserve_exact((steps + 3) * stride);
+        vectors.resize((2 * steps + 4) * stride, 0.0);
+        // After the Lanczos vectors come U, laid out like them, and μⱼ, μⱼ₊₁ and μⱼ₊₂ of every run.
+        let (vectors, rest) = vectors.split_at_mut((steps + 1) * stride);
+        let (left, rest) = rest.split_at_mut(steps * stride);
+        let mut sweep: Vec<&mut [f64]> = rest.chunks_mut(stride).collect();
+        for (j, left) in left.chunks_mut(stride).enumerate().rev() {
             sweep.rotate_right(1);
-            let [current, next, after] = &mut *sweep;
-            if j + 2 < steps && !lanczos.is_exact() {
+            let [current, next, after] = &mut sweep[..] else {
+                unreachable!("there is room for three")
+            };
+            if j + 2 < steps && !is_exact {
                 operator.apply(layout.matrix_mut(current), layout.matrix(next));
             }
-            let runs = current.chunks_mut(n).zip(left.chunks_mut(n)).enumerate();
-            for_each(runs, count * (n + 100) * (2 * steps + 4), |(c, (mu, left))| {
+            let columns = current.chunks_mut(n).zip(left.chunks_mut(n)).enumerate();
+            for_each(columns, count * (n + 100) * (2 * steps + 4), |(c, (mu, left))| {
                 let (run, basis, g) =
-                    (&lanczos.runs[c], lanczos.run_basis(c), &sensitivities[c * area..]);
+                    (&runs[c], Basis::new(vectors, layout, c, count), &sensitivities[c * area..]);
                 let k = run.diagonal.len();
-                left.fill(0.0);
+
                 if !run.exhausted && j + 1 < k {
                     add_terms(
                         mu,
@@ -92,7 +87,7 @@ impl Quadrature {
                 }
             });
         }
-        Ok((layout.matrix(left), lanczos.all_vectors()))
+        Ok((layout.matrix(left), layout.matrix(&vectors[..steps * stride])))
     }
 }
 

@@ -29,8 +29,8 @@ pub struct Lanczos {
     pub(super) steps: usize,
     pub(super) runs: Vec<Run>,
     /// Step after step, a column for each run, so that a step's columns form one matrix. It holds
-    /// one step more than was taken, and zeros for a run that has stopped.
-    vectors: Vec<f64>,
+    /// one step more than was taken, and zeros for a run that has stopped. A gradient works after them.
+    pub(super) vectors: Vec<f64>,
 }
 
 /// Vectors are stored with zeros up to a whole number of SIMD vectors, so that no loop over a short
@@ -95,6 +95,11 @@ pub(super) struct Basis<'a> {
 }
 
 impl<'a> Basis<'a> {
+    /// Run `run` of `count`.
+    pub fn new(vectors: &'a [f64], layout: Layout, run: usize, count: usize) -> Self {
+        Self { vectors: &vectors[run * layout.padded..], layout, stride: count * layout.padded }
+    }
+
     pub fn vector(self, step: usize) -> &'a [f64] {
         &self.vectors[step * self.stride..][..self.layout.padded]
     }
@@ -146,9 +151,13 @@ impl Lanczos {
         let (layout @ Layout { size, padded }, count) = (self.layout, self.runs.len());
         check_size("rows of the starting vectors", checked_size(operator)?, size)?;
         let stride = padded * count;
-        // Growing step by step would copy the basis again and again.
-        let expected = (steps.min(size).min(self.steps + 32) + 1) * stride;
-        self.vectors.reserve(expected.saturating_sub(self.vectors.len()));
+        // Growing step by step would copy the basis again and again. The room for a gradient costs
+        // nothing until it is used.
+        let expected = (2 * steps.min(size).min(self.steps + 32) + 4) * stride;
+        self.vectors.truncate((self.steps + 1) * stride);
+        if self.vectors.capacity() < (steps.min(size) + 1) * stride {
+            self.vectors.reserve_exact(expected.saturating_sub(self.vectors.len()));
+        }
         while self.steps < steps && !self.is_exact() {
             let step = self.steps;
             self.vectors.resize((step + 2) * stride, 0.0);
@@ -156,7 +165,7 @@ impl Lanczos {
             operator.apply(layout.matrix_mut(next), layout.matrix(&known[step * stride..]));
             let runs = self.runs.iter_mut().zip(next.chunks_mut(padded)).enumerate();
             for_each(runs, (size + 100) * (step + 4) * count, |(c, (run, next))| {
-                extend(run, Basis { vectors: &known[c * padded..], layout, stride }, next);
+                extend(run, Basis::new(known, layout, c, count), next);
             });
             self.steps += 1;
             finite(
@@ -190,9 +199,13 @@ impl Lanczos {
     /// # Panics
     /// If there is no such run.
     pub fn basis(&self, run: usize) -> MatRef<'_, f64> {
-        let (Basis { vectors, layout, stride }, steps) =
-            (self.run_basis(run), self.runs[run].diagonal.len());
-        MatRef::from_column_major_slice_with_stride(vectors, layout.size, steps, stride)
+        let (Layout { size, padded }, steps) = (self.layout, self.runs[run].diagonal.len());
+        MatRef::from_column_major_slice_with_stride(
+            &self.vectors[run * padded..],
+            size,
+            steps,
+            padded * self.runs.len(),
+        )
     }
 
     /// The whole decomposition of a run's T.
@@ -204,16 +217,6 @@ impl Lanczos {
     /// The length of A Q − Q T for a run.
     pub(crate) fn leftover(&self, run: usize) -> f64 {
         self.runs[run].coupling.last().copied().unwrap_or(0.0)
-    }
-
-    pub(super) fn run_basis(&self, run: usize) -> Basis<'_> {
-        let (layout, stride) = (self.layout, self.layout.padded * self.runs.len());
-        Basis { vectors: &self.vectors[run * layout.padded..], layout, stride }
-    }
-
-    /// Every run's basis vectors, step after step.
-    pub(crate) fn all_vectors(&self) -> MatRef<'_, f64> {
-        self.layout.matrix(&self.vectors[..self.steps * self.layout.padded * self.runs.len()])
     }
 }
 

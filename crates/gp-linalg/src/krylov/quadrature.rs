@@ -45,7 +45,8 @@ impl Default for Steps {
 pub struct Quadrature {
     steps: Steps,
     pub(super) lanczos: Lanczos,
-    pub(super) adjoint: super::adjoint::Buffers,
+    /// For a gradient, the derivative of each probe's estimate by its T.
+    pub(super) sensitivities: Vec<f64>,
     samples: Vec<f64>,
 }
 
