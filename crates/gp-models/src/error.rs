@@ -35,6 +35,9 @@ pub enum GpError {
         size(*needed), size(*budget)
     )]
     TooLarge { what: &'static str, needed: u64, budget: u64 },
+    /// The work fits the budget, but the system refused this many bytes.
+    #[error("{what} would need {} of memory, which the system will not give", size(*needed))]
+    OutOfMemory { what: &'static str, needed: u64 },
     /// One of several targets is constant, so it says nothing about a kernel that they share.
     #[error(
         "target column {column} is constant; leave it out, since it would shrink the other targets' variances"

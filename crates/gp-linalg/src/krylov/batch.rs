@@ -156,10 +156,11 @@ impl<'a> Batch<'a> {
                         .iter()
                         .enumerate()
                         .for_each(|(c, column)| scale(x.col_as_slice_mut(c), column.scale));
+                    check_vectors("the solution", x.nrows(), x.as_ref())?;
                     let quadratic = self
                         .columns
                         .iter()
-                        .map(|column| column.scale.powi(2) * column.quadratic)
+                        .map(|column| column.quadratic * column.scale * column.scale)
                         .collect();
                     return Ok(Solution { x, iterations, residual, quadratic });
                 }

@@ -44,3 +44,11 @@ fn bad_operators_are_errors() {
     assert!(matches!(solve(&Mat::<f64>::zeros(40, 3)), LinalgError::Shape { .. }));
     assert!(matches!(solve(&Mat::<f64>::identity(3, 3)), LinalgError::Shape { .. }));
 }
+
+#[test]
+fn a_huge_right_hand_side_gives_no_nan() {
+    let (matrix, b) = (Mat::<f64>::identity(1, 1), Mat::full(1, 1, 1e300));
+    let loose = Cg { tolerance: 2.0, ..Cg::default() };
+    assert_eq!(loose.solve(&matrix, b.as_ref()).unwrap().quadratic, [0.0]);
+    assert!(Cg::default().solve(&(1e-100 * matrix), b.as_ref()).is_err());
+}

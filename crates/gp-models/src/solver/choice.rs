@@ -117,9 +117,22 @@ impl Model<'_> {
         }
     }
 
-    /// Refuses work that would hold more numbers than the budget allows.
+    /// Refuses work that would hold more numbers than the budget allows, or the system will give.
     pub(crate) fn check_memory(&self, what: &'static str, numbers: f64) -> Result<(), GpError> {
         let (needed, budget) = ((8.0 * numbers) as u64, self.memory);
-        if needed <= budget { Ok(()) } else { Err(GpError::TooLarge { what, needed, budget }) }
+        // Reserving touches nothing, and is the one way to hear a refusal without aborting.
+        let is_granted = || {
+            let reserve = |bytes| {
+                std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(bytes).is_ok()
+            };
+            usize::try_from(needed).is_ok_and(reserve)
+        };
+        if needed > budget {
+            Err(GpError::TooLarge { what, needed, budget })
+        } else if needed > 100_000_000 && !is_granted() {
+            Err(GpError::OutOfMemory { what, needed })
+        } else {
+            Ok(())
+        }
     }
 }

@@ -82,3 +82,10 @@ fn sizes_past_the_limits_are_refused_before_any_work() {
         assert!(error.to_string().contains(expected), "{error}");
     }
 }
+
+#[test]
+fn an_unlimited_budget_does_not_reach_the_allocator() {
+    let fit = Gp::default().with_memory_budget(u64::MAX).condition([0.0, 1.0], [0.0, 1.0]).unwrap();
+    let error = fit.sample([0.5], usize::MAX, &mut crate::rng(0)).unwrap_err();
+    assert!(matches!(error, GpError::OutOfMemory { .. }), "{error}");
+}
