@@ -141,6 +141,19 @@ def variational_step(name):
         yield "gpytorch", gpytorch_models.variational_step(model, x[:256], latents=3 if name == "softmax" else None)
 
 
+def variational_prediction(operation, name):
+    """No peer gives intervals, and GPyTorch's softmax averages only ten draws."""
+    if name == "bernoulli":
+        family, data = variational(name)
+        yield "gpjax", compiled(lambda family, x: family.model.likelihood(family.predict(x)).probs, family, data.X)
+    if name in ("bernoulli", "student-t") and operation == "variational-nlpd":
+        x, y = regression(1000)
+        exact = in_gpytorch(kernels("matern52")[1], x, (y > 0).astype(float))
+        model = gpytorch_models.variational(exact, x[:256]).eval()
+        likelihood = getattr(gpytorch.likelihoods, "BernoulliLikelihood" if name == "bernoulli" else "StudentTLikelihood")()
+        yield "gpytorch", torch.no_grad()(lambda: likelihood.log_marginal(exact.y, model(exact.x)).mean())
+
+
 def whole_fit(rows):
     """One start, where ours tries twelve."""
     kernel, data = kernels("matern52")[0], regression(rows)
@@ -229,6 +242,8 @@ def peers(case):
             return solver_step(name)
         case "variational", name:
             return variational_step(name)
+        case "variational-nlpd" | "variational-summary" as operation, name:
+            return variational_prediction(operation, name)
         case "fit", rows:
             return whole_fit(int(rows))
         case "toolbox", name:

@@ -287,3 +287,35 @@ fn classes_and_counts_are_fitted_saved_and_checked() {
     );
     assert_eq!(folder.json("fit a.csv --inputs x --target count --inducing 8")["solver"], "sparse");
 }
+
+#[test]
+fn a_title_does_not_hide_the_delimiter_and_lines_are_counted_in_any_file() {
+    let rows =
+        (0..20).map(|i| format!("{i},344;4,{};2,{}\n", 200 + i * i, 219 + i)).collect::<String>();
+    let folder = Folder::with(&[
+        ("titled.csv", format!("Export\na;b;y\n{rows}").as_bytes()),
+        ("returns.csv", b"x,y\r1,2\r2,3\r3,oops\r"),
+        ("blank.csv", b"a,b\n\"\"\n"),
+    ]);
+    assert!(folder.run("fit titled.csv --decimal comma").unwrap().0.contains("[0] a, [1] b\n"));
+    assert!(folder.run("fit returns.csv").unwrap_err().contains("line 4"));
+    assert!(folder.run("fit blank.csv").unwrap_err().contains("no rows"));
+}
+
+#[test]
+fn a_softmax_summary_names_its_classes_and_a_lone_one_gets_a_note() {
+    let row = |i: usize| format!("{i},{}\n", if i == 7 { "lwo" } else { ["low", "high"][i / 10] });
+    let text = (0..20).fold("x,level\n".to_owned(), |text, i| text + &row(i));
+    let folder = Folder::with(&[("train.csv", text.as_bytes())]);
+    let (summary, notes) = folder.run("fit train.csv --likelihood softmax").unwrap();
+    assert!(
+        summary.lines().any(|line| line.starts_with("mean.level[0]") && line.ends_with(" high"))
+    );
+    assert!(notes.contains("only one row has the class \"lwo\""));
+    assert!(
+        folder
+            .run("fit train.csv --likelihood softmax --memory=-1")
+            .unwrap_err()
+            .contains("negative")
+    );
+}

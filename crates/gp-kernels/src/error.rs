@@ -20,6 +20,9 @@ pub enum KernelError {
     /// The system refused the memory for a matrix.
     #[error("there is no memory for a {rows} × {columns} matrix; `gram_product` works without one")]
     TooLarge { rows: usize, columns: usize },
+    /// The kernel has no [`Points::gram_factor`](crate::Points::gram_factor).
+    #[error("the kernel is not a sum of linear and constant terms, so it has no finite factor")]
+    NoFactor,
     /// An active column is not in the inputs.
     #[error(
         "the kernel acts on column {column}, but the inputs have only {columns} (counted from 0)"

@@ -4,7 +4,8 @@
 //! wastes a pool that is busy with other work.
 //! Here a job is halved with `rayon::join`, and a half that no other thread takes is done next.
 
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use faer::linalg::matmul::matmul;
 use faer::linalg::matmul::triangular::{self, BlockStructure};
@@ -61,7 +62,7 @@ impl Threads {
     }
 
     /// Runs `job` on the items, which are started in order: here, and on as many other threads as
-    /// this much work can keep busy. Nothing waits for those to wake, which suits a short job.
+    /// this much work can keep busy. It starts at once, which suits a short job.
     pub(crate) fn in_turn<T>(
         self,
         multiply_adds: usize,
@@ -72,7 +73,18 @@ impl Threads {
         if others == 0 {
             return items.for_each(job);
         }
-        let queue = Mutex::new(&mut items);
+        // From outside, a scope would wait for a pool that is asleep or busy. So work goes on alone
+        // until one of its threads has shown itself to be free.
+        if rayon::current_thread_index().is_none() {
+            let is_free = Arc::new(AtomicBool::new(false));
+            let signal = is_free.clone();
+            rayon::spawn(move || signal.store(true, Ordering::Relaxed));
+            while !is_free.load(Ordering::Relaxed) {
+                let Some(item) = items.next() else { return };
+                job(item);
+            }
+        }
+        let queue = Mutex::new(items);
         let work = || std::iter::from_fn(|| queue.lock().ok()?.next()).for_each(&job);
         rayon::in_place_scope(|scope| {
             (0..others).for_each(|_| scope.spawn(|_| work()));

@@ -156,3 +156,8 @@ pub(crate) fn zeroed(buffer: &mut Mat<f64>, (rows, columns): (usize, usize)) {
     buffer.resize_with(rows, columns, |_, _| 0.0);
     buffer.fill(0.0);
 }
+
+/// Σᵢⱼ aᵢⱼ bᵢⱼ
+pub(crate) fn inner(a: MatRef<'_, f64>, b: MatRef<'_, f64>) -> f64 {
+    a.col_iter().zip(b.col_iter()).map(|(a, b)| a.transpose() * b).sum()
+}

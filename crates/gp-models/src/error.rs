@@ -31,8 +31,9 @@ pub enum GpError {
     NeedsCholesky(&'static str),
     /// The work would not fit the memory budget. Both sizes are in bytes.
     #[error(
-        "{what} would need {} of memory, but the budget is {}; raise the budget, or ask for less: the iterative solver in place of Cholesky, or fewer rows, inducing points or weights",
-        size(*needed), size(*budget)
+        "{what} would need {} of memory, but the budget is {}; raise the budget, or {}",
+        size(*needed), size(*budget),
+        if what.contains("Cholesky") { "use the iterative or the sparse solver" } else { "ask for less" }
     )]
     TooLarge { what: &'static str, needed: u64, budget: u64 },
     /// The work fits the budget, but the system refused this many bytes.
@@ -87,4 +88,9 @@ fn size(bytes: u64) -> String {
 /// `Ok` if `holds`, and otherwise the requirement that was broken.
 pub(crate) fn require(holds: bool, requirement: &'static str) -> Result<(), GpError> {
     if holds { Ok(()) } else { Err(GpError::Setting(requirement)) }
+}
+
+pub(crate) fn checked_level(level: f64) -> Result<f64, GpError> {
+    let requirement = "an interval's level must be from 0 to below 1, such as 0.95";
+    require((0.0..1.0).contains(&level), requirement).map(|()| level)
 }

@@ -110,7 +110,7 @@ fn print(
         .min_by(|a, b| a.1.total_cmp(&b.1))
     {
         text += &format!(
-            "  {:5.1}× faster than {peer} ({:.3?})",
+            "  {:5.1}× as fast as {peer} ({:.3?})",
             theirs / seconds,
             std::time::Duration::from_secs_f64(theirs)
         );

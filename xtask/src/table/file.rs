@@ -1,6 +1,5 @@
 //! A file as a header over rows.
 
-use std::io::Cursor;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -33,7 +32,11 @@ impl Table {
         let delimiter = if lone_name {
             b';'
         } else {
-            csv_nose::Sniffer::new().sniff_reader(Cursor::new(text))?.dialect.delimiter
+            let top = text.match_indices('\n').nth(200).map_or(text, |(end, _)| &text[..=end]);
+            // A bare title would count against the true delimiter.
+            let first = top.find([',', ';', '\t', '|']).and_then(|at| top[..at].rfind('\n'));
+            let top = &top[first.map_or(0, |end| end + 1)..];
+            csv_nose::Sniffer::new().sniff_bytes(top.as_bytes())?.dialect.delimiter
         };
         let mut records = Records::split(text, delimiter)?;
         ensure!(!records.is_empty(), "the file is empty");
@@ -50,6 +53,8 @@ impl Table {
                 header
             );
         }
+        // In a table of one column, a quoted empty cell is a row. Elsewhere it is a blank line.
+        records.retain(|record| record.extent() > 0 || (width == 1 && record.width() == 1));
         ensure!(!records.is_empty(), "there are no rows under the header on line {}", header);
 
         let is_index =
@@ -68,8 +73,6 @@ impl Table {
                 header
             );
         }
-        // In a table of one column, a quoted empty cell is a row. Elsewhere it is a blank line.
-        records.retain(|record| record.extent() > 0 || (width == 1 && record.width() == 1));
         let has_gap = |(a, b): &(Record<'_>, Record<'_>)| {
             b.line > a.line + 1 && !a.cells().any(|cell| cell.contains('\n'))
         };
@@ -87,8 +90,8 @@ impl Table {
             );
             ensure!(
                 found == width,
-                "line {line} has {found} cells, but the header on line {} has {width}; remove the line if it is a note, \
-                 and put quotes around any cell that contains {:?}",
+                "line {line} has {found} cell(s), but the header on line {} has {width}; remove the line if it is a note, \
+                 close any open quote, and put quotes around any cell that contains {:?}",
                 header,
                 char::from(delimiter),
             );

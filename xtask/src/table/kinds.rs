@@ -16,12 +16,7 @@ const MOST_LABELS: usize = 20;
 pub fn kind_of(table: &Table, column: usize) -> Result<Result<Kind, &'static str>> {
     let records = || table.records.iter().filter(|record| !is_missing(record.cell(column)));
     let every = 1 + table.records.len() / 500;
-    let mut sample: Vec<&str> =
-        table.records.iter().step_by(every).map(|record| record.cell(column)).collect();
-    sample.retain(|cell| !is_missing(cell));
-    if sample.len() < 100 {
-        sample = records().step_by(every).map(|record| record.cell(column)).collect();
-    }
+    let sample: Vec<&str> = records().step_by(every).map(|record| record.cell(column)).collect();
     let mostly =
         |is: fn(&str) -> bool| 2 * sample.iter().filter(|cell| is(cell)).count() >= sample.len();
     if sample.is_empty() {
@@ -51,18 +46,25 @@ pub fn kind_of(table: &Table, column: usize) -> Result<Result<Kind, &'static str
             "{} is not a plain number; remove the unit or sign, or leave the column out with --inputs",
             table.locate(record, column)
         ),
-        None => Ok(Err("is free text, not a few repeated labels")),
+        None => Ok(Err("is free text, not up to 20 repeated labels")),
     }
 }
 
 pub fn target_kind(table: &Table, column: usize, needed: Target) -> Result<Kind> {
     let Target::Classes { most } = needed else {
         let present = || table.records.iter().filter(|record| !is_missing(record.cell(column)));
-        ensure!(
-            present().any(|record| numbers::is_number(record.cell(column))),
-            "{} is not a number, but this column is the target; choose another with --target, or classify with --likelihood softmax",
-            table.locate(present().next().unwrap_or(table.records.get(0)), column),
-        );
+        if !present().any(|record| numbers::is_number(record.cell(column))) {
+            let record = present().next().unwrap_or(table.records.get(0));
+            let remedy = if is_quantity(record.cell(column)) {
+                "remove the unit or sign"
+            } else {
+                "classify with --likelihood softmax"
+            };
+            bail!(
+                "{} is not a number, but this column is the target; choose another with --target, or {remedy}",
+                table.locate(record, column)
+            );
+        }
         return Ok(if let Target::Count = needed { Kind::Count } else { Kind::Number });
     };
     let labels = labels_of(table, column);

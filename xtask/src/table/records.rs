@@ -53,18 +53,20 @@ impl Records {
             .from_reader(text.as_bytes());
         let mut all =
             Self { text: String::with_capacity(text.len()), bounds: vec![0], spans: Vec::new() };
-        let mut cells = csv::StringRecord::new();
+        let (mut cells, mut latest) = (csv::StringRecord::new(), 0);
         while reader.read_record(&mut cells)? {
             // The reader's position stops short of the blank lines before a record.
             let (byte, line) =
                 cells.position().map_or((0, 1), |at| (at.byte() as usize, at.line() as usize));
             let blanks = text[byte..].bytes().take_while(|byte| b"\r\n".contains(byte));
             let line = line + blanks.filter(|&byte| byte == b'\n').count();
+            // It counts only line feeds, which some files do without.
+            latest = line.max(latest + 1);
             let (start, first) = (all.text.len(), all.bounds.len() - 1);
             all.text.push_str(cells.as_slice());
             all.bounds.extend((0..cells.len()).filter_map(|k| Some(start + cells.range(k)?.end)));
             if cells.len() == 1 || !cells.as_slice().trim_start().is_empty() {
-                all.spans.push((line, first..all.bounds.len()));
+                all.spans.push((latest, first..all.bounds.len()));
             }
         }
         Ok(all)

@@ -1,7 +1,7 @@
 //! Covariances written out in full.
 
-use faer::MatMut;
 use faer::reborrow::ReborrowMut;
+use faer::{Mat, MatMut};
 
 use super::points::check_shape;
 use super::tile::{view, with_scratch};
@@ -21,6 +21,15 @@ impl Points {
         out: MatMut<'_, f64>,
     ) -> Result<(), KernelError> {
         self.write_tiles(columns, out, false)
+    }
+
+    /// [`Self::cross_covariance`], in a new matrix.
+    pub fn covariance_with(&self, columns: &Points) -> Result<Mat<f64>, KernelError> {
+        let (mut matrix, shape) = (Mat::new(), (self.len(), columns.len()));
+        let refusal = KernelError::TooLarge { rows: shape.0, columns: shape.1 };
+        matrix.try_reserve(shape.0, shape.1).map_err(|_| refusal)?;
+        matrix.resize_with(shape.0, shape.1, |_, _| 0.0);
+        self.cross_covariance(columns, matrix.as_mut()).map(|()| matrix)
     }
 
     /// Each point's variance.

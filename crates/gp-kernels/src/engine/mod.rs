@@ -4,7 +4,7 @@ mod adjoint;
 mod covariance;
 mod encoding;
 mod evaluate;
-mod features;
+mod finite_rank;
 mod formula;
 mod points;
 mod product;

@@ -46,9 +46,7 @@ pub trait Kernel: Parameters + Display + Send + Sync {
     /// The Gram matrix K(x, x).
     fn gram(&self, x: MatRef<'_, f64>) -> Result<Mat<f64>, KernelError> {
         let points = Points::new(self, x)?;
-        let mut gram = zeros(x.nrows(), x.nrows())?;
-        points.cross_covariance(&points, gram.as_mut())?;
-        Ok(gram)
+        points.covariance_with(&points)
     }
 
     /// The cross-covariance K(a, b), with a row for each row of `a`.
@@ -58,9 +56,7 @@ pub trait Kernel: Parameters + Display + Send + Sync {
         b: MatRef<'_, f64>,
     ) -> Result<Mat<f64>, KernelError> {
         let rows = Points::new(self, a)?;
-        let mut cross = zeros(a.nrows(), b.nrows())?;
-        rows.cross_covariance(&rows.others(self, b)?, cross.as_mut())?;
-        Ok(cross)
+        rows.covariance_with(&rows.others(self, b)?)
     }
 
     /// The diagonal of the Gram matrix.
@@ -94,14 +90,6 @@ pub trait Kernel: Parameters + Display + Send + Sync {
         KernelError::check_finite("the gradient by the inputs", inputs.as_ref())?;
         Ok(Gradient { parameters, inputs })
     }
-}
-
-/// A matrix that grows with the square of the data, and so may be more than the system will give.
-fn zeros(rows: usize, columns: usize) -> Result<Mat<f64>, KernelError> {
-    let mut matrix = Mat::new();
-    matrix.try_reserve(rows, columns).map_err(|_| KernelError::TooLarge { rows, columns })?;
-    matrix.resize_with(rows, columns, |_, _| 0.0);
-    Ok(matrix)
 }
 
 /// The result of [`Kernel::pullback`].

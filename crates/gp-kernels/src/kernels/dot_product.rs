@@ -40,6 +40,13 @@ pub struct Polynomial {
 parameters!(Polynomial as "polynomial" { variance, shift });
 kernel_operators!(Polynomial);
 
+impl Default for Linear {
+    /// [`Self::ard`]
+    fn default() -> Self {
+        Self::ard()
+    }
+}
+
 impl Linear {
     /// With a variance for each column's slope.
     pub fn ard() -> Self {

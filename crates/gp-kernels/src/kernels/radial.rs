@@ -124,6 +124,13 @@ macro_rules! radial_kernel {
             }
         }
 
+        impl Default for $name {
+            /// [`Self::ard`]
+            fn default() -> Self {
+                Self::ard()
+            }
+        }
+
         impl Kernel for $name {
             fn encode(&self, x: MatRef<'_, f64>, encoding: &mut Encoding) -> Result<(), KernelError> {
                 let formula = Distance { profile: self.profile(), variance: self.variance.value() };

@@ -256,7 +256,7 @@ impl Settings {
             "constant" => set!(Constant::new(), "variance" => with_variance),
             "white" => set!(White::new(), "variance" => with_variance),
             "spectral_mixture" => {
-                count = self.count("components", 4, 64)? as usize;
+                count = self.count("components", 4, MOST_KERNELS as u32)? as usize;
                 SpectralMixture::new(count).into()
             }
             _ => return Err(format!("there is no kernel `{name}`; the kernels are {NAMES}")),

@@ -4,7 +4,7 @@ use gp_nn::{Activation, Init, Mlp};
 use super::Deep;
 use crate::data::Data;
 use crate::error::require;
-use crate::training::{Depth, Stages};
+use crate::training::{Depth, Stages, check_weights};
 use crate::{AnyKernel, AsMatrix, Gp, GpError, Posterior, Report, Training};
 
 const TIGHTEST_BOUND: f64 = 3.0;
@@ -102,8 +102,7 @@ impl DeepRecipe {
         let widths = [&[columns], &hidden[..], &[self.features]].concat();
         let weights =
             widths.array_windows().map(|&[inputs, outputs]| inputs as f64 * outputs as f64);
-        // Training holds the weights, their gradients, Adam's two averages and the best state.
-        self.plain.erased().check_memory("training the network", 16.0 * weights.sum::<f64>())?;
+        check_weights(&self.plain, weights.sum())?;
         let mut network =
             Mlp::with_init(&widths, self.activation, Init::He, &mut self.plain.erased().rng(0))?;
         network.bound_spectral_norms(self.spectral_bound.unwrap_or(TIGHTEST_BOUND));

@@ -43,6 +43,7 @@ forward! { Likelihood:
     fn name(self: &Self) -> &str;
     fn latents(self: &Self) -> usize;
     fn is_discrete(self: &Self) -> bool;
+    fn is_heavy_tailed(self: &Self) -> bool;
     fn classes(self: &Self) -> Option<usize>;
     fn check(self: &Self, y: f64) -> Result<(), &'static str>;
     fn start(self: &mut Self, y: &[f64]);

@@ -169,7 +169,9 @@ impl Likelihood for Softmax {
         } else if (0.0..count as f64).contains(&y) && y.fract() == 0.0 {
             Ok(())
         } else {
-            Err("a class number: whole, from 0, and below the number of classes")
+            Err(
+                "a class number: whole, from 0, and below the number of classes, which is at most 256",
+            )
         }
     }
 

@@ -77,6 +77,7 @@ parameters!(StudentT as "student_t" { scale, degrees_of_freedom });
 
 impl Univariate for StudentT {
     const NAME: &'static str = "student-t";
+    const HEAVY_TAILED: bool = true;
 
     fn log_density(&self, y: f64, f: f64) -> f64 {
         let (scale, nu) = (self.scale.value(), self.degrees_of_freedom.value());
@@ -99,24 +100,12 @@ impl Univariate for StudentT {
     }
 
     fn start(&mut self, y: &[f64]) {
-        let tamed = Univariate::guess(self, y);
-        suggest_noise(&mut self.scale, &tamed);
+        suggest_noise(&mut self.scale, y);
         self.degrees_of_freedom.suggest(4.0, 2.1, 100.0);
     }
 
     fn link(&self, y: f64) -> f64 {
         y
-    }
-
-    /// The targets, held within Tukey's fences so that outliers do not set the scale. More than
-    /// a few rows beyond a fence are a signal, and move it.
-    fn guess(&self, y: &[f64]) -> Vec<f64> {
-        let mut sorted = y.to_vec();
-        sorted.sort_by(f64::total_cmp);
-        let [lowest, low, high, highest] = [4, 25, 75, 96]
-            .map(|percent| sorted.get(percent * y.len() / 100).copied().unwrap_or_default());
-        let reach = if high > low { 1.5 * (high - low) } else { f64::INFINITY };
-        y.iter().map(|y| y.clamp(lowest.min(low - reach), highest.max(high + reach))).collect()
     }
 
     fn conditional_moments(&self, f: f64) -> Option<(f64, f64)> {

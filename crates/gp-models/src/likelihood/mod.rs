@@ -50,6 +50,11 @@ pub trait Likelihood: Parameters + Send + Sync {
     /// Whether the targets are whole numbers.
     fn is_discrete(&self) -> bool;
 
+    /// Whether it expects outliers, which are then left out of the starting values.
+    fn is_heavy_tailed(&self) -> bool {
+        false
+    }
+
     /// If the targets are class numbers from 0, how many classes there are.
     fn classes(&self) -> Option<usize>;
 

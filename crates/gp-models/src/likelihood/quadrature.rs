@@ -14,40 +14,96 @@ pub(super) static HERMITE: LazyLock<Vec<(f64, f64)>> = LazyLock::new(|| {
     (0..20).map(|k| (eigen.S()[k], eigen.U()[(0, k)].powi(2))).collect()
 });
 
-/// Nodes and log-weights for a function with a feature of this `width` at `near`. It may be far
-/// narrower than the normal, as a precise observation's density is; Gauss–Hermite would step over it.
-///
-/// It is the trapezoidal rule after f = near + s · sinh t, whose spacing grows with distance.
-pub(super) fn around(
-    (near, width): (f64, f64),
-    mean: f64,
-    variance: f64,
-) -> impl Iterator<Item = (f64, f64)> {
-    let std = variance.sqrt();
-    // The ends cover both the normal and the feature. If those are far apart, what matters is between.
-    let (low, high) = ((mean - 9.0 * std).min(near - std), (mean + 9.0 * std).max(near + std));
-    let apart = (near - mean).abs() / std;
-    let (centre, finest) = if apart < 12.0 { (near, width) } else { (mean, std) };
-    let [first, last] = [low, high].map(|end| ((end - centre) / finest).asinh());
-    // Across the bulk of the normal, nodes stay within two thirds of a deviation of each other.
-    let spacing = if apart < 12.0 { 0.66 / (5.0 + apart) } else { 0.01 };
-    let nodes = ((last - first) / spacing).clamp(1.0, 400.0).ceil();
-    let step = (last - first) / nodes;
-    (0..=nodes as usize).map(move |k| {
-        let growth = (first + step * k as f64).exp();
-        let [sinh, cosh] = [-1.0, 1.0].map(|sign| 0.5 * (growth + sign / growth));
-        let f = centre + finest * sinh;
-        (f, normal::log_pdf((f - mean) / std) + (step * finest * cosh / std).ln())
-    })
+/// Past this many deviations from the mean, a normal has no mass that a heavy tail could match.
+const FAR: f64 = 12.0;
+
+/// A normal distribution, to take expectations under.
+#[derive(Clone, Copy)]
+pub(super) struct Normal {
+    pub mean: f64,
+    pub std: f64,
 }
 
-/// A distance from `near`, from `most` down to about 1e-4 of it, within which a log-density changes little.
-pub(super) fn feature_width(log_density: impl Fn(f64) -> f64, near: f64, most: f64) -> f64 {
+impl Normal {
+    fn log_density(self, f: f64) -> f64 {
+        normal::log_pdf((f - self.mean) / self.std) - self.std.ln()
+    }
+
+    fn reaches(self, f: f64) -> bool {
+        (f - self.mean).abs() < FAR * self.std
+    }
+
+    /// Nodes and log-weights for a bounded function that changes where `log_density` peaks, at
+    /// `near`. The peak may be far narrower than the normal, and Gauss–Hermite would step over it.
+    pub fn nodes(
+        self,
+        log_density: impl Fn(f64) -> f64,
+        near: f64,
+    ) -> impl Iterator<Item = (f64, f64)> {
+        let (centre, finest) = if self.reaches(near) {
+            (near, width(log_density, near, self.std))
+        } else {
+            (self.mean, self.std)
+        };
+        self.grid(centre, finest, self.mean)
+    }
+
+    /// The same for a function of which nothing is known.
+    pub fn fine_nodes(self) -> impl Iterator<Item = (f64, f64)> {
+        self.grid(self.mean, 1e-4 * self.std, self.mean)
+    }
+
+    /// ln E[exp `log_density`], for a density with this `slope` that peaks at `near`.
+    pub fn log_expectation(
+        self,
+        log_density: impl Fn(f64) -> f64,
+        mut slope: impl FnMut(f64) -> f64,
+        near: f64,
+    ) -> f64 {
+        let term = |(f, log_weight): (f64, f64)| log_weight + log_density(f);
+        if self.reaches(near) {
+            return log_sum_exp(&self.nodes(&log_density, near).map(term).collect::<Vec<_>>());
+        }
+        // The mass is where the two pull equally, or at the mean if the density's tail is heavy.
+        let (mut inner, mut outer) = (self.mean, near);
+        for _ in 0..60 {
+            let middle = 0.5 * (inner + outer);
+            let pull = slope(middle) - (middle - self.mean) / self.std / self.std;
+            *if pull * (near - self.mean) > 0.0 { &mut inner } else { &mut outer } = middle;
+        }
+        let joint = |f: f64| log_density(f) + self.log_density(f);
+        let mode = if joint(inner) > joint(self.mean) { inner } else { self.mean };
+        log_sum_exp(
+            &self.grid(mode, width(joint, mode, self.std), mode).map(term).collect::<Vec<_>>(),
+        )
+    }
+
+    /// The trapezoidal rule after f = centre + finest · sinh t, whose spacing grows with distance.
+    /// It covers the centre, and nine deviations around `bulk`.
+    fn grid(self, centre: f64, finest: f64, bulk: f64) -> impl Iterator<Item = (f64, f64)> {
+        let offset = (bulk - centre) / self.std;
+        let ends = [(offset - 9.0).min(-4.0), (offset + 9.0).max(4.0)];
+        let [first, last] = ends.map(|end| (end * self.std / finest).asinh());
+        // Across the bulk, nodes stay within two thirds of a deviation of each other.
+        let nodes = ((last - first) * (5.0 + offset.abs()) / 0.66).ceil();
+        let step = (last - first) / nodes;
+        (0..=nodes as usize).map(move |k| {
+            let growth = (first + step * k as f64).exp();
+            let [sinh, cosh] = [-1.0, 1.0].map(|sign| 0.5 * (growth + sign / growth));
+            let shift = finest * sinh;
+            let z = ((centre - self.mean) + shift) / self.std;
+            (centre + shift, normal::log_pdf(z) + (step * finest * cosh / self.std).ln())
+        })
+    }
+}
+
+/// A distance from `near`, from `most` down to 1e-9 of it, within which a log-density changes little.
+fn width(log_density: impl Fn(f64) -> f64, near: f64, most: f64) -> f64 {
     let peak = log_density(near);
     let is_level = |width: &f64| {
         [-width, *width].iter().all(|shift| (log_density(near + shift) - peak).abs() < 0.5)
     };
-    (0..8).map(|k| most / 3f64.powi(k)).find(is_level).unwrap_or(1e-4 * most)
+    (0..19).map(|k| most / 3f64.powi(k)).find(is_level).unwrap_or(1e-9 * most)
 }
 
 /// ln Σ exp, without overflow.

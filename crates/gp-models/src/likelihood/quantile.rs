@@ -10,7 +10,7 @@ pub(crate) fn quantile(likelihood: &dyn Likelihood, share: f64, f: Latent<'_>) -
     match (high - low).is_finite() {
         false => None,
         true if likelihood.is_discrete() => whole_root(excess, low.ceil() - 1.0, high.ceil()),
-        true => root(excess, low, high),
+        true => root(excess, low, high, 1e-9 * share.min(1.0 - share)),
     }
 }
 
@@ -21,11 +21,12 @@ fn whole_root(excess: impl Fn(f64) -> Option<f64>, mut low: f64, mut high: f64) 
             (0.5 * (low.asinh() + high.asinh())).sinh().round().max(low + 1.0).min(high - 1.0);
         *if excess(middle)? >= 0.0 { &mut high } else { &mut low } = middle;
     }
-    Some(high)
+    // Adding zero turns −0 into 0.
+    Some(high + 0.0)
 }
 
 /// Ridders's method, which at least halves the bracket, and is at home in an exponential tail.
-fn root(excess: impl Fn(f64) -> Option<f64>, low: f64, high: f64) -> Option<f64> {
+fn root(excess: impl Fn(f64) -> Option<f64>, low: f64, high: f64, tolerance: f64) -> Option<f64> {
     let mut ends = [(low, excess(low)?), (high, excess(high)?)];
     for _ in 0..500 {
         let [(low, below), (high, above)] = ends;
@@ -37,7 +38,7 @@ fn root(excess: impl Fn(f64) -> Option<f64>, low: f64, high: f64) -> Option<f64>
         let guess =
             middle - (middle - low) * at_middle / (at_middle * at_middle - below * above).sqrt();
         let at_guess = excess(guess)?;
-        if at_guess.abs() < 1e-11 {
+        if at_guess.abs() < tolerance {
             return Some(guess);
         }
         for (y, value) in [(middle, at_middle), (guess, at_guess)] {

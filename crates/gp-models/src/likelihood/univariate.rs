@@ -1,6 +1,7 @@
-use gp_kernels::Parameters;
+use gp_kernels::params::Entry;
+use gp_kernels::{Param, Parameters};
 
-use super::quadrature::{HERMITE, around, feature_width, log_sum_exp};
+use super::quadrature::{HERMITE, Normal};
 use super::{Latent, LatentSlopes, Likelihood};
 
 /// A likelihood with one latent function. It needs only its log-density and the derivative; the
@@ -32,6 +33,8 @@ pub trait Univariate: Parameters + Send + Sync {
     const NAME: &'static str = "custom";
     /// Whether the targets are whole numbers.
     const DISCRETE: bool = false;
+    /// Whether it expects outliers, which are then left out of the starting values.
+    const HEAVY_TAILED: bool = false;
     /// 2, if the targets are the classes 0 and 1.
     const CLASSES: Option<usize> = None;
 
@@ -46,16 +49,44 @@ pub trait Univariate: Parameters + Send + Sync {
         Ok(())
     }
 
-    /// Gives automatic parameters their start. By default they start at 1.
-    fn start(&mut self, _y: &[f64]) {}
+    /// Gives automatic parameters their start. By default a positive one starts as near to 1 as lets a
+    /// constant function explain the targets about as well as it can, which finds a scale's units.
+    fn start(&mut self, y: &[f64]) {
+        let automatic = |(name, entry): (String, Entry<'_>)| match entry {
+            Entry::Param(param) if param.is_automatic() && param.value() > 0.0 => {
+                Some((name, param.clone()))
+            }
+            _ => None,
+        };
+        let open: Vec<(String, Param)> =
+            self.parameters().into_iter().filter_map(automatic).collect();
+        for (name, param) in open {
+            let y: Vec<f64> = y.iter().copied().step_by(1 + y.len() / 500).collect();
+            let level = Univariate::guess(self, &y).iter().sum::<f64>() / y.len() as f64;
+            let mut fit = |half_decades: i32| {
+                let mut param = param.clone();
+                param.suggest(10f64.powf(0.5 * f64::from(half_decades)), 0.0, f64::INFINITY);
+                self.set_parameter(&name, param).expect("the name was just listed");
+                y.iter().map(|&y| self.log_density(y, level)).sum::<f64>() / y.len() as f64
+            };
+            let fits: Vec<(i32, f64)> = (-30..=30).map(|at| (at, fit(at))).collect();
+            let best = fits.iter().fold(f64::MIN, |best, (_, fit)| best.max(*fit));
+            let good = fits.iter().filter(|(_, fit)| *fit > best - 0.5).map(|(at, _)| *at);
+            fit(good.min_by_key(|at| at.abs()).unwrap_or(0));
+        }
+    }
 
-    /// About the latent value that best explains `y`. By default it is searched for between ±30,
-    /// which suits a logarithmic or a logistic link.
+    /// About the latent value that best explains `y`. By default it is searched for.
     fn link(&self, y: f64) -> f64 {
         let mut unused = vec![0.0; self.parameter_count()];
-        // The weak prior keeps the answer finite for a target such as a count of zero.
-        (0..30).fold(0.0, |f, halvings| {
-            f + 15.0 * 0.5f64.powi(halvings) * (self.slope(y, f, &mut unused) - 0.1 * f).signum()
+        let mut slope = |f: f64| self.slope(y, f, &mut unused);
+        let uphill = slope(0.0).signum();
+        let past_the_peak =
+            (0..25).map(|k| uphill * 16f64.powi(k)).find(|&f| uphill * slope(f) < 0.0);
+        // A target such as a count of zero has no peak, and a weak prior keeps its answer finite.
+        let (reach, prior) = past_the_peak.map_or((30.0, 0.1), |f| (f.abs(), 0.0));
+        (1..60).fold(0.0, |f, halvings| {
+            f + reach * 0.5f64.powi(halvings) * (slope(f) - prior * f).signum()
         })
     }
 
@@ -76,39 +107,23 @@ pub trait Univariate: Parameters + Send + Sync {
 
     /// ln E[p(y | f)] for a normal f. Override the quadrature where there is a closed form.
     fn log_marginal(&self, y: f64, mean: f64, variance: f64) -> f64 {
-        let terms = nodes(self, y, mean, variance)
-            .map(|(f, log_weight)| log_weight + self.log_density(y, f));
-        log_sum_exp(&terms.collect::<Vec<_>>())
+        let mut unused = vec![0.0; self.parameter_count()];
+        let (log_density, slope) = (|f| self.log_density(y, f), |f| self.slope(y, f, &mut unused));
+        Normal { mean, std: variance.sqrt() }.log_expectation(log_density, slope, self.link(y))
     }
 
     /// The mean and the variance of y for a normal f, likewise.
     fn marginal_moments(&self, mean: f64, variance: f64) -> Option<(f64, f64)> {
         let given =
             |(f, log_weight): (f64, f64)| Some((log_weight.exp(), self.conditional_moments(f)?));
-        let nodes: Vec<(f64, (f64, f64))> = around((mean, 1e-4 * variance.sqrt()), mean, variance)
-            .map(given)
-            .collect::<Option<_>>()?;
+        let nodes: Vec<(f64, (f64, f64))> =
+            Normal { mean, std: variance.sqrt() }.fine_nodes().map(given).collect::<Option<_>>()?;
         let mean: f64 = nodes.iter().map(|(weight, (mean, _))| weight * mean).sum();
         let spreads = nodes
             .iter()
             .map(|(weight, (given, variance))| weight * (variance + (given - mean).powi(2)));
         Some((mean, spreads.sum()))
     }
-}
-
-/// Quadrature nodes for a normal f, which resolve p(y | f).
-fn nodes(
-    likelihood: &(impl Univariate + ?Sized),
-    y: f64,
-    mean: f64,
-    variance: f64,
-) -> impl Iterator<Item = (f64, f64)> {
-    let near = likelihood.link(y);
-    around(
-        (near, feature_width(|f| likelihood.log_density(y, f), near, variance.sqrt())),
-        mean,
-        variance,
-    )
 }
 
 impl<U: Univariate> Likelihood for U {
@@ -122,6 +137,10 @@ impl<U: Univariate> Likelihood for U {
 
     fn is_discrete(&self) -> bool {
         U::DISCRETE
+    }
+
+    fn is_heavy_tailed(&self) -> bool {
+        U::HEAVY_TAILED
     }
 
     fn classes(&self) -> Option<usize> {
@@ -167,7 +186,9 @@ impl<U: Univariate> Likelihood for U {
     }
 
     fn predictive_cdf(&self, y: f64, f: Latent<'_>) -> Option<f64> {
-        nodes(self, y, f.mean[0], f.variance[0])
+        let normal = Normal { mean: f.mean[0], std: f.variance[0].sqrt() };
+        normal
+            .nodes(|f| self.log_density(y, f), self.link(y))
             .map(|(f, log_weight)| Some(log_weight.exp() * self.cdf(y, f)?))
             .sum()
     }

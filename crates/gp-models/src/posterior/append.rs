@@ -3,7 +3,6 @@ use std::sync::Arc;
 use faer::Mat;
 use gp_kernels::Kernel;
 
-use super::predict::cross_covariance;
 use super::{Backend, Posterior, State};
 use crate::data::Data;
 use crate::error::require;
@@ -13,13 +12,14 @@ use crate::{AsMatrix, GpError};
 
 impl<K: Kernel> Posterior<K> {
     /// Conditions on more rows, at the same parameters. By Cholesky it costs O(n²) a row, and
-    /// otherwise a new solve. After an error, the posterior is as it was.
+    /// otherwise a new solve, for which inducing points are chosen again unless they were given or
+    /// learned. After an error, the posterior is as it was.
     pub fn append(&mut self, x: impl AsMatrix, y: impl AsMatrix) -> Result<(), GpError> {
         require(
             self.model.noise.known().is_none(),
             "this model's noise is known by row; use `append_with_noise`",
         )?;
-        self.state.append(&self.model, &Data::new(x.as_matrix(), y.as_matrix(), None)?)
+        self.state.append(&mut self.model, &Data::new(x.as_matrix(), y.as_matrix(), None)?)
     }
 
     /// [`Self::append`] for a model with [`Noise::per_row`](crate::Noise::per_row), given the new
@@ -34,14 +34,15 @@ impl<K: Kernel> Posterior<K> {
             self.model.noise.known().is_some(),
             "this model's noise is the same for every row; use `append`",
         )?;
-        self.state.append(&self.model, &Data::new(x.as_matrix(), y.as_matrix(), Some(stds))?)?;
+        self.state
+            .append(&mut self.model, &Data::new(x.as_matrix(), y.as_matrix(), Some(stds))?)?;
         self.model.noise.append(stds);
         Ok(())
     }
 }
 
 impl State {
-    fn append(&mut self, model: &Model<'_>, more: &Data) -> Result<(), GpError> {
+    fn append(&mut self, model: &mut Model<'_>, more: &Data) -> Result<(), GpError> {
         let (old, data) = (self.data.rows(), self.data.followed_by(more)?);
         let method = model.method(data.rows())?;
         if let (Backend::Dense(cholesky), Method::Cholesky) = (&mut self.backend, method) {
@@ -50,7 +51,7 @@ impl State {
                 (Mat::new(), model.diagonal_noise(&data, self.report.jitter));
             model.residuals(data.x.as_ref(), data.y.as_ref(), &mut residuals)?;
             let added = points.select(&(old..data.rows()).collect::<Vec<_>>());
-            let mut columns = cross_covariance(&points, &added)?;
+            let mut columns = points.covariance_with(&added)?;
             (old..data.rows()).for_each(|i| columns[(i, i - old)] += noise[i]);
             if cholesky.extend(columns.as_ref()).is_ok() {
                 let solved = cholesky
@@ -64,7 +65,11 @@ impl State {
             }
         }
         // The new rows need more jitter than the factor has, or there is no factor.
-        *self = Self::new(model, data, method, self.report.clone(), &mut unwatched)?;
+        let before = model.inducing.clone();
+        let renewed = model
+            .renew_inducing(&data)
+            .and_then(|()| Self::new(model, data, method, self.report.clone(), &mut unwatched));
+        *self = renewed.inspect_err(|_| model.inducing = before)?;
         Ok(())
     }
 }

@@ -5,7 +5,6 @@ use gp_kernels::{Kernel, Points};
 use gp_linalg::{Cholesky, Iterative, Noisy, Probes, Threads};
 use rand::Rng;
 
-use super::predict::cross_covariance;
 use super::state::{EXACT, Inverse};
 use super::{Backend, Posterior, State};
 use crate::data::Data;
@@ -52,7 +51,7 @@ impl<K: Kernel + Clone> Gp<K> {
         let (points, mut mean) =
             (Points::new(&model.kernel, x)?, vec![0.0; x.nrows() * data.y.ncols()]);
         model.add_mean(x, &mut mean)?;
-        draw(model, &points, cross_covariance(&points, &points)?, &mean, count, rng)
+        draw(model, &points, points.covariance_with(&points)?, &mean, count, rng)
     }
 }
 
@@ -110,7 +109,7 @@ impl State {
         )?;
         let queries = self.points.others(&model.kernel, x)?;
         let (mut cross, mut covariance) =
-            (cross_covariance(&self.points, &queries)?, cross_covariance(&queries, &queries)?);
+            (self.points.covariance_with(&queries)?, queries.covariance_with(&queries)?);
         let right = match self.inverse(model)? {
             Inverse::Dense(cholesky) => {
                 cholesky.whiten(cross.as_mut(), Threads::all());

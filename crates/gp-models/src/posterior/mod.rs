@@ -14,9 +14,8 @@ mod summary;
 
 use faer::MatRef;
 use gp_kernels::Kernel;
-pub(crate) use predict::{cross_covariance, in_batches};
+pub(crate) use predict::in_batches;
 pub use prediction::Prediction;
-pub(crate) use prediction::half_width;
 pub use report::Report;
 pub(crate) use seal::{Seal, from_rows, to_rows};
 pub use slopes::InputGradients;

@@ -117,7 +117,7 @@ impl State {
         threads: Threads,
     ) -> Result<Moments, GpError> {
         let (mut cross, mut means) =
-            (cross_covariance(points, queries)?, Mat::zeros(queries.len(), self.alpha.ncols()));
+            (points.covariance_with(queries)?, Mat::zeros(queries.len(), self.alpha.ncols()));
         matmul(means.as_mut(), Accum::Replace, cross.transpose(), &self.alpha, 1.0, Par::Seq);
         let priors = queries.diagonal();
         let explained: Vec<f64> = match &self.backend {
@@ -193,10 +193,4 @@ pub(crate) fn in_batches<T: Send>(
     };
     // In order, so that the error is always that of the first bad row.
     (0..count).into_par_iter().map(batch).collect::<Vec<_>>().into_iter().collect()
-}
-
-pub(crate) fn cross_covariance(rows: &Points, columns: &Points) -> Result<Mat<f64>, GpError> {
-    let mut cross = Mat::zeros(rows.len(), columns.len());
-    rows.cross_covariance(columns, cross.as_mut())?;
-    Ok(cross)
 }

@@ -1,6 +1,6 @@
 use gp_kernels::KernelError;
 
-use crate::error::require;
+use crate::error::checked_level;
 use crate::{AsMatrix, GpError, normal};
 
 /// The predictive distribution at some points, each on its own.
@@ -47,7 +47,7 @@ impl Prediction {
     }
 
     fn around_mean(&self, level: f64, variances: &[f64]) -> Result<Vec<(f64, f64)>, GpError> {
-        let z = half_width(level)?;
+        let z = normal::half_width(checked_level(level)?);
         Ok(self
             .mean
             .iter()
@@ -66,7 +66,7 @@ impl Prediction {
 
     /// The share of the true values `y` that lie in [`Self::interval`].
     pub fn coverage(&self, y: impl AsMatrix, level: f64) -> Result<f64, GpError> {
-        let z = half_width(level)?;
+        let z = normal::half_width(checked_level(level)?);
         self.average(y, |error, variance| f64::from(error.abs() <= z * variance.sqrt()))
     }
 
@@ -91,12 +91,4 @@ impl Prediction {
             .map(|((y, mean), &variance)| score(y - mean, variance));
         Ok(scores.sum::<f64>() / self.mean.len() as f64)
     }
-}
-
-pub(crate) fn half_width(level: f64) -> Result<f64, GpError> {
-    require(
-        (0.0..1.0).contains(&level),
-        "an interval's level must be from 0 to below 1, such as 0.95",
-    )?;
-    Ok(normal::half_width(level))
 }

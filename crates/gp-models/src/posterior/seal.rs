@@ -54,7 +54,7 @@ impl Seal {
             Ok(())
         } else {
             Err(GpError::Altered(
-                "its kernel or mean no longer computes what it did when it was saved",
+                "its kernel or mean no longer computes what it did when it was saved; load it as the type that it was saved from",
             ))
         }
     }

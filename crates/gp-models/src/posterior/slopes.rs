@@ -1,7 +1,6 @@
 use faer::{Mat, MatRef};
 use gp_kernels::{Adjoint, Kernel, KernelError, Points, Weights};
 
-use super::predict::cross_covariance;
 use super::state::{EXACT, Inverse};
 use super::{Posterior, State};
 use crate::model::Model;
@@ -88,7 +87,7 @@ impl State {
             )?;
             of_means.push(decode(&mut queries, &adjoint));
         }
-        let solved = inverse.solve(cross_covariance(&self.points, &queries)?.as_ref(), EXACT)?;
+        let solved = inverse.solve(self.points.covariance_with(&queries)?.as_ref(), EXACT)?;
         self.points.cross_pullback(
             &queries,
             Weights::Dense(solved.as_ref()),

@@ -27,7 +27,8 @@ pub enum Solver {
     Iterative(Iterative),
     /// Matrix-free, by stochastic Lanczos quadrature with no preconditioner, for small or
     /// well-conditioned problems. The probes are drawn once from the model's seed, and the gradient
-    /// is the exact derivative of the estimate. A matrix smaller than the Lanczos vectors is stored.
+    /// is the exact derivative of the estimate. A matrix smaller than the Lanczos vectors is
+    /// stored, if it takes little of the memory budget.
     Lanczos {
         /// How many sign probes to average over.
         probes: usize,

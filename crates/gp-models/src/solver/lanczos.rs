@@ -28,7 +28,8 @@ impl LanczosPlan {
             * if let Steps::Fixed(steps) = steps { steps.clamp(1, rows) } else { 8 } as f64;
         model.check_memory("the Lanczos solver", least)?;
         let budget = model.memory as f64 / 8.0;
-        let stores_matrix = matrix <= least && 8.0 * matrix <= budget - least;
+        // Storing must not take much of the room for further steps.
+        let stores_matrix = matrix <= least.min(0.1 * (budget - least));
         let room = (budget - if stores_matrix { matrix } else { 0.0 }) / each_step;
         let steps = match steps {
             Steps::Adaptive { most } => Steps::Adaptive { most: most.min(room as usize) },
@@ -47,7 +48,7 @@ impl LanczosPlan {
     /// each product the kernel.
     pub fn stored(self, points: &Points, noise: &[f64]) -> Result<Option<Mat<f64>>, GpError> {
         let fill = || {
-            let mut matrix = crate::posterior::cross_covariance(points, points)?;
+            let mut matrix = points.covariance_with(points)?;
             noise.iter().enumerate().for_each(|(i, noise)| matrix[(i, i)] += noise);
             Ok(matrix)
         };

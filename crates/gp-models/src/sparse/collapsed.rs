@@ -11,7 +11,7 @@ use gp_linalg::{Cholesky, LinalgError, Threads};
 
 use super::{Projector, sandwich};
 use crate::GpError;
-use crate::data::{Data, zeroed};
+use crate::data::{Data, inner, zeroed};
 use crate::model::Model;
 
 pub(crate) struct Collapsed {
@@ -74,8 +74,7 @@ impl Collapsed {
         }
         let precision = Cholesky::new(&gathered + Mat::<f64>::identity(m, m))?;
         let mut weights = precision.solve(c.as_ref())?;
-        let explained: f64 =
-            c.col_iter().zip(weights.col_iter()).map(|(c, mean)| c.transpose() * mean).sum();
+        let explained = inner(c.as_ref(), weights.as_ref());
         projector.root.whiten_transposed(weights.as_mut(), Threads::ONE);
 
         let value = -0.5

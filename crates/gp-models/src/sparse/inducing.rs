@@ -124,6 +124,16 @@ impl Model<'_> {
         }
     }
 
+    /// The same for data that has grown, which the old points may not cover. Learned ones stay.
+    pub(crate) fn renew_inducing(&mut self, data: &Data) -> Result<(), GpError> {
+        match self.solver {
+            crate::Solver::Sparse(settings) if !settings.learn => {
+                self.place_inducing(data, settings)
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) fn inducing_matrix(&self) -> Result<Mat<f64>, GpError> {
         self.inducing.as_ref().ok_or(GpError::Setting("the model has no inducing points"))?.matrix()
     }

@@ -132,17 +132,15 @@ impl Evaluator {
     fn by_cholesky(&mut self, model: &Model<'_>, data: &Data) -> Result<(), GpError> {
         let leave_one_out = model.objective == Objective::LeaveOneOut;
         let (n, noise) = (data.rows(), |jitter: f64| model.diagonal_noise(data, jitter));
-        let features = self.points.features().filter(|features| {
-            !leave_one_out
-                && 4 * features.ncols() <= n
-                && noise(0.0).iter().all(|noise| *noise > 0.0)
+        let factor = self.points.gram_factor().filter(|factor| {
+            !leave_one_out && 4 * factor.ncols() <= n && noise(0.0).iter().all(|noise| *noise > 0.0)
         });
         // Each way gives the value and the derivative's trace, and leaves α and the adjoint.
         let mut attempt = |jitter: f64| {
-            if let Some(features) = &features {
+            if let Some(factor) = &factor {
                 let density =
-                    FiniteRank::new(features.as_ref(), &noise(jitter), self.residuals.as_ref())?;
-                self.points.feature_pullback(density.by_features.as_ref(), &mut self.adjoint)?;
+                    FiniteRank::new(factor.as_ref(), &noise(jitter), self.residuals.as_ref())?;
+                self.points.factor_pullback(density.by_factor.as_ref(), &mut self.adjoint)?;
                 self.alpha = density.alpha;
                 return Ok((density.value, density.by_noise));
             }

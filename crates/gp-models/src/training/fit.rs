@@ -1,6 +1,6 @@
 use gp_kernels::Kernel;
 
-use super::network::has_network;
+use super::network::{check_weights, free_weights, has_network};
 use super::{Depth, Stages, Training};
 use crate::data::Data;
 use crate::solver::unwatched;
@@ -22,6 +22,7 @@ impl<K: Kernel + Clone> Gp<K> {
         y: impl AsMatrix,
         training: impl Into<Training<'a>>,
     ) -> Result<Posterior<K>, GpError> {
+        check_weights(self, free_weights(self) as f64)?;
         let (mut model, data) = self.prepare(x, y)?;
         model.erased().method(data.rows())?;
         let mut stages = Stages::new(training.into());

@@ -16,8 +16,8 @@ mod trainable;
 
 pub(crate) use batches::Batches;
 pub use loss::{Evidence, Loss};
-pub(crate) use network::has_network;
 pub use network::{Checkpoint, NetworkTraining};
+pub(crate) use network::{check_weights, free_weights, has_network};
 pub(crate) use run::Run;
 pub use settings::{Progress, Training};
 pub(crate) use stages::{Depth, Stages};

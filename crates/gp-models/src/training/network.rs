@@ -72,12 +72,22 @@ pub struct Checkpoint {
     best: Option<(f64, usize, Vec<f64>)>,
 }
 
-pub(crate) fn has_network(model: &Model<'_>) -> bool {
+/// The weights of a model's network that training may move.
+pub(crate) fn free_weights(model: &Model<'_>) -> usize {
     let blocks = model
         .parameters()
         .into_iter()
         .filter(|(_, entry)| matches!(entry, Entry::Block { decays: true, .. }));
-    blocks.map(|(_, entry)| entry.free_len()).sum::<usize>() >= FEWEST_WEIGHTS
+    blocks.map(|(_, entry)| entry.free_len()).sum()
+}
+
+pub(crate) fn has_network(model: &Model<'_>) -> bool {
+    free_weights(model) >= FEWEST_WEIGHTS
+}
+
+/// Training holds the weights, their gradients, Adam's two averages and the best state.
+pub(crate) fn check_weights(model: &Model<'_>, weights: f64) -> Result<(), GpError> {
+    model.check_memory("training the network", 16.0 * weights)
 }
 
 impl NetworkTraining {

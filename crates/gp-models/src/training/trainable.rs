@@ -4,7 +4,7 @@ use faer::{Accum, Mat, MatMut, MatRef};
 use gp_kernels::{Adjoint, Leaves, Points, Weights};
 use gp_linalg::{Differentiable, Noisy, Operator, Threads};
 
-use crate::data::Data;
+use crate::data::{Data, inner};
 use crate::model::Model;
 use crate::solver::Gram;
 
@@ -86,7 +86,7 @@ impl Differentiable for Trainable<'_, '_> {
         let finish = |(part, (u, v)): (usize, &(MatRef<'_, f64>, MatRef<'_, f64>))| {
             let trace: f64 = match &formed[part] {
                 Some(product) => product.diagonal().column_vector().sum(),
-                None => u.col_iter().zip(v.col_iter()).map(|(u, v)| u.transpose() * v).sum(),
+                None => inner(*u, *v),
             };
             let (mut gradient, trace) = match &self.by_floor {
                 Some(by_floor) => (by_floor.iter().map(|slope| trace * slope).collect(), 0.0),

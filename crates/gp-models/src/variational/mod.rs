@@ -3,6 +3,7 @@
 mod belief;
 mod bound;
 mod model;
+mod outliers;
 mod posterior;
 mod prediction;
 mod train;

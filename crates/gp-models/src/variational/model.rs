@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::belief::Belief;
 use super::bound::{Bound, Parts};
+use super::outliers::without_outliers;
 use crate::data::Data;
 use crate::error::require;
 use crate::likelihood::{Gaussian, Likelihood};
@@ -161,10 +162,13 @@ impl<K: Kernel + Clone, L: Likelihood + Clone> VariationalGp<K, L> {
     /// A copy whose automatic parameters have the values of one restart.
     pub(super) fn started(&self, data: &Data, attempt: usize) -> Result<Self, GpError> {
         let mut likelihood = self.likelihood.clone();
-        likelihood.start(data.y.col_as_slice(0));
+        let sample = start_rows(&likelihood, data, self.prior.seed);
+        // Any row may hold a class that the sample lacks.
+        likelihood
+            .start(if likelihood.is_heavy_tailed() { &sample } else { data }.y.col_as_slice(0));
         let unit_scales = vec![Param::fixed(1.0); likelihood.latents().saturating_sub(1)];
         let prior = Gp { scale: unit_scales, noise: Noise::fixed(0.0), ..self.prior.clone() };
-        let prior = prior.started(&guesses(&likelihood, data, prior.seed), attempt)?;
+        let prior = prior.started(&guesses(&likelihood, sample), attempt)?;
         Ok(Self { prior, likelihood, training: self.training, belief: self.belief.clone() })
     }
 
@@ -180,7 +184,8 @@ impl<K: Kernel + Clone, L: Likelihood + Clone> VariationalGp<K, L> {
     /// Places the inducing points, and starts their distribution from a Gaussian fit to the
     /// guesses. From the prior, a natural-gradient step toward a large count would overshoot wildly.
     pub(super) fn renew(&mut self, data: &Data, settings: Sparse) -> Result<(), GpError> {
-        let guesses = guesses(&self.likelihood, data, self.prior.seed);
+        let guesses =
+            guesses(&self.likelihood, start_rows(&self.likelihood, data, self.prior.seed));
         let prior: &mut Model<'_> = &mut self.prior;
         prior.place_inducing(&guesses, settings)?;
         let (m, latents) = (prior.inducing_matrix()?.nrows(), self.likelihood.latents());
@@ -212,9 +217,14 @@ impl<K: Kernel + Clone, L: Likelihood + Clone> VariationalGp<K, L> {
     }
 }
 
-/// A sample of the rows, with rough latent values in place of their targets.
-fn guesses(likelihood: &dyn Likelihood, data: &Data, seed: u64) -> Data {
+/// The rows that starting values are taken from.
+fn start_rows(likelihood: &dyn Likelihood, data: &Data, seed: u64) -> Data {
     let sample = data.sample(START_ROWS, seed);
+    if likelihood.is_heavy_tailed() { without_outliers(sample) } else { sample }
+}
+
+/// The same rows, with rough latent values in place of their targets.
+fn guesses(likelihood: &dyn Likelihood, sample: Data) -> Data {
     let columns: Vec<Vec<f64>> = (0..likelihood.latents())
         .map(|latent| likelihood.guess(sample.y.col_as_slice(0), latent))
         .collect();

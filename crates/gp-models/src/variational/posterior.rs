@@ -10,7 +10,7 @@ use super::bound::Parts;
 use super::{VariationalGp, VariationalPrediction};
 use crate::likelihood::Likelihood;
 use crate::model::FormatVersion;
-use crate::posterior::{Seal, cross_covariance, in_batches, write_parameters};
+use crate::posterior::{Seal, in_batches, write_parameters};
 use crate::sparse::{Projector, explained};
 use crate::{AsMatrix, GpError, Report, SolverKind};
 
@@ -100,7 +100,7 @@ fn predict<'a>(
     let Parts { prior, likelihood, belief } = parts;
     let batches = in_batches(points, &prior.kernel, x, |x, queries, threads| {
         let (mut whitened, mut means) =
-            (cross_covariance(points, &queries)?, Mat::zeros(x.nrows(), belief.means.ncols()));
+            (points.covariance_with(&queries)?, Mat::zeros(x.nrows(), belief.means.ncols()));
         root.whiten(whitened.as_mut(), threads);
         faer::linalg::matmul::matmul(
             means.as_mut(),

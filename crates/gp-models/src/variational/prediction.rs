@@ -3,9 +3,14 @@ use gp_kernels::KernelError;
 use rayon::prelude::*;
 
 use super::model::check_targets;
+use crate::error::checked_level;
 use crate::likelihood::{Latent, Likelihood, quantile};
-use crate::posterior::half_width;
-use crate::{AsMatrix, GpError};
+use crate::{AsMatrix, GpError, normal};
+
+const MOMENTS: &str =
+    "a mean and a variance, which need one latent function and `conditional_moments`";
+const INTERVALS: &str =
+    "intervals, which need one latent function, `conditional_moments` and `cdf`";
 
 /// The predictive distribution of a [`VariationalPosterior`](crate::VariationalPosterior), in the
 /// target's own terms: probabilities for classes, rates for counts, and intervals.
@@ -30,12 +35,17 @@ impl std::fmt::Debug for VariationalPrediction<'_> {
 impl VariationalPrediction<'_> {
     /// The mean of a new target: the probability of class 1, the rate of a count, or a level.
     pub fn mean(&self) -> Result<Vec<f64>, GpError> {
-        self.each("a mean", |_, f| Some(self.likelihood.moments(f)?.0))
+        self.each(MOMENTS, |_, f| Some(self.likelihood.moments(f)?.0))
     }
 
-    /// The standard deviation of a new target.
+    /// The variance of a new target.
+    pub fn variance(&self) -> Result<Vec<f64>, GpError> {
+        self.each(MOMENTS, |_, f| Some(self.likelihood.moments(f)?.1))
+    }
+
+    /// Its standard deviation.
     pub fn std(&self) -> Result<Vec<f64>, GpError> {
-        self.each("a variance", |_, f| Some(self.likelihood.moments(f)?.1.sqrt()))
+        Ok(self.variance()?.into_iter().map(f64::sqrt).collect())
     }
 
     /// A row for each point, with each class's probability.
@@ -59,8 +69,8 @@ impl VariationalPrediction<'_> {
 
     /// The central intervals that hold the true probability, rate or level with probability `level`.
     pub fn latent_interval(&self, level: f64) -> Result<Vec<(f64, f64)>, GpError> {
-        let z = half_width(level)?;
-        self.each("a mean", |_, f| {
+        let z = normal::half_width(checked_level(level)?);
+        self.each(INTERVALS, |_, f| {
             let [low, high] =
                 [-z, z].map(|z| self.likelihood.response(f.mean[0] + z * f.variance[0].sqrt()));
             Some((low?.min(high?), low?.max(high?)))
@@ -69,8 +79,8 @@ impl VariationalPrediction<'_> {
 
     /// The central intervals that hold a new target with a probability of at least `level`.
     pub fn interval(&self, level: f64) -> Result<Vec<(f64, f64)>, GpError> {
-        let tail = half_width(level).map(|_| 0.5 * (1.0 - level))?;
-        self.each("intervals", |_, f| {
+        let tail = 0.5 * (1.0 - checked_level(level)?);
+        self.each(INTERVALS, |_, f| {
             Some((quantile(self.likelihood, tail, f)?, quantile(self.likelihood, 1.0 - tail, f)?))
         })
     }
@@ -90,8 +100,8 @@ impl VariationalPrediction<'_> {
 
     /// The share of `y` that lies in [`Self::interval`].
     pub fn coverage(&self, y: impl AsMatrix, level: f64) -> Result<f64, GpError> {
-        let tail = half_width(level).map(|_| 0.5 * (1.0 - level))?;
-        self.average("intervals", y, |y, f| {
+        let tail = 0.5 * (1.0 - checked_level(level)?);
+        self.average(INTERVALS, y, |y, f| {
             let at_most = self.likelihood.predictive_cdf(y, f)?;
             let below = if self.likelihood.is_discrete() {
                 self.likelihood.predictive_cdf(y - 1.0, f)?

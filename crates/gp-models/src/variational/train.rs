@@ -10,7 +10,7 @@ use crate::error::require;
 use crate::likelihood::Likelihood;
 use crate::solver::in_pool;
 use crate::sparse::Projector;
-use crate::training::{Batches, Run, has_network};
+use crate::training::{Batches, Run, check_weights, free_weights, has_network};
 use crate::{AsMatrix, GpError, Report, Sparse, Training};
 
 /// Starts are compared after this many steps, on this many rows and inducing points.
@@ -154,6 +154,7 @@ impl<K: Kernel + Clone, L: Likelihood + Clone> VariationalGp<K, L> {
         y: impl AsMatrix,
         training: Training<'_>,
     ) -> Result<VariationalPosterior<K, L>, GpError> {
+        check_weights(&self.prior, free_weights(&self.prior) as f64)?;
         require(self.training.batch_size > 0, "a batch needs at least 1 row")?;
         let (data, (mut run, starts)) =
             (self.data(x.as_matrix(), y.as_matrix())?, training.into_run()?);

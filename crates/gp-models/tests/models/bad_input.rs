@@ -65,8 +65,16 @@ fn a_fitted_model_can_be_shared_between_threads() {
 fn sizes_past_the_limits_are_refused_before_any_work() {
     let (x, y) = ([0.0, 1.0, 2.0], [0.0, 1.0, 0.0]);
     let wide = DeepRecipe { hidden: Some(vec![16_000, 16_000]), ..DeepRecipe::default() };
+    let network = Mlp::new(&[1, 100, 2], Activation::Relu, &mut crate::rng(0)).unwrap();
     let refusals = [
         (wide.fit(x, y).unwrap_err(), "would need 32.78 GB"),
+        (
+            Gp::new(Deep::new(network, Rbf::ard()))
+                .with_memory_budget(10_000)
+                .fit(x, y)
+                .unwrap_err(),
+            "the network",
+        ),
         (Gp::new(SpectralMixture::new(usize::MAX)).fit(x, y).unwrap_err(), "from 1 to 1,024"),
         (Gp::default().with_likelihood(Softmax::new(257)).fit(x, y).unwrap_err(), "at most 256"),
         (

@@ -148,3 +148,15 @@ fn kernels_of_finite_rank_agree_with_their_dense_form() {
         assert_gradient(&quick, &x, &y);
     }
 }
+
+#[test]
+fn a_finite_rank_gradient_keeps_its_digits_with_almost_no_noise() {
+    // With y = x and no noise, ln p = −(1/v + ln v)/2 + constant, whose slope at v = 3 is −1/9.
+    let x = normal(150, 1, 0);
+    let model = Gp::new(Linear::ard().with_variance(3.0)).with_mean(Mean::zero()).with_noise(1e-6);
+    assert_close(
+        &model.log_marginal_likelihood(&x, &x).unwrap().gradient[..1],
+        &[-1.0 / 9.0],
+        1e-7,
+    );
+}

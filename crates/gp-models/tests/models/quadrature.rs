@@ -56,6 +56,39 @@ fn expectations_hold_for_wide_and_narrow_likelihoods() {
 }
 
 #[test]
+fn a_surprising_target_has_the_density_that_a_fine_grid_gives() {
+    fn check(
+        likelihood: &impl Univariate,
+        y: f64,
+        (mean, variance): (f64, f64),
+        (from, to): (f64, f64),
+    ) {
+        let step = (to - from) / 1e5;
+        let joint = |k: i32| {
+            let f = from + step * f64::from(k);
+            likelihood.log_density(y, f) - 0.5 * (f - mean).powi(2) / variance
+        };
+        let top = (0..100_000).map(joint).fold(f64::MIN, f64::max);
+        let sum: f64 = (0..100_000).map(|k| (joint(k) - top).exp()).sum();
+        let truth = top + (sum * step / (std::f64::consts::TAU * variance).sqrt()).ln();
+        assert_close(&[likelihood.log_marginal(y, mean, variance)], &[truth], 1e-4);
+    }
+    for (count, latent) in
+        [(1e4f64, (0.0, 0.25)), (1e6, (0.0, 1.0)), (1e9, (0.0, 1.0)), (1e10, (22.0, 4.0))]
+    {
+        let reach = 20.0 / count.sqrt();
+        check(&Poisson, count, latent, (count.ln() - reach, count.ln() + reach));
+    }
+    check(&Poisson, 0.0, (9.0, 0.01), (0.0, 10.0));
+    check(
+        &StudentT { scale: 0.01.into(), degrees_of_freedom: 3.0.into() },
+        15.0,
+        (0.0, 1.0),
+        (-10.0, 20.0),
+    );
+}
+
+#[test]
 fn an_interval_ends_where_the_distribution_reaches_its_level() {
     let (x, y) = regression(40, 2, 0);
     let (queries, counts): (_, Vec<f64>) =

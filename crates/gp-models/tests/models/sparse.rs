@@ -158,3 +158,14 @@ fn a_sparse_fit() {
         normal(6, 1, 1)
     )));
 }
+
+#[test]
+fn appended_rows_are_learned_beyond_the_first_inducing_points() {
+    let x: Vec<f64> = (0..400).map(|i| f64::from(i) / 18.0).collect();
+    let y: Vec<f64> = x.iter().map(|x| x.sin()).collect();
+    let model =
+        Gp::new(Rbf::ard().with_lengthscale(1.5)).with_noise(0.05).with_solver(Solver::sparse());
+    let mut fit = model.condition(&x[..180], &y[..180]).unwrap();
+    fit.append(&x[180..], &y[180..]).unwrap();
+    assert_close(&fit.predict([20.0]).unwrap().mean, &[20f64.sin()], 0.01);
+}

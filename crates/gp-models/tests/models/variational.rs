@@ -74,6 +74,8 @@ fn gaussian_predictions_match_their_closed_forms_however_sharp_the_noise() {
             &[1.959_964, 1.959_964, 1.0],
             1e-5,
         );
+        let (widest, _) = prediction.interval(1.0 - 1e-11).unwrap()[0];
+        assert_close(&[(mean - widest) / spread], &[6.8065], 1e-3);
         assert_eq!([0.95, 0.99].map(|level| prediction.coverage(y, level).unwrap()), [0.0, 1.0]);
     }
 }
@@ -248,5 +250,54 @@ fn each_likelihood_fits_and_saves() {
             format!("{}\n{shown:.2?}", describe_parameters(fit.model(), fit.report()).join("\n"))
         };
         insta::assert_snapshot!(name, stable(describe));
+    }
+}
+
+#[test]
+fn student_t_ignores_outliers_of_any_size_and_keeps_a_true_peak() {
+    let (x, noise): (Vec<f64>, _) =
+        ((0..200).map(|i| f64::from(i) / 20.0).collect(), normal(200, 1, 0));
+    let wave: fn(f64) -> f64 = f64::sin;
+    let peak: fn(f64) -> f64 = |x| 10.0 * (-4.0 * (x - 6.0).powi(2)).exp();
+    for (truth, every, outlier) in [(wave, 20, 999_999.0), (wave, 9, -9999.0), (peak, 23, 1e4)] {
+        let target =
+            |i: usize| if i % every == 3 { outlier } else { truth(x[i]) + 0.1 * noise[(i, 0)] };
+        let y: Vec<f64> = (0..200).map(target).collect();
+        let fit = Gp::default().with_likelihood(StudentT::default()).fit(&x, &y).unwrap();
+        let error =
+            fit.predict(&x).unwrap().rmse(x.iter().map(|&x| truth(x)).collect::<Vec<_>>()).unwrap();
+        assert!(error < 0.07, "{error} with outliers of {outlier}");
+    }
+}
+
+#[test]
+fn a_likelihood_of_your_own_starts_from_raw_targets() {
+    #[derive(Clone)]
+    struct Logistic {
+        scale: Param,
+    }
+    gp_models::kernels::parameters!(Logistic { scale });
+    impl gp_models::likelihood::Univariate for Logistic {
+        fn log_density(&self, y: f64, f: f64) -> f64 {
+            let z = ((y - f) / self.scale.value()).abs();
+            -z - 2.0 * (-z).exp().ln_1p() - self.scale.value().ln()
+        }
+        fn slope(&self, y: f64, f: f64, by_parameters: &mut [f64]) -> f64 {
+            let (z, scale) = ((y - f) / self.scale.value(), self.scale.value());
+            by_parameters[0] = (z * (0.5 * z).tanh() - 1.0) / scale;
+            (0.5 * z).tanh() / scale
+        }
+    }
+    let (x, noise): (Vec<f64>, _) =
+        ((0..100).map(|i| f64::from(i) / 10.0).collect(), normal(100, 1, 0));
+    for (level, size) in [(350.0, 1.0), (5e4, 1e3)] {
+        let y: Vec<f64> =
+            (0..100).map(|i| level + size * (x[i].sin() + 0.1 * noise[(i, 0)])).collect();
+        let fit = Gp::default()
+            .with_likelihood(Logistic { scale: Param::automatic() })
+            .fit(&x, &y)
+            .unwrap();
+        let latent = fit.predict([1.57, 4.71]).unwrap().latent_mean;
+        assert_close(&[(latent[0] - level) / size, (latent[1] - level) / size], &[1.0, -1.0], 0.1);
     }
 }

@@ -10,7 +10,7 @@ use crate::KernelError;
 impl Points {
     /// A matrix Φ with K = Φ Φᵀ, if the kernel is linear, constant, or a sum of such kernels. Each
     /// term has a column for each of its inputs, and one more.
-    pub fn features(&self) -> Option<Mat<f64>> {
+    pub fn gram_factor(&self) -> Option<Mat<f64>> {
         let leaves = self.root.linear_leaves()?;
         let columns: Vec<_> = columns(&leaves).collect();
         let entry = |i: usize, column: usize| match columns[column] {
@@ -20,16 +20,16 @@ impl Points {
         Some(Mat::from_fn(self.len(), columns.len(), entry))
     }
 
-    /// Turns a gradient by [`Self::features`] into an adjoint. [`Self::decode`] finishes the job.
-    pub fn feature_pullback(
+    /// Turns a gradient by [`Self::gram_factor`] into an adjoint. [`Self::decode`] finishes the job.
+    pub fn factor_pullback(
         &self,
-        by_features: MatRef<'_, f64>,
+        by_factor: MatRef<'_, f64>,
         adjoint: &mut Adjoint,
     ) -> Result<(), KernelError> {
-        let leaves = self.root.linear_leaves().unwrap_or_default();
-        check_shape(by_features.shape(), self.len(), columns(&leaves).count())?;
+        let leaves = self.root.linear_leaves().ok_or(KernelError::NoFactor)?;
+        check_shape(by_factor.shape(), self.len(), columns(&leaves).count())?;
         let len = adjoint.reset(self, 1);
-        for ((leaf, f, level), slopes) in columns(&leaves).zip(by_features.col_iter()) {
+        for ((leaf, f, level), slopes) in columns(&leaves).zip(by_factor.col_iter()) {
             for (i, slope) in slopes.iter().enumerate() {
                 let lane = &mut adjoint.lanes[i / TILE * len + leaf.offset + f].0;
                 if f < leaf.width {
