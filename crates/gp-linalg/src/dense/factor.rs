@@ -2,9 +2,7 @@
 
 use dyn_stack::{MemStack, StackReq};
 use faer::linalg::cholesky::llt::factor::{LltError, cholesky_in_place, cholesky_in_place_scratch};
-use faer::linalg::matmul::triangular::BlockStructure::{
-    Rectangular, TriangularLower, TriangularUpper,
-};
+use faer::linalg::matmul::triangular::BlockStructure::{Rectangular, TriangularLower};
 use faer::linalg::matmul::triangular::matmul;
 use faer::linalg::triangular_inverse::invert_lower_triangular;
 use faer::{Accum, MatMut, MatRef, Par};
@@ -88,44 +86,66 @@ pub(super) fn invert_triangle(triangle: MatMut<'_, f64>, threads: Threads) {
     if n <= BLOCK {
         return with_copy(triangle, |out, copy| invert_lower_triangular(out, copy, Par::Seq));
     }
-    let (mut top, mut spare, mut corner, mut bottom) = triangle.split_at_mut(half, half);
+    let (mut top, _, mut corner, mut bottom) = triangle.split_at_mut(half, half);
     threads.join(
         n * n * n / 24,
         |half| invert_triangle(top.as_mut(), half),
         |half| invert_triangle(bottom.as_mut(), half),
     );
-    // The corner C becomes −B⁻¹ C T⁻¹, by way of its transpose in the spare block.
-    let (top, bottom, each_column) = (top.as_ref(), bottom.as_ref(), n * n / 8);
-    let old = corner.as_ref().transpose();
-    threads.over_columns(spare.as_mut(), each_column, &|first, out| {
-        let old = old.subcols(first, out.ncols());
-        matmul(
-            out,
+    // The corner C becomes −B⁻¹ C T⁻¹.
+    let (top, bottom, each) = (top.as_ref(), bottom.as_ref(), n * n / 8);
+    threads.over_columns(corner.as_mut().transpose_mut(), each, &|_, rows| {
+        multiply_right(rows.transpose_mut(), top)
+    });
+    threads.over_columns(corner, each, &|_, columns| negate_and_multiply_left(bottom, columns));
+}
+
+/// v ← v L
+fn multiply_right(mut v: MatMut<'_, f64>, triangle: MatRef<'_, f64>) {
+    let half = middle(triangle.nrows());
+    if triangle.nrows() <= 4 * BLOCK {
+        let old = v.to_owned();
+        return matmul(
+            v,
             Rectangular,
             Accum::Replace,
-            top.transpose(),
-            TriangularUpper,
             old,
             Rectangular,
+            triangle,
+            TriangularLower,
             1.0,
             Par::Seq,
         );
-    });
-    let partial = spare.as_ref().transpose();
-    threads.over_columns(corner.as_mut(), each_column, &|first, out| {
-        let partial = partial.subcols(first, out.ncols());
-        matmul(
-            out,
+    }
+    let ((top, _, corner, bottom), (mut left, right)) =
+        (triangle.split_at(half, half), v.as_mut().split_at_col_mut(half));
+    multiply_right(left.as_mut(), top);
+    Threads::ONE.multiply(left, Accum::Add, right.as_ref(), corner, 1.0);
+    multiply_right(right, bottom);
+}
+
+/// v ← −L v
+fn negate_and_multiply_left(triangle: MatRef<'_, f64>, mut v: MatMut<'_, f64>) {
+    let half = middle(triangle.nrows());
+    if triangle.nrows() <= 4 * BLOCK {
+        let old = v.to_owned();
+        return matmul(
+            v,
             Rectangular,
             Accum::Replace,
-            bottom,
+            triangle,
             TriangularLower,
-            partial,
+            old,
             Rectangular,
             -1.0,
             Par::Seq,
         );
-    });
+    }
+    let ((top, _, corner, bottom), (above, mut below)) =
+        (triangle.split_at(half, half), v.as_mut().split_at_row_mut(half));
+    negate_and_multiply_left(bottom, below.as_mut());
+    Threads::ONE.multiply(below, Accum::Add, corner, above.as_ref(), -1.0);
+    negate_and_multiply_left(top, above);
 }
 
 /// L ← the lower triangle of scale · LᵀL + ½ v vᵀ. Each block gets its share of v while in cache.
@@ -148,39 +168,40 @@ fn square_triangle(triangle: MatMut<'_, f64>, scale: f64, v: MatRef<'_, f64>, th
         });
     }
     let (v_top, v_bottom) = v.split_at_row(half);
-    let (mut top, mut spare, mut corner, bottom) = triangle.split_at_mut(half, half);
+    let (mut top, mut spare, corner, bottom) = triangle.split_at_mut(half, half);
+    // The new corner waits in the spare block, transposed. The two block rows then need nothing of
+    // each other, and are equal work.
     let old = corner.as_ref().transpose();
-    threads.over_columns(spare.as_mut(), 16 * half, &|first, mut out| {
-        // In bands, so that the transposed reads stay in cache.
-        for row in (0..half).step_by(BLOCK) {
-            let (rows, columns) = (BLOCK.min(half - row), out.ncols());
-            out.as_mut().subrows_mut(row, rows).copy_from(old.submatrix(row, first, rows, columns));
-        }
-    });
-    // With the corner set aside, the two block rows need nothing of each other, and are equal work.
-    let spare = spare.as_ref();
     let first_row = |threads: Threads| {
         square_triangle(top.as_mut(), scale, v_top, threads);
-        threads.add_lower(top, spare, spare, scale);
+        threads.add_lower(top, old, old, scale);
     };
     let second_row = |threads: Threads| {
-        threads.over_columns(corner.as_mut(), n * n / 8, &|first, mut out| {
-            let [old, v_top] =
-                [spare, v_top].map(|rows| rows.subrows(first, out.ncols()).transpose());
+        threads.over_columns(spare.as_mut().transpose_mut(), n * n / 8, &|first, out| {
+            let [old, v_top] = [old, v_top].map(|rows| rows.subrows(first, out.ncols()));
+            let mut out = out.transpose_mut();
             matmul(
                 out.as_mut(),
                 Rectangular,
                 Accum::Replace,
-                bottom.as_ref().transpose(),
-                TriangularUpper,
                 old,
                 Rectangular,
+                bottom.as_ref(),
+                TriangularLower,
                 scale,
                 Par::Seq,
             );
-            Threads::ONE.multiply(out, Accum::Add, v_bottom, v_top, 0.5);
+            Threads::ONE.multiply(out, Accum::Add, v_top, v_bottom.transpose(), 0.5);
         });
         square_triangle(bottom, scale, v_bottom, threads);
     };
     threads.join(n * n * n / 6, first_row, second_row);
+    let new = spare.as_ref().transpose();
+    threads.over_columns(corner, 16 * half, &|first, mut out| {
+        // In bands, so that the transposed reads stay in cache.
+        for row in (0..out.nrows()).step_by(BLOCK) {
+            let (rows, columns) = (BLOCK.min(out.nrows() - row), out.ncols());
+            out.as_mut().subrows_mut(row, rows).copy_from(new.submatrix(row, first, rows, columns));
+        }
+    });
 }
