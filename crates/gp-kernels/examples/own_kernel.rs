@@ -3,12 +3,14 @@
 //! `cargo run --example own_kernel`
 
 use gp_kernels::faer::Mat;
+use gp_kernels::serde::{Deserialize, Serialize};
 use gp_kernels::{
     Custom, Kernel, KernelError, Pairwise, Param, Rbf, Slopes, Start, check_gradient, parameters,
 };
 
 /// k(a, b) = σ² / (1 + |a − b|² / ℓ²)
-#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(crate = "gp_kernels::serde")] // not needed if you depend on serde yourself
 pub struct Cauchy {
     lengthscale: Param,
     variance: Param,

@@ -10,8 +10,8 @@ mod simd;
 
 pub use engine::{Adjoint, Encoding, Leaves, Points, Weights};
 pub use error::KernelError;
-pub use faer;
 pub use kernel::{Gradient, Kernel, Start, check_gradient, mean_and_spread};
 pub use kernels::*;
 pub use params::{Param, Parameters, Prior, Transform};
 pub use simd::VectorWidth;
+pub use {faer, rayon, serde};

@@ -22,4 +22,4 @@ pub use precondition::{Entries, Nearest, Noisy, PivotedCholesky, Preconditioner}
 pub use probes::Probes;
 pub use threads::Threads;
 pub use toolbox::{Eigenpairs, Extreme, MatrixFunction, TraceEstimator};
-pub use {dyn_stack, faer, rand};
+pub use {dyn_stack, faer, rand, rayon};

@@ -25,7 +25,10 @@ pub use training::{Checkpoint, Evidence, Loss, NetworkTraining, Progress, Traini
 pub use variational::{
     BatchTraining, Trainer, VariationalGp, VariationalPosterior, VariationalPrediction,
 };
-pub use {faer, gp_kernels as kernels, gp_linalg as linalg, gp_nn as nn, gp_optim as optim, rand};
+pub use {
+    faer, gp_kernels as kernels, gp_linalg as linalg, gp_nn as nn, gp_optim as optim, rand, rayon,
+    serde,
+};
 
 /// The names that most programs need.
 pub mod prelude {

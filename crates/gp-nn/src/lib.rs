@@ -10,4 +10,4 @@ pub use activation::Activation;
 pub use error::NnError;
 pub use mlp::{Init, Mlp};
 pub use pass::Tape;
-pub use {faer, rand};
+pub use {faer, rand, rayon};
