@@ -16,5 +16,6 @@ pages! {
     kernels: "docs/kernels.md",
     matrix_free: "docs/matrix-free.md",
     models: "docs/models.md",
+    performance: "docs/performance.md",
     saving: "docs/saving.md",
 }
