@@ -73,6 +73,27 @@ pub(super) fn invert(mut factor: MatMut<'_, f64>, scale: f64, v: Option<MatRef<'
     });
 }
 
+/// Which matrix of a product is taken to be its lower triangle.
+#[derive(PartialEq)]
+enum Lower {
+    Out,
+    Left,
+    Right,
+}
+
+/// out ← scale · left · right, on this thread.
+fn product(
+    out: MatMut<'_, f64>,
+    left: MatRef<'_, f64>,
+    right: MatRef<'_, f64>,
+    lower: Lower,
+    scale: f64,
+) {
+    let [of_out, of_left, of_right] = [Lower::Out, Lower::Left, Lower::Right]
+        .map(|part| if part == lower { TriangularLower } else { Rectangular });
+    matmul(out, of_out, Accum::Replace, left, of_left, right, of_right, scale, Par::Seq);
+}
+
 /// Runs `work` on a copy of a small block's lower triangle, with zeros above it.
 fn with_copy(mut block: MatMut<'_, f64>, work: impl FnOnce(MatMut<'_, f64>, MatRef<'_, f64>)) {
     let mut copy = block.to_owned();
@@ -105,17 +126,7 @@ fn multiply_right(mut v: MatMut<'_, f64>, triangle: MatRef<'_, f64>) {
     let half = middle(triangle.nrows());
     if triangle.nrows() <= 4 * BLOCK {
         let old = v.to_owned();
-        return matmul(
-            v,
-            Rectangular,
-            Accum::Replace,
-            old,
-            Rectangular,
-            triangle,
-            TriangularLower,
-            1.0,
-            Par::Seq,
-        );
+        return product(v, old.as_ref(), triangle, Lower::Right, 1.0);
     }
     let ((top, _, corner, bottom), (mut left, right)) =
         (triangle.split_at(half, half), v.as_mut().split_at_col_mut(half));
@@ -129,17 +140,7 @@ fn negate_and_multiply_left(triangle: MatRef<'_, f64>, mut v: MatMut<'_, f64>) {
     let half = middle(triangle.nrows());
     if triangle.nrows() <= 4 * BLOCK {
         let old = v.to_owned();
-        return matmul(
-            v,
-            Rectangular,
-            Accum::Replace,
-            triangle,
-            TriangularLower,
-            old,
-            Rectangular,
-            -1.0,
-            Par::Seq,
-        );
+        return product(v, triangle, old.as_ref(), Lower::Left, -1.0);
     }
     let ((top, _, corner, bottom), (above, mut below)) =
         (triangle.split_at(half, half), v.as_mut().split_at_row_mut(half));
@@ -153,17 +154,7 @@ fn square_triangle(triangle: MatMut<'_, f64>, scale: f64, v: MatRef<'_, f64>, th
     let (n, half) = (triangle.nrows(), middle(triangle.nrows()));
     if n <= BLOCK {
         return with_copy(triangle, |mut out, copy| {
-            matmul(
-                out.as_mut(),
-                TriangularLower,
-                Accum::Replace,
-                copy.transpose(),
-                Rectangular,
-                copy,
-                Rectangular,
-                scale,
-                Par::Seq,
-            );
+            product(out.as_mut(), copy.transpose(), copy, Lower::Out, scale);
             Threads::ONE.multiply(out, Accum::Add, v, v.transpose(), 0.5);
         });
     }
@@ -180,17 +171,7 @@ fn square_triangle(triangle: MatMut<'_, f64>, scale: f64, v: MatRef<'_, f64>, th
         threads.over_columns(spare.as_mut().transpose_mut(), n * n / 8, &|first, out| {
             let [old, v_top] = [old, v_top].map(|rows| rows.subrows(first, out.ncols()));
             let mut out = out.transpose_mut();
-            matmul(
-                out.as_mut(),
-                Rectangular,
-                Accum::Replace,
-                old,
-                Rectangular,
-                bottom.as_ref(),
-                TriangularLower,
-                scale,
-                Par::Seq,
-            );
+            product(out.as_mut(), old, bottom.as_ref(), Lower::Right, scale);
             Threads::ONE.multiply(out, Accum::Add, v_top, v_bottom.transpose(), 0.5);
         });
         square_triangle(bottom, scale, v_bottom, threads);

@@ -96,7 +96,7 @@ impl Preconditioner {
         Threads::all().multiply(
             MatMut::from_column_major_slice_mut(v, c.nrows(), self.size),
             Accum::Add,
-            c.as_ref(),
+            c,
             self.low_rank(),
             factor,
         );

@@ -60,8 +60,8 @@ pub trait Univariate: Parameters + Send + Sync {
         };
         let open: Vec<(String, Param)> =
             self.parameters().into_iter().filter_map(automatic).collect();
+        let y: Vec<f64> = y.iter().copied().step_by(1 + y.len() / 500).collect();
         for (name, param) in open {
-            let y: Vec<f64> = y.iter().copied().step_by(1 + y.len() / 500).collect();
             let level = Univariate::guess(self, &y).iter().sum::<f64>() / y.len() as f64;
             let mut fit = |half_decades: i32| {
                 let mut param = param.clone();

@@ -1,4 +1,4 @@
-use faer::{Accum, Mat, MatRef};
+use faer::{Mat, MatRef};
 use gp_kernels::params::{EntryMut, Walk};
 use gp_kernels::{Kernel, KernelError, Param, Parameters, mean_and_spread};
 use gp_linalg::{Cholesky, Threads};
@@ -204,15 +204,7 @@ impl<K: Kernel + Clone, L: Likelihood + Clone> VariationalGp<K, L> {
         let (root, factor) = (projector.root.factor(), fit.precision.factor());
         let mut precision = Mat::zeros(m, m);
         Threads::all().add_lower(precision.as_mut(), factor.as_ref(), factor.as_ref(), 1.0);
-        let mut means = Mat::zeros(m, latents);
-        Threads::all().multiply(
-            means.as_mut(),
-            Accum::Replace,
-            root.transpose(),
-            fit.weights.as_ref(),
-            1.0,
-        );
-        self.belief = Some(Belief::new(means, vec![precision; latents])?);
+        self.belief = Some(Belief::new(root.transpose() * &fit.weights, vec![precision; latents])?);
         Ok(())
     }
 }
