@@ -319,3 +319,27 @@ fn a_softmax_summary_names_its_classes_and_a_lone_one_gets_a_note() {
             .contains("negative")
     );
 }
+
+/// The first release wrote the files in `format-1`, from a table with dates and labels.
+#[test]
+fn models_saved_in_format_1_predict_as_they_did() {
+    let read = |name: &str| {
+        std::fs::read_to_string(format!("{}/tests/format-1/{name}", env!("CARGO_MANIFEST_DIR")))
+            .unwrap()
+    };
+    for name in ["sales", "level"] {
+        let folder = Folder::with(&[
+            ("model.json", read(&format!("{name}.json")).as_bytes()),
+            ("new.csv", read("new.csv").as_bytes()),
+        ]);
+        let now = folder.run("predict model.json new.csv").unwrap().0;
+        let then = read(&format!("{name}.csv"));
+        assert_eq!(now.lines().count(), then.lines().count());
+        for (now, then) in now.split([',', '\n']).zip(then.split([',', '\n'])) {
+            match (now.parse::<f64>(), then.parse::<f64>()) {
+                (Ok(now), Ok(then)) => assert!((now / then - 1.0).abs() < 1e-9, "{now} {then}"),
+                _ => assert_eq!(now, then),
+            }
+        }
+    }
+}

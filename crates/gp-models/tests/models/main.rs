@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod deep;
+mod format_1;
 mod gpjax;
 mod gradients;
 mod hostile;
