@@ -48,8 +48,8 @@ impl Fitted {
                 })
             }
             Self::Variational(posterior) => {
-                let (prediction, likelihood) =
-                    (posterior.predict(x)?, posterior.model().likelihood());
+                let prediction = posterior.predict(x)?;
+                let likelihood = posterior.model().likelihood();
                 let moments = (likelihood.latents() == 1)
                     .then(|| Ok::<_, GpError>((prediction.mean()?, prediction.std()?)))
                     .transpose()?;

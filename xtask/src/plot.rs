@@ -145,11 +145,9 @@ impl Chart {
                 full.map(|channel| (255.0 + lean.abs() * (channel - 255.0)) as u8);
             format!("#{red:02x}{green:02x}{blue:02x}")
         };
-        let (from, to, rows) = (
-            ticks[0],
-            ticks[ticks.len() - 1],
-            probabilities.chunks(ticks.len()).map(<[f64]>::to_vec),
-        );
+        let from = ticks[0];
+        let to = ticks[ticks.len() - 1];
+        let rows = probabilities.chunks(ticks.len()).map(<[f64]>::to_vec);
         let map = Heatmap::new()
             .with_data(rows)
             .with_x_range(from, to)

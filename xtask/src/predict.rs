@@ -49,7 +49,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         }));
     }
 
-    let (mut writer, mut predicted) = (csv::Writer::from_writer(std::io::stdout().lock()), 0..);
+    let mut writer = csv::Writer::from_writer(std::io::stdout().lock());
+    let mut predicted = 0..;
     writer.write_record(table.iter().map(|(name, _)| name))?;
     for complete in rows.complete {
         // A row that lacks an input keeps its place, with empty cells.

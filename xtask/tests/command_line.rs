@@ -42,7 +42,8 @@ impl Folder {
 /// A clean table with a date, a number, a label and a target.
 fn clean() -> String {
     let row = |i: usize| {
-        let (size, kind) = (1000.0 + (i * 37 % 23) as f64 * 12.5, ["red", "green", "blue"][i % 3]);
+        let size = 1000.0 + (i * 37 % 23) as f64 * 12.5;
+        let kind = ["red", "green", "blue"][i % 3];
         format!(
             "2024-03-{:02},{size},{kind},{:.2}\n",
             i + 1,
@@ -61,9 +62,10 @@ fn predictions(file: &[u8]) -> String {
 
 #[test]
 fn files_as_people_save_them_fit_as_the_clean_one_does() {
-    let (clean, each_line) = (clean(), |edit: &dyn Fn(&str) -> String| {
-        clean().lines().map(|line| edit(line) + "\n").collect::<String>()
-    });
+    let clean = clean();
+    let each_line = |edit: &dyn Fn(&str) -> String| {
+        clean.lines().map(|line| edit(line) + "\n").collect::<String>()
+    };
     let day_first = |line: &str| {
         line.strip_prefix("2024-03-")
             .map_or(line.into(), |rest| format!("{}/03/2024{}", &rest[..2], &rest[2..]))
@@ -140,10 +142,8 @@ fn predict_matches_columns_by_name_and_keeps_a_row_for_each_row() {
     );
     assert!(["fit_seconds", "nlpd", "coverage95"].iter().all(|key| scores[key].is_number()));
 
-    let (all, (some, notes)) = (
-        folder.run("predict model.json a.csv").unwrap().0,
-        folder.run("predict model.json new.csv").unwrap(),
-    );
+    let all = folder.run("predict model.json a.csv").unwrap().0;
+    let (some, notes) = folder.run("predict model.json new.csv").unwrap();
     let means = |csv: &str| {
         csv.lines()
             .skip(1)

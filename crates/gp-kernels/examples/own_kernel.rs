@@ -26,7 +26,8 @@ impl Pairwise for Cauchy {
     }
 
     fn slopes(&self, a: &[f64], b: &[f64], slopes: Slopes<'_>) {
-        let (length, variance) = (self.lengthscale.value(), self.variance.value());
+        let length = self.lengthscale.value();
+        let variance = self.variance.value();
         let c = self.covariance(a, b) / variance;
         slopes.parameters.copy_from_slice(&[2.0 * variance * c * (1.0 - c) / length, c]);
         for k in 0..a.len() {

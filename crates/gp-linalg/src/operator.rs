@@ -59,7 +59,8 @@ fn thin_product(matrix: MatRef<'_, f64>, mut out: MatMut<'_, f64>, v: MatRef<'_,
     let n = matrix.nrows();
     assert_eq!(v.nrows(), n, "the vectors have another length than the matrix");
     if let (Some(matrix), 1) = (matrix.try_as_col_major(), v.ncols()) {
-        let (v, mut product) = (v.to_owned(), vec![0.0; n]);
+        let v = v.to_owned();
+        let mut product = vec![0.0; n];
         Threads::all().in_turn(n * n, product.chunks_mut(RUN).enumerate(), |(run, part)| {
             for (entry, j) in part.iter_mut().zip(run * RUN..) {
                 *entry = dot(matrix.col(j).as_slice(), v.col_as_slice(0));
@@ -67,7 +68,8 @@ fn thin_product(matrix: MatRef<'_, f64>, mut out: MatMut<'_, f64>, v: MatRef<'_,
         });
         return out.copy_from(columns(&product, n));
     }
-    let (rows, mut product) = (v.transpose().to_owned(), Mat::zeros(v.ncols(), n));
+    let rows = v.transpose().to_owned();
+    let mut product = Mat::zeros(v.ncols(), n);
     Threads::all().multiply(product.as_mut(), Accum::Replace, rows.as_ref(), matrix, 1.0);
     out.copy_from(product.transpose());
 }

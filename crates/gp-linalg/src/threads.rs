@@ -99,7 +99,8 @@ impl Threads {
         each_column: usize,
         job: &(dyn Fn(usize, MatMut<'_, f64>) + Sync),
     ) {
-        let (work, middle) = (each_column * matrix.ncols(), middle(matrix.ncols()));
+        let work = each_column * matrix.ncols();
+        let middle = middle(matrix.ncols());
         if !self.pays(work) || middle == 0 {
             return job(0, matrix);
         }
@@ -152,7 +153,8 @@ impl Threads {
     ) {
         use BlockStructure::{Rectangular, TriangularLower};
         assert_eq!(out.shape(), (left.nrows(), right.nrows()));
-        let (work, middle) = (out.nrows().pow(2) / 2 * left.ncols(), middle(out.nrows()));
+        let work = out.nrows().pow(2) / 2 * left.ncols();
+        let middle = middle(out.nrows());
         if !self.pays(work) || middle == 0 {
             return triangular::matmul(
                 out,
@@ -167,8 +169,8 @@ impl Threads {
             );
         }
         let (top, _, corner, bottom) = out.split_at_mut(middle, middle);
-        let ((left_top, left_bottom), (right_top, right_bottom)) =
-            (left.split_at_row(middle), right.split_at_row(middle));
+        let (left_top, left_bottom) = left.split_at_row(middle);
+        let (right_top, right_bottom) = right.split_at_row(middle);
         let triangles = |half: Self| {
             half.join(
                 work / 2,

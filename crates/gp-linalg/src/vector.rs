@@ -9,8 +9,10 @@ pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
         type Output = f64;
         #[inline(always)]
         fn with_simd<S: Simd>(self, simd: S) -> f64 {
-            let ((a, a_tail), (b, b_tail)) = (S::as_simd_f64s(self.0), S::as_simd_f64s(self.1));
-            let ((a_fours, a), (b_fours, b)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
+            let (a, a_tail) = S::as_simd_f64s(self.0);
+            let (b, b_tail) = S::as_simd_f64s(self.1);
+            let (a_fours, a) = a.as_chunks::<4>();
+            let (b_fours, b) = b.as_chunks::<4>();
             let mut sums = [simd.splat_f64s(0.0); 4];
 
             for (a, b) in a_fours.iter().zip(b_fours) {
@@ -49,7 +51,8 @@ pub(crate) fn add_terms<'x>(
                 let mut sums = [simd.splat_f64s(0.0); N];
                 sums.copy_from_slice(run);
                 for (factor, x) in self.1.clone() {
-                    let (factor, x) = (simd.splat_f64s(factor), S::as_simd_f64s(&x[at..][..len]).0);
+                    let factor = simd.splat_f64s(factor);
+                    let x = S::as_simd_f64s(&x[at..][..len]).0;
                     for k in 0..N {
                         sums[k] = simd.mul_add_e_f64s(factor, x[k], sums[k]);
                     }

@@ -19,7 +19,8 @@ fn normal(rows: usize, columns: usize, seed: u64) -> Mat<f64> {
 }
 
 fn regression(n: usize) -> (Mat<f64>, Mat<f64>) {
-    let (x, noise) = (normal(n, COLUMNS, 0), normal(n, 1, 2));
+    let x = normal(n, COLUMNS, 0);
+    let noise = normal(n, 1, 2);
     let y =
         Mat::from_fn(n, 1, |i, _| (x[(i, 0)] * x[(i, 1)]).sin() + x[(i, 2)] + 0.1 * noise[(i, 0)]);
     (x, y)
@@ -60,20 +61,22 @@ fn training_step<K: Kernel + Clone>(
 
 fn benchmarks(c: &mut Criterion) {
     case(c, "deep-kernel", &[500], |_| {
-        let (model, (x, y)) = (sawtooth::model("initial"), sawtooth::data());
+        let model = sawtooth::model("initial");
+        let (x, y) = sawtooth::data();
         move || model.fit_with(&x, &y, sawtooth::optimiser().steps(800)).unwrap()
     });
     case(c, "exact-step", &[100, 500, 2000, 6000], |n| training_step(model(), regression(n)));
     for (name, points) in [("predict-one", 1), ("predict-many", 10_000)] {
         case(c, name, &[2000], |n| {
             let (x, y) = regression(n);
-            let (posterior, queries) =
-                (model().condition(x, y).unwrap(), normal(points, COLUMNS, 1));
+            let posterior = model().condition(x, y).unwrap();
+            let queries = normal(points, COLUMNS, 1);
             move || posterior.predict(&queries).unwrap()
         });
     }
     case(c, "logpdf", &[30, 500], |n| {
-        let (x, y) = (Mat::from_fn(n, 1, |i, _| i as f64 / (n - 1) as f64), normal(n, 1, 1));
+        let x = Mat::from_fn(n, 1, |i, _| i as f64 / (n - 1) as f64);
+        let y = normal(n, 1, 1);
         let model =
             Gp::new(Rbf::isotropic().with_lengthscale(1.0).with_variance(Param::fixed(1.0)))
                 .with_mean(Mean::zero())
@@ -83,11 +86,13 @@ fn benchmarks(c: &mut Criterion) {
         move || model.log_marginal_likelihood(&x, &y).unwrap()
     });
     case(c, "deep-step", &[256], |n| {
-        let ((x, y), recipe) = (regression(n), DeepRecipe::default());
+        let (x, y) = regression(n);
+        let recipe = DeepRecipe::default();
         let model = Gp::new(Deep::new(recipe.network(10_000, COLUMNS).unwrap(), Matern52::ard()));
-        let (mut loss, mut adamw) =
-            (model.loss(x, y).unwrap(), Adam::new(1e-6).with_weight_decay(0.3));
-        let (mut free, mut step) = (loss.model().free_values(), 0);
+        let mut loss = model.loss(x, y).unwrap();
+        let mut adamw = Adam::new(1e-6).with_weight_decay(0.3);
+        let mut free = loss.model().free_values();
+        let mut step = 0;
         let mut direction = free.clone();
         move || {
             loss.evaluate(&free, &mut direction).unwrap();
@@ -109,7 +114,9 @@ fn benchmarks(c: &mut Criterion) {
         move || trainer.step(&x, &y).unwrap()
     });
     case(c, "kernel-matmul", &[20_000], |n| {
-        let (model, x, v) = (model(), regression(n).0, normal(n, 16, 1));
+        let model = model();
+        let x = regression(n).0;
+        let v = normal(n, 16, 1);
         move || model.kernel().gram_product(x.as_ref(), v.as_ref()).unwrap()
     });
 }

@@ -37,7 +37,8 @@ fn case<T, W: FnMut() -> T>(
     operations: usize,
     prepare: impl Fn() -> W,
 ) {
-    let ((group, name), mut work) = (id.split_once('/').unwrap(), None);
+    let (group, name) = id.split_once('/').unwrap();
+    let mut work = None;
     let mut group = c.benchmark_group(group);
     if operations > 0 {
         group.throughput(Throughput::Elements(operations as u64));
@@ -54,7 +55,8 @@ fn step<K: Kernel + Clone>(
 ) -> impl FnMut() -> f64 + use<K> {
     let (x, y) = regression(rows, columns);
     let mut loss = model.loss(x, y).unwrap();
-    let (free, mut gradient) = (loss.model().free_values(), loss.model().free_values());
+    let free = loss.model().free_values();
+    let mut gradient = loss.model().free_values();
     move || loss.evaluate(&free, &mut gradient).unwrap()
 }
 
@@ -64,7 +66,8 @@ fn parsed(text: &str) -> Gp<AnyKernel> {
 
 fn training_steps(c: &mut Criterion) {
     case(c, "matmul/1500", 2 * 1500usize.pow(3), || {
-        let (a, mut out) = (normal(1500, 1500), normal(1500, 1500));
+        let a = normal(1500, 1500);
+        let mut out = normal(1500, 1500);
         move || Threads::all().multiply(out.as_mut(), Accum::Replace, a.as_ref(), a.as_ref(), 1.0)
     });
     let simple = [
@@ -130,16 +133,15 @@ fn likelihoods(c: &mut Criterion) {
         Any::StudentT(StudentT::default()),
         Any::Softmax(Softmax::new(3)),
     ] {
-        let (name, latents) = (
-            gp_models::likelihood::Likelihood::name(&likelihood),
-            1 + 2 * usize::from(matches!(likelihood, Any::Softmax(_))),
-        );
+        let name = gp_models::likelihood::Likelihood::name(&likelihood);
+        let latents = 1 + 2 * usize::from(matches!(likelihood, Any::Softmax(_)));
         case(c, &format!("variational/{name}"), (3 + 3 * latents) * 1000 * 256 * 256, || {
             let mut trainer = Gp::default()
                 .with_likelihood(likelihood.clone())
                 .trainer(&x, &y, 10_000, 1_000_000)
                 .unwrap();
-            let (x, y) = (&x, &y);
+            let x = &x;
+            let y = &y;
             move || trainer.step(x, y).unwrap()
         });
         let fit = LazyLock::new(|| {
@@ -170,9 +172,10 @@ fn posteriors(c: &mut Criterion) {
     }
     const M: usize = 1001;
     for n in [33, 1333] {
-        let ((x, y), queries) = (regression(n, 5), normal(5, M));
-        let (posterior, queries) =
-            (LazyLock::new(|| Gp::default().condition(&x, &y).unwrap()), queries.transpose());
+        let (x, y) = regression(n, 5);
+        let queries = normal(5, M);
+        let posterior = LazyLock::new(|| Gp::default().condition(&x, &y).unwrap());
+        let queries = queries.transpose();
         let text = LazyLock::new(|| serde_json::to_string(&*posterior).unwrap());
         let mut run =
             |name: &str, operations: usize, work: &dyn Fn(&Posterior<Matern52>) -> usize| {
@@ -209,7 +212,8 @@ fn large_posteriors(c: &mut Criterion) {
         ("iterative", Solver::Auto, 10_007),
         ("sparse", Solver::sparse(), 100_003),
     ] {
-        let ((x, y), model) = (regression(n, 5), Gp::default().with_solver(solver));
+        let (x, y) = regression(n, 5);
+        let model = Gp::default().with_solver(solver);
         let fit = LazyLock::new(|| model.condition(&x, &y).unwrap());
         case(c, &format!("condition/{name}"), 0, || || model.condition(&x, &y).unwrap());
         case(c, &format!("predict-row-major/{name}"), 0, || || fit.predict(&queries).unwrap());
@@ -220,10 +224,12 @@ fn large_posteriors(c: &mut Criterion) {
 }
 
 fn single_crates(c: &mut Criterion) {
-    let (x, probes) = (normal(1333, 5), normal(1333, 16));
+    let x = normal(1333, 5);
+    let probes = normal(1333, 16);
     let mut matrix = Matern52::ard().with_lengthscale(5f64.sqrt()).gram(x.as_ref()).unwrap();
     (0..1333).for_each(|i| matrix[(i, i)] += 0.1);
-    let (matrix, one) = (&matrix, x.subcols(0, 1));
+    let matrix = &matrix;
+    let one = x.subcols(0, 1);
     case(c, "toolbox/cg", 0, || || Cg::default().solve(matrix, one).unwrap());
     case(c, "toolbox/eigenpairs", 0, || {
         || Extreme::default().largest(matrix, 10, &mut rng(0)).unwrap()
@@ -240,7 +246,9 @@ fn single_crates(c: &mut Criterion) {
     for rows in [11, 10_007] {
         case(c, &format!("network/{rows}"), 6 * rows * 64 * 73, || {
             let network = Mlp::new(&[5, 64, 64, 4], Activation::Gelu, &mut rng(0)).unwrap();
-            let (x, ones, mut tape) = (normal(rows, 5), Mat::ones(rows, 4), Tape::default());
+            let x = normal(rows, 5);
+            let ones = Mat::ones(rows, 4);
+            let mut tape = Tape::default();
             let mut gradient = network.parameters().to_vec();
             move || {
                 network.forward(x.as_ref(), &mut tape).unwrap();

@@ -28,7 +28,8 @@ fn main() -> Result<(), GpError> {
 
     while y.len() < 30 {
         // Draw one function that the data allows, and try the place where it is least.
-        let (posterior, candidates) = (Gp::default().fit(&x, &y)?, scatter(1000, &mut rng));
+        let posterior = Gp::default().fit(&x, &y)?;
+        let candidates = scatter(1000, &mut rng);
         let next = candidates[least(posterior.sample(&candidates, 1, &mut rng)?.col_as_slice(0))];
         x.push(next);
         y.push(branin(next));

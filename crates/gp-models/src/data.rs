@@ -107,7 +107,8 @@ impl Data {
     /// them drive the likelihood to interpolate every other row. Where repeated inputs often differ
     /// in their targets, as with counts, those that agree are chance, and all are kept.
     pub fn without_copies(&self) -> Option<Self> {
-        let (mut kept, mut true_repeats) = (Vec::new(), 0);
+        let mut kept = Vec::new();
+        let mut true_repeats = 0;
         for rows in self.replicates() {
             let agree = rows.iter().all(|&row| self.y.row(row) == self.y.row(rows[0]));
             true_repeats += if agree { 0 } else { rows.len() - 1 };
@@ -144,8 +145,8 @@ pub(crate) fn noise_variances(stds: &[f64], rows: usize) -> Result<Vec<f64>, GpE
         if value >= 0.0 && (value * value).is_finite() {
             return Ok(value * value);
         }
-        let (name, problem) =
-            (format!("known noise of row {row}"), "must be finite and not negative");
+        let name = format!("known noise of row {row}");
+        let problem = "must be finite and not negative";
         Err(KernelError::InvalidParameter { name, value, problem }.into())
     };
     stds.iter().enumerate().map(square).collect()

@@ -16,7 +16,8 @@ fn main() -> Result<(), NnError> {
         &mut Xoshiro256PlusPlus::seed_from_u64(0),
     )?;
 
-    let (mut tape, mut velocity) = (Tape::default(), vec![0.0; mlp.parameters().len()]);
+    let mut tape = Tape::default();
+    let mut velocity = vec![0.0; mlp.parameters().len()];
     for _ in 0..1000 {
         let errors = mlp.forward(x.as_ref(), &mut tape)? - &y;
         // `backward` adds its gradient to what is there, which is all that momentum needs.

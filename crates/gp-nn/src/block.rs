@@ -33,8 +33,8 @@ impl Block {
         });
         for (l, (weights, biases)) in ranges.iter().cloned().enumerate() {
             let (earlier, rest) = self.layers.split_at_mut(l);
-            let (inputs, layer) =
-                (earlier.last().map_or(x, |layer| layer.outputs.as_ref()), &mut rest[0]);
+            let inputs = earlier.last().map_or(x, |layer| layer.outputs.as_ref());
+            let layer = &mut rest[0];
             let weights = MatRef::from_row_major_slice(
                 &network.parameters()[weights],
                 inputs.ncols(),
@@ -44,8 +44,8 @@ impl Block {
             layer.slopes.resize_with(x.nrows(), biases.len(), |_, _| 1.0);
             matmul(layer.outputs.as_mut(), Accum::Replace, inputs, weights, 1.0, Par::Seq);
             for (j, &bias) in network.parameters()[biases].iter().enumerate() {
-                let (outputs, slopes) =
-                    (layer.outputs.col_as_slice_mut(j), layer.slopes.col_as_slice_mut(j));
+                let outputs = layer.outputs.col_as_slice_mut(j);
+                let slopes = layer.slopes.col_as_slice_mut(j);
                 if l + 1 < ranges.len() {
                     network.activation.apply(outputs, bias, slopes);
                 } else {
@@ -73,7 +73,8 @@ impl Block {
         self.layers[last].deltas.copy_from(by_outputs);
         for (l, (weights, biases)) in network.layers().into_iter().enumerate().rev() {
             let (earlier, rest) = self.layers.split_at_mut(l);
-            let (layer, is_residual) = (&mut rest[0], network.is_residual(l));
+            let layer = &mut rest[0];
+            let is_residual = network.is_residual(l);
             if is_residual {
                 earlier[l - 1].deltas.copy_from(&layer.deltas);
             }
@@ -81,8 +82,8 @@ impl Block {
                 zip!(&mut layer.deltas, &layer.slopes)
                     .for_each(|unzip!(delta, slope)| *delta *= slope);
             }
-            let (deltas, inputs) =
-                (layer.deltas.as_ref(), earlier.last().map_or(x, |layer| layer.outputs.as_ref()));
+            let deltas = layer.deltas.as_ref();
+            let inputs = earlier.last().map_or(x, |layer| layer.outputs.as_ref());
             gradient[biases]
                 .iter_mut()
                 .zip(deltas.col_iter())

@@ -115,10 +115,8 @@ impl Mlp {
                 biases.len(),
                 weights.len() / biases.len(),
             );
-            let (mut left, mut right) = (
-                Col::zeros(matrix.nrows()),
-                Col::from_fn(matrix.ncols(), |i| (1.0 + i as f64).sin()),
-            );
+            let mut left = Col::zeros(matrix.nrows());
+            let mut right = Col::from_fn(matrix.ncols(), |i| (1.0 + i as f64).sin());
             for _ in 0..16 {
                 matmul(left.as_mat_mut(), Accum::Replace, matrix, right.as_mat(), 1.0, Par::Seq);
                 matmul(
@@ -156,7 +154,8 @@ impl Mlp {
     pub fn layers(&self) -> Vec<(Range<usize>, Range<usize>)> {
         let mut end = 0;
         let layer = |&[inputs, outputs]: &[usize; 2]| {
-            let (start, split) = (end, end + inputs * outputs);
+            let start = end;
+            let split = end + inputs * outputs;
             end = split + outputs;
             (start..split, split..end)
         };

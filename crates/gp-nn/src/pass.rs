@@ -113,7 +113,8 @@ impl Mlp {
     /// How many blocks one thread takes together: enough to be worth waking it, and to keep the
     /// groups' gradients small. The number of threads has no part in it, nor so in the result.
     fn group_len(&self, rows: usize) -> usize {
-        let (blocks, parameters) = (rows.div_ceil(BLOCK_ROWS), self.parameters().len());
+        let blocks = rows.div_ceil(BLOCK_ROWS);
+        let parameters = self.parameters().len();
         let most_groups = ((1 << 25) / parameters).clamp(2, MOST_GROUPS);
         blocks.div_ceil(most_groups).max(2_000_000usize.div_ceil(BLOCK_ROWS * parameters))
     }

@@ -22,7 +22,8 @@ fn outputs_follow_the_documented_layout_and_formulas() {
         )
         .unwrap();
         for scale in [1.0, 40.0] {
-            let (a, b) = (0.1 * scale, 0.3 * scale);
+            let a = 0.1 * scale;
+            let b = 0.3 * scale;
             let expected = 2.0 * f(a + 3.0 * b + 0.5) + 3.0 * f(2.0 * a - 4.0 * b + 0.25) - 1.0;
             assert!((mlp.predict(mat![[a, b]].as_ref()).unwrap()[(0, 0)] - expected).abs() < 1e-13);
         }
@@ -43,15 +44,16 @@ fn gradients_match_finite_differences_on_random_shapes() {
         let [x, weights] = [widths[0], widths[widths.len() - 1]]
             .map(|width| Mat::from_fn(rows, width, |_, _| rng.random_range(-1.0..1.0)));
 
-        let (mut gradient, mut by_x) =
-            (vec![0.0; mlp.parameters().len()], Mat::zeros(rows, widths[0]));
+        let mut gradient = vec![0.0; mlp.parameters().len()];
+        let mut by_x = Mat::zeros(rows, widths[0]);
         mlp.forward(x.as_ref(), &mut tape).unwrap();
         mlp.backward(x.as_ref(), &mut tape, weights.as_ref(), &mut gradient, Some(by_x.as_mut()))
             .unwrap();
 
         let check = |slope: f64, nudge: &dyn Fn(&mut Mlp, &mut Mat<f64>, f64)| {
             let [above, below] = [1e-7, -1e-7].map(|h| {
-                let (mut mlp, mut x) = (mlp.clone(), x.clone());
+                let mut mlp = mlp.clone();
+                let mut x = x.clone();
                 nudge(&mut mlp, &mut x, h);
                 (mlp.predict(x.as_ref()).unwrap().transpose() * &weights)
                     .diagonal()
@@ -75,10 +77,13 @@ fn a_large_batch_is_the_sum_of_its_rows() {
     let [x, weights] =
         [3, 2].map(|width| Mat::from_fn(777, width, |_, _| rng.random_range(-1.0..1.0)));
     let [whole, by_rows] = [777, 1].map(|rows| {
-        let (mut tape, mut gradient) = (Tape::default(), vec![0.0; mlp.parameters().len()]);
-        let (mut outputs, mut by_x) = (Mat::zeros(777, 2), Mat::zeros(777, 3));
+        let mut tape = Tape::default();
+        let mut gradient = vec![0.0; mlp.parameters().len()];
+        let mut outputs = Mat::zeros(777, 2);
+        let mut by_x = Mat::zeros(777, 3);
         for first in (0..777).step_by(rows) {
-            let (x, weights) = (x.subrows(first, rows), weights.subrows(first, rows));
+            let x = x.subrows(first, rows);
+            let weights = weights.subrows(first, rows);
             outputs.subrows_mut(first, rows).copy_from(mlp.forward(x, &mut tape).unwrap());
             mlp.backward(x, &mut tape, weights, &mut gradient, Some(by_x.subrows_mut(first, rows)))
                 .unwrap();
@@ -113,7 +118,8 @@ fn bad_shapes_are_errors() {
             Err(NnError::Widths { .. })
         ));
     }
-    let (mlp, x) = (Mlp::new(&[2, 1], Activation::Relu, &mut rng).unwrap(), Mat::zeros(4, 2));
+    let mlp = Mlp::new(&[2, 1], Activation::Relu, &mut rng).unwrap();
+    let x = Mat::zeros(4, 2);
     assert!(mlp.predict(Mat::zeros(4, 3).as_ref()).is_err());
     assert!(
         mlp.backward(

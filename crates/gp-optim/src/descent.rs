@@ -30,8 +30,9 @@ impl<U: Update> Minimiser for Descent<U> {
         progress: &mut dyn FnMut(Progress<'_>) -> ControlFlow<()>,
     ) -> Result<Report, OptimError<E>> {
         self.rule.check(x.len()).map_err(OptimError::Setting)?;
-        let (mut direction, mut history, mut stop) =
-            (vec![0.0; x.len()], Vec::new(), Stop::StepLimit);
+        let mut direction = vec![0.0; x.len()];
+        let mut history = Vec::new();
+        let mut stop = Stop::StepLimit;
         for step in std::mem::take(&mut self.taken)..self.steps {
             let value = objective(x, &mut direction)
                 .map_err(|source| OptimError::Objective { step, source })?;
@@ -45,7 +46,8 @@ impl<U: Update> Minimiser for Descent<U> {
             x.copy_from_slice(&direction);
             history.push(value);
             if progress(Progress { step: step + 1, most_steps: self.steps, value, x }).is_break() {
-                (self.taken, stop) = (step + 1, Stop::Interrupted);
+                self.taken = step + 1;
+                stop = Stop::Interrupted;
                 break;
             }
         }

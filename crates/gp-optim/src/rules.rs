@@ -140,7 +140,8 @@ pub struct Adam {
 impl Adam {
     /// Adam, with β = (0.9, 0.999) and ε = 1e-8.
     pub fn new(rate: impl Into<Schedule>) -> Self {
-        let (mean, mean_square) = (Vec::new(), Vec::new());
+        let mean = Vec::new();
+        let mean_square = Vec::new();
         Self {
             rate: rate.into(),
             betas: [0.9, 0.999],
@@ -179,7 +180,8 @@ impl Adam {
 
 impl Update for Adam {
     fn update(&mut self, step: usize, x: &[f64], direction: &mut [f64]) {
-        let (rate, [first, second]) = (self.rate.rate(step), self.betas);
+        let rate = self.rate.rate(step);
+        let [first, second] = self.betas;
         let [unbias_mean, unbias_square] =
             self.betas.map(|beta| 1.0 / (1.0 - beta.powf(step as f64 + 1.0)));
         keep_or_reset(&mut self.mean, step, x.len());
@@ -191,7 +193,8 @@ impl Update for Adam {
             *square = second * *square + (1.0 - second) * *g * *g;
             *g = rate * unbias_mean * *mean / ((*square * unbias_square).sqrt() + self.epsilon);
         }
-        let (shrink, entries) = (rate * self.decay, direction.iter_mut().zip(x));
+        let shrink = rate * self.decay;
+        let entries = direction.iter_mut().zip(x);
         match &self.decay_mask {
             None => entries.for_each(|(g, x)| *g += shrink * x),
             Some(mask) => {

@@ -58,8 +58,8 @@ impl Update for SinglePrecisionRate {
 
 #[test]
 fn a_scheduled_rule_is_the_unit_rule_times_the_rate() {
-    let (mut scheduled, mut unit) =
-        (Adam::new(SCHEDULE).with_weight_decay(0.1), Adam::new(1.0).with_weight_decay(0.1));
+    let mut scheduled = Adam::new(SCHEDULE).with_weight_decay(0.1);
+    let mut unit = Adam::new(1.0).with_weight_decay(0.1);
     for step in 0..120 {
         let [mut ours, mut truth] = [START.map(|x| (x * step as f64).cos()); 2];
         scheduled.update(step, &START, &mut ours);
@@ -105,7 +105,8 @@ fn schedules_match_optax_and_their_formulas() {
 
 #[test]
 fn an_interrupted_descent_resumes_through_serde_to_the_same_bits() {
-    let (mut whole, mut resumed) = (START, START);
+    let mut whole = START;
+    let mut resumed = START;
     Adam::new(SCHEDULE).steps(100).minimise(&mut whole, rosenbrock).unwrap();
     let mut first = Adam::new(SCHEDULE).steps(100);
     let mut stop_at_40 = |progress: gp_optim::Progress<'_>| {

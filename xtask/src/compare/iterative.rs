@@ -38,20 +38,16 @@ pub fn run(arguments: &Arguments, folder: &Path) -> Result<()> {
         cases.keys().collect::<Vec<_>>()
     );
     for (name, case) in present {
-        let (case, table) = (
-            LargeCase::deserialize(case)?,
-            Table::read(&folder.join(name).join("train.csv"), &[])?,
-        );
+        let case = LargeCase::deserialize(case)?;
+        let table = Table::read(&folder.join(name).join("train.csv"), &[])?;
         let rows = Schema::infer(&table, None, Target::Number, &[], Conventions::default())?.rows(
             &table,
             true,
             Conventions::default(),
         )?;
-        let (x, y, noise_std) = (
-            standardised(rows.x.as_ref()),
-            standardised(rows.y.as_matrix()),
-            case.noise_variance.sqrt(),
-        );
+        let x = standardised(rows.x.as_ref());
+        let y = standardised(rows.y.as_matrix());
+        let noise_std = case.noise_variance.sqrt();
         let kernel = Matern52::ard()
             .with_lengthscales(case.lengthscale.clone())
             .with_variance(case.variance);

@@ -114,7 +114,8 @@ fn print(
             theirs / seconds,
             std::time::Duration::from_secs_f64(theirs)
         );
-        (line["speedup"], line["peers"]) = (json!(theirs / seconds), Value::Object(peers.clone()));
+        line["speedup"] = json!(theirs / seconds);
+        line["peers"] = Value::Object(peers.clone());
     }
     println!("{}", if arguments.json { line.to_string() } else { text + remark });
     line["speedup"].as_f64()

@@ -62,7 +62,8 @@ fn write_table(path: &Path, rows: usize) -> Result<()> {
 /// The median of five readings, each from the file's name to the matrices that a fit takes.
 fn time_reading(path: &Path) -> Result<f64> {
     let once = |_| {
-        let (started, table) = (Instant::now(), Table::read(path, &[])?);
+        let started = Instant::now();
+        let table = Table::read(path, &[])?;
         let schema = Schema::infer(&table, None, Target::Number, &[], Conventions::default())?;
         schema.rows(&table, true, Conventions::default())?;
         drop(table);

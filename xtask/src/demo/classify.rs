@@ -16,7 +16,8 @@ pub fn run(seed: u64) -> Result<Outcome> {
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
     let mut spirals = |rows: usize| -> (Vec<[f64; 2]>, Vec<f64>) {
         let point = |row: usize| {
-            let (class, turn) = ((row % 2) as f64, rng.random_range(0.5..7.0f64));
+            let class = (row % 2) as f64;
+            let turn = rng.random_range(0.5..7.0f64);
             let (sin, cos) = (turn + std::f64::consts::PI * class).sin_cos();
             (
                 [cos, sin].map(|along| turn * along + 0.8 * rng.sample::<f64, _>(StandardNormal)),
@@ -25,12 +26,14 @@ pub fn run(seed: u64) -> Result<Outcome> {
         };
         (0..rows).map(point).unzip()
     };
-    let ((x, y), (x_test, y_test)) = (spirals(400), spirals(1000));
+    let (x, y) = spirals(400);
+    let (x_test, y_test) = spirals(1000);
 
     let model = Gp::default().with_seed(seed).with_likelihood(Bernoulli);
     let fit = model.fit_with(&x, &y, progress::shown("classify", Training::default()))?;
     let held_out = fit.predict(&x_test)?;
-    let (accuracy, nlpd) = (held_out.accuracy(&y_test)?, held_out.nlpd(&y_test)?);
+    let accuracy = held_out.accuracy(&y_test)?;
+    let nlpd = held_out.nlpd(&y_test)?;
 
     // For two classes, the mean of a new target is the probability of class 1.
     let ticks = grid(-10.0, 10.0, 81);

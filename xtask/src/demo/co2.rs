@@ -16,7 +16,8 @@ pub fn run(seed: u64) -> Result<Outcome> {
     let (years, ppm): (Vec<f64>, Vec<f64>) =
         reader.deserialize::<(f64, f64)>().collect::<Result<_, _>>()?;
     let split = years.partition_point(|&year| year < HELD_OUT_FROM);
-    let ((x, x_test), (y, y_test)) = (years.split_at(split), ppm.split_at(split));
+    let (x, x_test) = years.split_at(split);
+    let (y, y_test) = ppm.split_at(split);
 
     // A smooth trend, a cycle whose shape may drift, and changes on every shorter scale. No value is given, not even the
     // period: each starts from the data, in years and ppm.
@@ -28,8 +29,9 @@ pub fn run(seed: u64) -> Result<Outcome> {
     )?;
 
     let held_out = fit.predict(x_test)?;
-    let (rmse, nlpd, coverage) =
-        (held_out.rmse(y_test)?, held_out.nlpd(y_test)?, held_out.coverage(y_test, 0.95)?);
+    let rmse = held_out.rmse(y_test)?;
+    let nlpd = held_out.nlpd(y_test)?;
+    let coverage = held_out.coverage(y_test, 0.95)?;
     let period = fit.model().parameter("periodic.period")?.value();
 
     let queries = grid(1958.0, 2005.0, 1400);

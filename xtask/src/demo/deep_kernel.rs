@@ -42,8 +42,10 @@ pub fn run(seed: u64, hidden: &[usize]) -> Result<Outcome> {
 
     let queries = grid(-2.0, 2.0, 500);
     let truth: Vec<f64> = queries.iter().map(|&x| sawtooth(x)).collect();
-    let (prediction, plain_prediction) = (deep.predict(&queries)?, plain.predict(&queries)?);
-    let (rmse, plain_rmse) = (prediction.rmse(&truth)?, plain_prediction.rmse(&truth)?);
+    let prediction = deep.predict(&queries)?;
+    let plain_prediction = plain.predict(&queries)?;
+    let rmse = prediction.rmse(&truth)?;
+    let plain_rmse = plain_prediction.rmse(&truth)?;
     let noise_std = deep.model().noise().std();
     let [loss, plain_loss] =
         [deep.report(), plain.report()].map(|report| -report.log_marginal_likelihood);

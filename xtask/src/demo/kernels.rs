@@ -24,8 +24,9 @@ const GALLERY: [(&str, &str); 12] = [
 ];
 
 pub fn run(seed: u64) -> Result<Outcome> {
-    let (x, mut rng, mut panels) =
-        (grid(-5.0, 5.0, 300), Xoshiro256PlusPlus::seed_from_u64(seed), Vec::new());
+    let x = grid(-5.0, 5.0, 300);
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+    let mut panels = Vec::new();
     for (title, text) in GALLERY {
         let draws = Gp::new(text.parse::<AnyKernel>()?).sample(&x, 3, &mut rng)?;
         panels.push((0..3).fold(Chart::new(title, "", ""), |chart, k| {

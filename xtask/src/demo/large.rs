@@ -28,10 +28,13 @@ pub fn run(seed: u64) -> Result<Outcome> {
         };
         (0..rows).map(measure).unzip()
     };
-    let ((x, y), (x_test, y_test)) = (survey(50_000), survey(2000));
+    let (x, y) = survey(50_000);
+    let (x_test, y_test) = survey(2000);
 
     // The callback hears each iteration of each solve. The last solve's are kept for a plot.
-    let (started, mut residuals, mut bar) = (Instant::now(), Vec::new(), progress::bar("large"));
+    let started = Instant::now();
+    let mut residuals = Vec::new();
+    let mut bar = progress::bar("large");
     let training = Training::default().on_progress(|progress| {
         if let Some((iteration, residual)) = progress.solve {
             residuals.truncate(iteration);
@@ -43,10 +46,8 @@ pub fn run(seed: u64) -> Result<Outcome> {
     let seconds = started.elapsed().as_secs_f64();
 
     let held_out = fit.predict(&x_test)?;
-    let (rmse, coverage) = (
-        held_out.rmse(x_test.iter().map(|&place| terrain(place)).collect::<Vec<_>>())?,
-        held_out.coverage(&y_test, 0.95)?,
-    );
+    let rmse = held_out.rmse(x_test.iter().map(|&place| terrain(place)).collect::<Vec<_>>())?;
+    let coverage = held_out.coverage(&y_test, 0.95)?;
 
     // A line across the survey, and on past its edge.
     let east = grid(14.0, 22.0, 300);

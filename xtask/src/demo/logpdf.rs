@@ -20,7 +20,8 @@ const Y: [f32; 30] = [
 ];
 
 pub fn run(seed: u64) -> Result<Outcome> {
-    let (x, y) = (grid(0.0, 1.0, 30), Y.map(f64::from));
+    let x = grid(0.0, 1.0, 30);
+    let y = Y.map(f64::from);
     let noise_std = (-1f64).exp();
     let kernel = Rbf::isotropic().with_lengthscale(1.0).with_variance(Param::fixed(1.0));
     let model = Gp::new(kernel).with_mean(Mean::zero()).with_noise(noise_std).with_seed(seed);
@@ -28,12 +29,14 @@ pub fn run(seed: u64) -> Result<Outcome> {
     // Only the solver differs. The matrix-free one takes as many Lanczos steps as it needs.
     let by = |solver: Solver| model.clone().with_solver(solver).log_marginal_likelihood(&x, y);
     let lanczos = |probes: usize| by(Solver::Lanczos { probes, steps: Steps::default() });
-    let (dense, free) = (by(Solver::Cholesky)?, lanczos(500)?);
+    let dense = by(Solver::Cholesky)?;
+    let free = lanczos(500)?;
 
     // Gradients come by (ℓ, variance, noise std). The tutorial's are by ln ℓ and by ln s = 2 ln std.
     let by_logs =
         |evidence: &Evidence| [evidence.gradient[0], 0.5 * noise_std * evidence.gradient[2]];
-    let (gradient, dense_gradient) = (by_logs(&free), by_logs(&dense));
+    let gradient = by_logs(&free);
+    let dense_gradient = by_logs(&dense);
 
     // The error bar shrinks with the square root of the number of probes.
     let counts: Vec<f64> = (1..=50).map(|k| f64::from(10 * k)).collect();

@@ -21,7 +21,8 @@ pub fn draw(file: &ModelFile, train: &Rows, test: Option<&Rows>) -> Result<Chart
         return curves(file, train, test);
     }
     let (label, rows) = test.map_or(("training rows", train), |test| ("test rows", test));
-    let (target, every) = (&file.columns.target.name, rows.y.len().div_ceil(MOST_POINTS));
+    let target = &file.columns.target.name;
+    let every = rows.y.len().div_ceil(MOST_POINTS);
     let observed: Vec<f64> = rows.y.iter().copied().step_by(every).collect();
     let x = gp_models::faer::Mat::from_fn(observed.len(), rows.x.ncols(), |i, k| {
         rows.x[(i * every, k)]
@@ -54,10 +55,10 @@ pub fn draw(file: &ModelFile, train: &Rows, test: Option<&Rows>) -> Result<Chart
 }
 
 fn curves(file: &ModelFile, train: &Rows, test: Option<&Rows>) -> Result<Chart> {
-    let (x, test_x) =
-        (train.x.col_as_slice(0), test.map_or(&[][..], |test| test.x.col_as_slice(0)));
-    let ([low, high], input) =
-        (range(&[x, test_x].concat()), &file.columns.inputs[0].features()[0]);
+    let x = train.x.col_as_slice(0);
+    let test_x = test.map_or(&[][..], |test| test.x.col_as_slice(0));
+    let [low, high] = range(&[x, test_x].concat());
+    let input = &file.columns.inputs[0].features()[0];
     let queries = grid(low, high, 600);
     let Forecast { moments, classes } = file.posterior.forecast(queries.as_matrix())?;
     if let Some((_, probabilities)) = classes {

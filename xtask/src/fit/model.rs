@@ -119,7 +119,8 @@ impl Options {
             hidden: self.hidden.clone(),
             ..DeepRecipe::default()
         };
-        let (Rows { x, y, .. }, training) = (rows, progress::shown("fit", Training::default()));
+        let Rows { x, y, .. } = rows;
+        let training = progress::shown("fit", Training::default());
 
         let likelihood = match self.likelihood {
             LikelihoodName::Gaussian if self.deep => {

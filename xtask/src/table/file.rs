@@ -41,7 +41,8 @@ impl Table {
         let mut records = Records::split(text, delimiter)?;
         ensure!(!records.is_empty(), "the file is empty");
         let titles = find_header(&records, expected);
-        let (header, width) = (records.get(titles).line, records.get(titles).extent());
+        let header = records.get(titles).line;
+        let width = records.get(titles).extent();
         let names: Vec<String> =
             records.get(titles).cells().take(width).map(str::to_owned).collect();
         let mut position = 0..;
@@ -84,10 +85,9 @@ impl Table {
             );
         }
         for record in records.iter() {
-            let (found, line) = (
-                if record.extent() > width { record.extent() } else { record.width().min(width) },
-                record.line,
-            );
+            let found =
+                if record.extent() > width { record.extent() } else { record.width().min(width) };
+            let line = record.line;
             ensure!(
                 found == width,
                 "line {line} has {found} cell(s), but the header on line {} has {width}; remove the line if it is a note, \

@@ -80,7 +80,8 @@ pub fn target_kind(table: &Table, column: usize, needed: Target) -> Result<Kind>
     if let Some(rarest) =
         labels.iter().min_by_key(|uses| uses.len()).filter(|_| labels.len() > most)
     {
-        let (place, count) = (table.locate(rarest[0], column), labels.len());
+        let place = table.locate(rarest[0], column);
+        let count = labels.len();
         bail!(
             "{place} is the rarest of {count} classes, but this likelihood takes at most {most}; correct it, or choose another --likelihood"
         );

@@ -53,7 +53,8 @@ impl Records {
             .from_reader(text.as_bytes());
         let mut all =
             Self { text: String::with_capacity(text.len()), bounds: vec![0], spans: Vec::new() };
-        let (mut cells, mut latest) = (csv::StringRecord::new(), 0);
+        let mut cells = csv::StringRecord::new();
+        let mut latest = 0;
         while reader.read_record(&mut cells)? {
             // The reader's position stops short of the blank lines before a record.
             let (byte, line) =
@@ -62,7 +63,8 @@ impl Records {
             let line = line + blanks.filter(|&byte| byte == b'\n').count();
             // It counts only line feeds, which some files do without.
             latest = line.max(latest + 1);
-            let (start, first) = (all.text.len(), all.bounds.len() - 1);
+            let start = all.text.len();
+            let first = all.bounds.len() - 1;
             all.text.push_str(cells.as_slice());
             all.bounds.extend((0..cells.len()).filter_map(|k| Some(start + cells.range(k)?.end)));
             if cells.len() == 1 || !cells.as_slice().trim_start().is_empty() {

@@ -98,7 +98,8 @@ impl Schema {
             }
         }
         for index in (0..table.names.len()).filter(|&index| inputs.is_empty() && index != target) {
-            let (name, half) = (&table.names[index], table.records.len().div_ceil(2));
+            let name = &table.names[index];
+            let half = table.records.len().div_ceil(2);
             let mut present = table.records.iter().filter(|record| !is_missing(record.cell(index)));
             let kind = match (name.is_empty(), present.nth(half - 1).is_none()) {
                 (true, _) => Err("has no name"),

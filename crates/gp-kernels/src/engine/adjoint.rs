@@ -15,7 +15,8 @@ pub struct Adjoint {
 impl Adjoint {
     /// Zeroes it for these points, and returns the lanes of one block.
     pub(super) fn reset(&mut self, points: &Points, parts: usize) -> usize {
-        (self.part_len, self.block_len) = (points.adjoint_lanes, points.adjoint_lanes * parts);
+        self.part_len = points.adjoint_lanes;
+        self.block_len = points.adjoint_lanes * parts;
         self.lanes.clear();
         self.lanes.resize(points.blocks() * self.block_len, Lane::ZERO);
         self.block_len

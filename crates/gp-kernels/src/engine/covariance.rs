@@ -25,7 +25,8 @@ impl Points {
 
     /// [`Self::cross_covariance`], in a new matrix.
     pub fn covariance_with(&self, columns: &Points) -> Result<Mat<f64>, KernelError> {
-        let (mut matrix, shape) = (Mat::new(), (self.len(), columns.len()));
+        let mut matrix = Mat::new();
+        let shape = (self.len(), columns.len());
         let refusal = KernelError::TooLarge { rows: shape.0, columns: shape.1 };
         matrix.try_reserve(shape.0, shape.1).map_err(|_| refusal)?;
         matrix.resize_with(shape.0, shape.1, |_, _| 0.0);

@@ -77,12 +77,14 @@ impl Encoding {
             self.origin.extend(x.col_iter().map(typical));
         }
         KernelError::check_size("input columns", self.origin.len(), x.ncols())?;
-        (self.node, self.width) = (Node::Leaf(Arc::new(formula)), width);
+        self.node = Node::Leaf(Arc::new(formula));
+        self.width = width;
         self.children.clear();
         self.features.clear();
         self.features.resize(x.nrows().div_ceil(TILE) * width, Lane::ZERO);
         for (index, lane) in self.features.iter_mut().enumerate() {
-            let (first, column) = (index / width * TILE, index % width);
+            let first = index / width * TILE;
+            let column = index % width;
             for (row, slot) in (first..x.nrows()).zip(&mut lane.0) {
                 *slot = feature(column, row, &self.origin);
                 // Half the range, so that differences are finite too.

@@ -104,7 +104,8 @@ vectorised! {
     fn combine<'a, S>(simd, operation: Operation, into: &'a mut [Lane], other: &'a Tile) -> () {
         for (into, other) in into.iter_mut().zip(other) {
             for at in (0..TILE).step_by(Pack::<S, 4>::LEN) {
-                let (a, b) = (Pack::<S, 4>::load(simd, &into.0, at), Pack::load(simd, &other.0, at));
+                let a = Pack::<S, 4>::load(simd, &into.0, at);
+                let b = Pack::load(simd, &other.0, at);
                 if operation == Operation::Sum { a + b } else { a * b }.store(&mut into.0, at);
             }
         }

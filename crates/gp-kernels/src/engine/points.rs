@@ -68,8 +68,8 @@ impl Points {
         kernel.validate()?;
         self.root.stand_alone();
         self.stamp = stamp(kernel);
-        (self.family, self.width) =
-            (FAMILIES.fetch_add(1, Ordering::Relaxed), VectorWidth::default());
+        self.family = FAMILIES.fetch_add(1, Ordering::Relaxed);
+        self.width = VectorWidth::default();
         self.fill(kernel, x)
     }
 
@@ -86,7 +86,8 @@ impl Points {
         }
         self.root.inherit(&reference.root);
         self.stamp = reference.stamp;
-        (self.family, self.width) = (reference.family, reference.width);
+        self.family = reference.family;
+        self.width = reference.width;
         self.fill(kernel, x)
     }
 
@@ -95,7 +96,8 @@ impl Points {
         kernel: &(impl Kernel + ?Sized),
         x: MatRef<'_, f64>,
     ) -> Result<(), KernelError> {
-        (self.len, self.term) = (0, None);
+        self.len = 0;
+        self.term = None;
         KernelError::check_finite("x", x)?;
         kernel.encode(x, &mut self.root)?;
         // Variances bound the covariances, so this rules out overflow for every pair.
@@ -182,7 +184,8 @@ impl Points {
 
     /// The tile between block `i` of these points and block `j` of `other`.
     pub(super) fn site<'a>(&'a self, other: &'a Self, i: usize, j: usize) -> Site<'a> {
-        let (rows, columns) = (TILE.min(self.len - i * TILE), TILE.min(other.len - j * TILE));
+        let rows = TILE.min(self.len - i * TILE);
+        let columns = TILE.min(other.len - j * TILE);
         Site { arch: self.width.0, a: &self.root, b: &other.root, i, j, rows, columns }
     }
 

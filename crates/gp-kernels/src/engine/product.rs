@@ -18,7 +18,8 @@ impl Points {
         v: MatRef<'_, f64>,
         out: MatMut<'_, f64>,
     ) -> Result<(), KernelError> {
-        let (n, width) = (self.len(), v.ncols());
+        let n = self.len();
+        let width = v.ncols();
         check_shape(v.shape(), n, width)?;
         check_shape(out.shape(), n, width)?;
 
@@ -79,8 +80,8 @@ impl Points {
                 for i in 0..self.blocks() {
                     let site = self.site(others, i, j);
                     site.evaluate(tiles, false);
-                    let (tile, operand) =
-                        (view(&tiles[0], site.rows, site.columns), v.subrows(i * TILE, site.rows));
+                    let tile = view(&tiles[0], site.rows, site.columns);
+                    let operand = v.subrows(i * TILE, site.rows);
                     matmul(
                         sums.as_mut().transpose_mut(),
                         Accum::Add,

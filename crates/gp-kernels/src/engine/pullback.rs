@@ -49,7 +49,8 @@ impl Weights<'_> {
     fn fill(self, site: Site<'_>, of_gram: bool, tile: &mut Tile) {
         let mirrored = of_gram && site.i != site.j;
         let Site { rows, columns, .. } = site;
-        let (top, left) = (site.i * TILE, site.j * TILE);
+        let top = site.i * TILE;
+        let left = site.j * TILE;
         if rows < TILE {
             tile[..columns].iter_mut().for_each(|lane| lane.0[rows..].fill(0.0));
         }
@@ -149,8 +150,8 @@ impl Points {
         let len = own_adjoint.reset(self, 1);
         others_adjoint.reset(others, 1);
         let threads = self.worth_threads(self.len() * others.len(), self.pullback_cost(&[weights]));
-        let (mut rows, mut columns) =
-            (Blocks::new(&mut own_adjoint.lanes, len), Blocks::new(&mut others_adjoint.lanes, len));
+        let mut rows = Blocks::new(&mut own_adjoint.lanes, len);
+        let mut columns = Blocks::new(&mut others_adjoint.lanes, len);
         schedule::rectangle(&mut rows, &mut columns, threads, &|i, j, rows, columns| {
             self.pull_back_tile(
                 self.site(others, i, j),

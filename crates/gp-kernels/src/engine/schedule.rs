@@ -26,7 +26,9 @@ impl<'a, T> Blocks<'a, T> {
     }
 
     fn halves(&mut self) -> [Blocks<'_, T>; 2] {
-        let (first, len, half) = (self.first, self.len, self.count() / 2);
+        let first = self.first;
+        let len = self.len;
+        let half = self.count() / 2;
         let (low, high) = self.items.split_at_mut(half * len);
         [Blocks { first, len, items: low }, Blocks { first: first + half, len, items: high }]
     }
@@ -78,7 +80,8 @@ pub(super) fn rectangle<T: Send>(
         return;
     }
     let threads = threads && rows.count() * columns.count() > GRAIN;
-    let ([mut top, mut bottom], [mut left, mut right]) = (rows.halves(), columns.halves());
+    let [mut top, mut bottom] = rows.halves();
+    let [mut left, mut right] = columns.halves();
     let quadrant = |rows: &mut Blocks<'_, T>, columns: &mut Blocks<'_, T>| {
         rectangle(rows, columns, threads, visit)
     };

@@ -55,10 +55,12 @@ pub(super) fn with_scratch<T>(count: usize, work: impl FnOnce(&mut [Tile]) -> T)
 vectorised! {
     /// Returns Σ a ∘ b over the given columns, and writes a ∘ b to `out` if there is one.
     pub(crate) fn multiply_and_sum<'a, S>(simd, a: &'a [Lane], b: &'a [Lane], out: Option<&'a mut Tile>) -> f64 {
-        let (mut out, mut total) = (out, Pack::<S, 4>::splat(simd, 0.0));
+        let mut out = out;
+        let mut total = Pack::<S, 4>::splat(simd, 0.0);
         for (j, (a, b)) in a.iter().zip(b).enumerate() {
             for at in (0..TILE).step_by(Pack::<S, 4>::LEN) {
-                let (a, b) = (Pack::load(simd, &a.0, at), Pack::load(simd, &b.0, at));
+                let a = Pack::load(simd, &a.0, at);
+                let b = Pack::load(simd, &b.0, at);
                 total = a.mul_add(b, total);
                 if let Some(out) = &mut out {
                     (a * b).store(&mut out[j].0, at);

@@ -117,11 +117,11 @@ fn profile_loop<S: Simd>(
     let values: &mut [f64] = bytemuck::cast_slice_mut(values);
     let chunks = values.chunks_exact_mut(Pack::<S, 4>::LEN);
     if let Some([slopes, correlations, by_shape @ ..]) = kept {
-        let (correlations, slopes) =
-            (bytemuck::cast_slice_mut(correlations), bytemuck::cast_slice_mut(slopes));
+        let correlations = bytemuck::cast_slice_mut(correlations);
+        let slopes = bytemuck::cast_slice_mut(slopes);
         for (index, chunk) in chunks.enumerate() {
-            let (correlation, at) =
-                (profile.at(Pack::load(simd, chunk, 0).min(farthest)), index * chunk.len());
+            let correlation = profile.at(Pack::load(simd, chunk, 0).min(farthest));
+            let at = index * chunk.len();
             (scale * correlation.value).store(chunk, 0);
             correlation.value.store(correlations, at);
             if profile.has_shape() {
@@ -157,10 +157,12 @@ fn difference_loop<S: Simd, const N: usize>(
 ) {
     for ((a, b), (by_a, by_b)) in pair.a.iter().zip(pair.b).zip(sink.a.iter_mut().zip(sink.b)) {
         for at in (0..pair.rows).step_by(Pack::<S, N>::LEN) {
-            let (a, mut sum) = (Pack::<S, N>::load(simd, &a.0, at), Pack::load(simd, &by_a.0, at));
+            let a = Pack::<S, N>::load(simd, &a.0, at);
+            let mut sum = Pack::load(simd, &by_a.0, at);
             for ((weights, &b), by_b) in weighted[..pair.columns].iter().zip(&b.0).zip(&mut by_b.0)
             {
-                let (weights, difference) = (Pack::load(simd, &weights.0, at), a - a.constant(b));
+                let weights = Pack::load(simd, &weights.0, at);
+                let difference = a - a.constant(b);
                 sum = weights.mul_add(difference, sum);
                 *by_b -= weights.dot(difference);
             }

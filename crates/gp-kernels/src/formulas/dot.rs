@@ -25,7 +25,8 @@ impl Formula for Dot {
     }
 
     fn evaluate(&self, pair: Pair<'_>, value: &mut Tile, kept: &mut [Tile], _: bool) {
-        let (a, b) = (view(pair.a, TILE, pair.a.len()), view(pair.b, pair.columns, pair.b.len()));
+        let a = view(pair.a, TILE, pair.a.len());
+        let b = view(pair.b, pair.columns, pair.b.len());
         matmul(
             view_mut(value, TILE, pair.columns),
             Accum::Replace,
@@ -48,7 +49,8 @@ impl Formula for Dot {
         let [weighted, slope, ..] = kept else { unreachable!("`tiles` asks for these") };
         let Pair { rows, columns, .. } = pair;
         sink.scalars[0] += multiply_and_sum(pair.arch, &weights[..columns], slope, Some(weighted));
-        let (weighted, width) = (view(weighted, rows, columns), pair.a.len());
+        let weighted = view(weighted, rows, columns);
+        let width = pair.a.len();
         matmul(
             view_mut(sink.a, rows, width),
             Accum::Add,
@@ -84,10 +86,13 @@ impl Formula for Dot {
 vectorised! {
     fn raise<'a, S>(simd, formula: Dot, values: &'a mut [Lane], slopes: &'a mut Tile) -> () {
         let constant = |value: f64| Pack::<S, 4>::splat(simd, value);
-        let (shift, degree, one) = (constant(formula.shift), constant(f64::from(formula.degree)), constant(1.0));
+        let shift = constant(formula.shift);
+        let degree = constant(f64::from(formula.degree));
+        let one = constant(1.0);
         for (values, slopes) in values.iter_mut().zip(slopes) {
             for at in (0..TILE).step_by(Pack::<S, 4>::LEN) {
-                let (base, mut lower_power) = (Pack::load(simd, &values.0, at) + shift, one);
+                let base = Pack::load(simd, &values.0, at) + shift;
+                let mut lower_power = one;
                 for _ in 1..formula.degree {
                     lower_power = lower_power * base;
                 }

@@ -44,7 +44,8 @@ impl Profile {
 
     #[inline(always)]
     pub fn at<R: Real>(self, s: R) -> Correlation<R> {
-        let (zero, one) = (s.constant(0.0), s.constant(1.0));
+        let zero = s.constant(0.0);
+        let one = s.constant(1.0);
         let (value, slope, by_shape) = match self {
             Self::Rbf => {
                 let value = (zero - s).exp();
@@ -68,7 +69,8 @@ impl Profile {
             }
             Self::RationalQuadratic(alpha) => {
                 let ratio = (s * s.constant(1.0 / alpha)).min(s.constant(1e300));
-                let (base, inverse) = (one + ratio, one / (one + ratio));
+                let base = one + ratio;
+                let inverse = one / (one + ratio);
                 // The second term restores what rounding 1 + ratio lost, which a large α magnifies.
                 let log = (ratio - (base - one)).mul_add(inverse, base.ln());
                 let value = (s.constant(-alpha) * log).exp();

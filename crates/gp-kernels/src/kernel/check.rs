@@ -35,7 +35,8 @@ pub fn check_gradient<K: Kernel + Clone>(
         .flat_map(|(name, entry): (String, Entry<'_>)| vec![name; entry.free_len()]);
     for (index, (name, slope)) in names.zip(slopes).enumerate() {
         compare(format!("`{name}`"), slope, &|h| {
-            let (mut moved, mut free) = (kernel.clone(), free.clone());
+            let mut moved = kernel.clone();
+            let mut free = free.clone();
             free[index] += h;
             moved.set_free_values(&free);
             total(&moved, x)

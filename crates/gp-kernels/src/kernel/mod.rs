@@ -78,10 +78,11 @@ pub trait Kernel: Parameters + Display + Send + Sync {
 
     /// The gradient of Σᵢⱼ Wᵢⱼ K(xᵢ, xⱼ), by the parameters and by the inputs, in one pass.
     fn pullback(&self, x: MatRef<'_, f64>, weights: Weights<'_>) -> Result<Gradient, KernelError> {
-        let (mut points, mut adjoint) = (Points::new(self, x)?, Adjoint::default());
+        let mut points = Points::new(self, x)?;
+        let mut adjoint = Adjoint::default();
         points.gram_pullback(&[weights], &mut adjoint)?;
-        let (mut parameters, mut inputs) =
-            (vec![0.0; self.parameter_count()], Mat::zeros(x.nrows(), x.ncols()));
+        let mut parameters = vec![0.0; self.parameter_count()];
+        let mut inputs = Mat::zeros(x.nrows(), x.ncols());
         points.decode(self, x, adjoint.part(0), &mut parameters, Some(inputs.as_mut()));
         KernelError::check_finite(
             "the gradient by the parameters",

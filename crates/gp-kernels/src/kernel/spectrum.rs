@@ -40,7 +40,8 @@ impl Spectrum {
         if gaps.is_empty() || y.nrows() != x.nrows() {
             return Self { span: 1.0, trend: 0.0, peaks: Vec::new() };
         }
-        let (span, middle) = (sorted[gaps.len()] - sorted[0], gaps.len() / 2);
+        let span = sorted[gaps.len()] - sorted[0];
+        let middle = gaps.len() / 2;
         let most_cycles = (0.5 * span / *gaps.select_nth_unstable_by(middle, f64::total_cmp).1)
             .min(2.0 * sorted.len() as f64);
         let count = ((most_cycles * OVERSAMPLING as f64) as usize).min(MOST_FREQUENCIES);
@@ -70,7 +71,8 @@ impl Spectrum {
         let peak = |k: usize| {
             let [below, at, above] = [power[k - 1], power[k], power[k + 1]];
             let offset = 0.5 * (below - above) / (below - 2.0 * at + above);
-            let (low, high) = (k / 2, (2 * k).min(count - 1));
+            let low = k / 2;
+            let high = (2 * k).min(count - 1);
             (at > below && at >= above).then(|| Peak {
                 frequency: (k as f64 + offset) / (OVERSAMPLING as f64 * span),
                 share: 2.0 * at / (t.len() as f64 * total),
@@ -145,7 +147,8 @@ fn remove_cubic(t: &[f64], y: &mut [f64]) {
 fn periodogram(t: &[f64], y: &[f64], count: usize) -> Vec<f64> {
     let (sin, cos): (Vec<f64>, Vec<f64>) =
         t.iter().map(|t| (TAU * t / OVERSAMPLING as f64).sin_cos()).unzip();
-    let (mut real, mut imaginary) = (y.to_vec(), vec![0f64; y.len()]);
+    let mut real = y.to_vec();
+    let mut imaginary = vec![0f64; y.len()];
     let next = || {
         let power =
             ColRef::from_slice(&real).sum().powi(2) + ColRef::from_slice(&imaginary).sum().powi(2);

@@ -102,7 +102,8 @@ fn for_each_pair(pair: Pair<'_>, mut visit: impl FnMut(usize, usize, &[f64], &[f
     let by_point = |lanes: &[Lane], count: usize| -> Vec<f64> {
         (0..count * width).map(|k| lanes[k % width].0[k / width]).collect()
     };
-    let (a, b) = (by_point(pair.a, pair.rows), by_point(pair.b, pair.columns));
+    let a = by_point(pair.a, pair.rows);
+    let b = by_point(pair.b, pair.columns);
     for j in 0..pair.columns {
         (0..pair.rows)
             .for_each(|i| visit(i, j, &a[i * width..][..width], &b[j * width..][..width]));

@@ -90,7 +90,8 @@ impl Polynomial {
 
     fn formula(&self) -> Result<Dot, KernelError> {
         if !(1..=32).contains(&self.degree) {
-            let (name, problem) = ("polynomial.degree".into(), "must be from 1 to 32");
+            let name = "polynomial.degree".into();
+            let problem = "must be from 1 to 32";
             return Err(KernelError::InvalidParameter { name, value: self.degree.into(), problem });
         }
         KernelError::check_sign("polynomial.shift", self.shift.value())?;

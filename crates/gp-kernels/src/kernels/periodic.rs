@@ -64,10 +64,8 @@ impl Periodic {
 
 impl Kernel for Periodic {
     fn encode(&self, x: MatRef<'_, f64>, encoding: &mut Encoding) -> Result<(), KernelError> {
-        let (lengths, periods) = (
-            self.lengthscale.values("lengthscales", x.ncols())?,
-            self.period.values("periods", x.ncols())?,
-        );
+        let lengths = self.lengthscale.values("lengthscales", x.ncols())?;
+        let periods = self.period.values("periods", x.ncols())?;
         let formula = Distance { profile: Profile::Rbf, variance: self.variance.value() };
         encoding.leaf(formula, x, 2 * x.ncols(), |f, i, origin| {
             let k = f / 2;
@@ -87,7 +85,8 @@ impl Kernel for Periodic {
         let (by_length, rest) = gradient.split_at_mut(self.lengthscale.params.len());
         let (by_period, by_variance) = rest.split_at_mut(self.period.params.len());
         for k in 0..x.ncols() {
-            let (length, period) = (self.lengthscale.value(k), self.period.value(k));
+            let length = self.lengthscale.value(k);
+            let period = self.period.value(k);
             for i in 0..x.nrows() {
                 let (outward, by_angle) = leaves.on_circle(encoding, 2 * k, i);
                 by_length[self.lengthscale.index(k)] -= outward / length;

@@ -53,7 +53,8 @@ impl SpectralMixture {
     }
 
     fn check(&self) -> Result<(), KernelError> {
-        let (count, problem) = (self.components.0.len(), "must be from 1 to 1,024");
+        let count = self.components.0.len();
+        let problem = "must be from 1 to 1,024";
         if (1..=MOST_COMPONENTS).contains(&count) {
             return Ok(());
         }
@@ -95,7 +96,8 @@ impl Kernel for SpectralMixture {
 
     fn start(&mut self, data: Start<'_>) -> Result<(), KernelError> {
         self.check()?;
-        let (count, columns) = (self.components.0.len(), data.x.ncols());
+        let count = self.components.0.len();
+        let columns = data.x.ncols();
         let spectra: Vec<_> = (0..columns).map(|k| data.spectrum(k)).collect();
         let mut lines: Vec<(f64, usize, f64)> = Vec::new();
         for (k, spectrum) in spectra.iter().enumerate() {

@@ -42,7 +42,8 @@ impl Call {
 
 /// A kernel's text, in brackets if one of `looser` stands at its top level.
 pub(super) fn operand(kernel: &dyn Kernel, looser: &[char]) -> String {
-    let (text, mut depth) = (kernel.to_string(), 0);
+    let text = kernel.to_string();
+    let mut depth = 0;
     let exposed = text.chars().any(|c| {
         depth += i32::from(c == '(') - i32::from(c == ')');
         depth == 0 && looser.contains(&c)

@@ -130,7 +130,8 @@ impl Param {
         }
         self.limits = [None; 2];
         if self.is_automatic() {
-            (self.value, self.source) = (self.within_bounds(value), Source::Fitted);
+            self.value = self.within_bounds(value);
+            self.source = Source::Fitted;
             self.set_step(self.step);
         }
         let limit = |limit: f64, holds: bool| (limit.is_finite() && holds).then_some(limit);
@@ -140,7 +141,8 @@ impl Param {
     /// Holds an automatic parameter at `value` for now, because the data says nothing about it.
     pub(crate) fn leave_undetermined(&mut self, value: f64) {
         if self.is_automatic() {
-            (self.value, self.source) = (self.within_bounds(value), Source::Undetermined);
+            self.value = self.within_bounds(value);
+            self.source = Source::Undetermined;
         }
     }
 
@@ -148,7 +150,8 @@ impl Param {
     /// optimiser's zero, toward which weight decay pulls, becomes the current value.
     pub fn set_step(&mut self, step: f64) {
         let anchor = self.transform.free(self.value);
-        (self.anchor, self.step) = (if anchor.is_finite() { anchor } else { 0.0 }, step);
+        self.anchor = if anchor.is_finite() { anchor } else { 0.0 };
+        self.step = step;
     }
 
     /// Lowers the upper bound to `limit`, past which the parameter has no meaning.
@@ -199,8 +202,8 @@ impl Param {
     /// the clamp's two bends stay apart.
     fn frame(&self) -> (f64, SoftClamp) {
         let (lower, upper) = self.bounds();
-        let (lower, upper) =
-            (self.transform.free(lower) - self.anchor, self.transform.free(upper) - self.anchor);
+        let lower = self.transform.free(lower) - self.anchor;
+        let upper = self.transform.free(upper) - self.anchor;
         let step = self.step.min((upper - lower) / 4.0);
         (step, SoftClamp { lower: lower / step, upper: upper / step })
     }
@@ -223,7 +226,8 @@ impl Param {
     }
 
     pub(super) fn set_free(&mut self, free: f64) {
-        (self.value, self.source) = (self.at_free(free).0, Source::Fitted);
+        self.value = self.at_free(free).0;
+        self.source = Source::Fitted;
     }
 
     pub(super) fn log_prior(&self) -> (f64, f64) {

@@ -107,7 +107,8 @@ pub trait Parameters {
     /// # Panics
     /// If a slice is shorter than its layout.
     fn free_gradient(&self, free: &[f64], full: &[f64], out: &mut [f64]) {
-        let (mut from, mut to) = (0, 0);
+        let mut from = 0;
+        let mut to = 0;
         Walk::run(self, false, |_, entry| {
             let (len, fixed) = entry.extent();
             if !fixed {
@@ -124,7 +125,8 @@ pub trait Parameters {
     /// The log-density of the priors, each of whose derivatives is handed to `slope` with its
     /// position in the full layout.
     fn log_prior(&self, slope: &mut dyn FnMut(usize, f64)) -> f64 {
-        let (mut total, mut at) = (0.0, 0);
+        let mut total = 0.0;
+        let mut at = 0;
         Walk::run(self, false, |_, entry| {
             if let Entry::Param(param) = entry {
                 let (value, derivative) = param.log_prior();

@@ -54,7 +54,8 @@ pub(super) struct SoftClamp {
 impl SoftClamp {
     /// The clamped value, and its derivative by `u`.
     pub fn apply(&self, u: f64) -> (f64, f64) {
-        let (below, above) = (self.lower - u, u - self.upper);
+        let below = self.lower - u;
+        let above = u - self.upper;
         let bend = |distance: f64| (-distance.abs()).exp().ln_1p();
         let value = u.max(self.lower).min(self.upper) + bend(below) - bend(above);
         (value, 1.0 - sigmoid(below) - sigmoid(above))

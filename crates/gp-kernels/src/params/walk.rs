@@ -78,7 +78,8 @@ impl<'a> Walk<'a, '_> {
     /// Walks `inner` with `name` appended to the current name. A second `rbf` becomes `rbf_2`.
     pub fn scope(&mut self, name: impl Display, inner: impl FnOnce(&mut Self)) {
         let Some(names) = &mut self.names else { return inner(self) };
-        let (outer, name) = (names.path.len(), name.to_string());
+        let outer = names.path.len();
+        let name = name.to_string();
         if outer > 0 && !name.starts_with('[') {
             names.path.push('.');
         }

@@ -76,7 +76,8 @@ fn near_duplicates_and_vast_distances_have_finite_values_and_gradients() {
 
 #[test]
 fn active_columns_ignore_the_rest() {
-    let (x, kernel) = (uniform(20, 4, 1), Matern32::ard().with_lengthscales([0.5, 2.0]));
+    let x = uniform(20, 4, 1);
+    let kernel = Matern32::ard().with_lengthscales([0.5, 2.0]);
     let picked = Mat::from_fn(20, 2, |i, k| x[(i, [3, 1][k])]);
     assert_eq!(kernel.clone().on([3, 1]).gram(x.as_ref()), kernel.gram(picked.as_ref()));
 }
@@ -112,7 +113,8 @@ fn a_spectral_mixture_matches_its_formula() {
         (Rbf::ard().with_lengthscale(0.5), [1.1, 0.0]),
     ]);
     let truth = Mat::from_fn(9, 9, |i, j| {
-        let (d, wave) = (x.row(i) - x.row(j), |cycles: f64| (std::f64::consts::TAU * cycles).cos());
+        let d = x.row(i) - x.row(j);
+        let wave = |cycles: f64| (std::f64::consts::TAU * cycles).cos();
         2.0 * (-0.5 * d.squared_norm_l2()).exp() * wave(0.3 * d[0] - 0.7 * d[1])
             + (-2.0 * d.squared_norm_l2()).exp() * wave(1.1 * d[0])
     });
@@ -128,7 +130,8 @@ fn a_periodic_kernel_on_a_grid_is_positive_semi_definite() {
 
 #[test]
 fn white_noise_belongs_to_rows_and_not_to_places() {
-    let (x, white) = (Mat::ones(70, 1), White::new().with_variance(2.0));
+    let x = Mat::ones(70, 1);
+    let white = White::new().with_variance(2.0);
     assert_eq!(white.gram(x.as_ref()).unwrap(), 2.0 * Mat::<f64>::identity(70, 70));
     assert_eq!(white.cross_covariance(x.as_ref(), x.as_ref()).unwrap(), Mat::<f64>::zeros(70, 70));
 }

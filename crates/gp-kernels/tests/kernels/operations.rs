@@ -78,7 +78,9 @@ fn assert_slopes(
 #[test]
 fn products_and_diagonals_agree_with_the_stored_matrix() {
     sweep(|kernel, x| {
-        let (n, gram, others) = (x.nrows(), kernel.gram(x.as_ref()).unwrap(), uniform(70, 3, 0));
+        let n = x.nrows();
+        let gram = kernel.gram(x.as_ref()).unwrap();
+        let others = uniform(70, 3, 0);
         for columns in [0, 1, 5, 17] {
             let v = uniform(n, columns, 1);
             assert_same(
@@ -86,8 +88,8 @@ fn products_and_diagonals_agree_with_the_stored_matrix() {
                 &(&gram * &v),
                 1e-13,
             );
-            let (points, mut product) =
-                (Points::new(kernel, x.as_ref()).unwrap(), Mat::ones(70, columns));
+            let points = Points::new(kernel, x.as_ref()).unwrap();
+            let mut product = Mat::ones(70, columns);
             points
                 .cross_product(
                     &points.others(kernel, others.as_ref()).unwrap(),
@@ -135,11 +137,14 @@ fn gram_pullbacks_match_finite_differences() {
 #[test]
 fn cross_pullbacks_match_finite_differences() {
     sweep(|kernel, a| {
-        let (b, weights) = (uniform(131, 3, 0), uniform(a.nrows(), 131, 1));
-        let (along_a, along_b) = (uniform(a.nrows(), 3, 2), uniform(131, 3, 3));
+        let b = uniform(131, 3, 0);
+        let weights = uniform(a.nrows(), 131, 1);
+        let along_a = uniform(a.nrows(), 3, 2);
+        let along_b = uniform(131, 3, 3);
         let mut rows = Points::new(kernel, a.as_ref()).unwrap();
         let mut columns = rows.others(kernel, b.as_ref()).unwrap();
-        let (mut of_rows, mut of_columns) = (Adjoint::default(), Adjoint::default());
+        let mut of_rows = Adjoint::default();
+        let mut of_columns = Adjoint::default();
         rows.cross_pullback(
             &columns,
             Weights::Dense(weights.as_ref()),
@@ -147,8 +152,9 @@ fn cross_pullbacks_match_finite_differences() {
             &mut of_columns,
         )
         .unwrap();
-        let (mut full, mut by_a, mut by_b) =
-            (vec![0.0; kernel.parameter_count()], 0.0 * a, 0.0 * &b);
+        let mut full = vec![0.0; kernel.parameter_count()];
+        let mut by_a = 0.0 * a;
+        let mut by_b = 0.0 * &b;
         rows.decode(kernel, a.as_ref(), of_rows.part(0), &mut full, Some(by_a.as_mut()));
         columns.decode(kernel, b.as_ref(), of_columns.part(0), &mut full, Some(by_b.as_mut()));
         assert_slopes(
@@ -169,7 +175,9 @@ fn cross_pullbacks_match_finite_differences() {
 
 #[test]
 fn results_have_the_same_bits_on_any_number_of_threads() {
-    let (x, v, kernel) = (uniform(1100, 3, 0), uniform(1100, 4, 1), Matern52::ard());
+    let x = uniform(1100, 3, 0);
+    let v = uniform(1100, 4, 1);
+    let kernel = Matern52::ard();
     let [one, three] = [1, 3].map(|threads| {
         rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| {
             let gradient =

@@ -41,8 +41,10 @@ fn bounds_hold_however_far_the_optimiser_goes() {
 
 #[test]
 fn the_chain_rule_and_the_priors_match_finite_differences() {
-    let (mut params, free) = (assorted(), assorted().free_values());
-    let (mut full, mut gradient) = (vec![1.0; 8], vec![0.0; 7]);
+    let mut params = assorted();
+    let free = assorted().free_values();
+    let mut full = vec![1.0; 8];
+    let mut gradient = vec![0.0; 7];
     params.log_prior(&mut |at, slope| full[at] += slope);
     params.free_gradient(&free, &full, &mut gradient);
     for (index, slope) in gradient.into_iter().enumerate() {

@@ -72,10 +72,11 @@ impl Cholesky {
     /// Grows K by some rows and columns, in O(n²) for each. `columns` holds the new columns in
     /// full, their diagonal block last. After an error, the factor is as it was.
     pub fn extend(&mut self, columns: MatRef<'_, f64>) -> Result<(), LinalgError> {
-        let (n, added) = (self.size(), columns.ncols());
+        let n = self.size();
+        let added = columns.ncols();
         check_vectors("the new columns", n + added, columns)?;
-        let (mut side, mut corner) =
-            (columns.subrows(0, n).to_owned(), columns.subrows(n, added).to_owned());
+        let mut side = columns.subrows(0, n).to_owned();
+        let mut corner = columns.subrows(n, added).to_owned();
         self.whiten(side.as_mut(), Threads::all());
         Threads::all().multiply(corner.as_mut(), Accum::Add, side.transpose(), side.as_ref(), -1.0);
         let corner =
@@ -90,7 +91,8 @@ impl Cholesky {
         }
         self.resize(n + added);
         for (panel, first) in self.panels.iter_mut().zip((0..).step_by(PANEL)).skip(n / PANEL) {
-            let (old, end) = (n.saturating_sub(first), panel.ncols() - n);
+            let old = n.saturating_sub(first);
+            let end = panel.ncols() - n;
             let (mut left, mut right) = panel.as_mut().split_at_row_mut(old).1.split_at_col_mut(n);
             let rows = end - left.nrows()..end;
             left.copy_from(side.transpose().get(rows.clone(), ..));
@@ -117,7 +119,9 @@ impl Cholesky {
     /// The diagonal of K⁻¹.
     pub fn inverse_diagonal(&self) -> Vec<f64> {
         // Entry i is the squared length of column i of L⁻¹.
-        let (mut inverse, n, threads) = (self.factor(), self.size(), Threads::all());
+        let mut inverse = self.factor();
+        let n = self.size();
+        let threads = Threads::all();
         threads.enter(n * n * n / 6, || invert_triangle(inverse.as_mut(), threads));
         (0..n).map(|i| inverse.col(i).subrows(i, n - i).squared_norm_l2()).collect()
     }

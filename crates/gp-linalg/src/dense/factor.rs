@@ -24,7 +24,8 @@ pub(super) fn factor_scratch(n: usize) -> StackReq {
 /// A pivot no larger than its own rounding error fails too: what follows from it is noise, which
 /// an optimiser would happily climb.
 pub(super) fn factor(mut matrix: MatMut<'_, f64>, stack: &mut MemStack) -> Result<(), LinalgError> {
-    let (n, threads) = (matrix.nrows(), Threads::all());
+    let n = matrix.nrows();
+    let threads = Threads::all();
     check_size("columns of the matrix", n, matrix.ncols())?;
     let (diagonal, stack) = stack.make_with(n, |i| matrix[(i, i)]);
     if !diagonal.iter().all(|entry| entry.is_finite()) {
@@ -44,7 +45,8 @@ fn factor_halves(
     threads: Threads,
     stack: &mut MemStack,
 ) -> Result<(), usize> {
-    let (n, half) = (matrix.nrows(), middle(matrix.nrows()));
+    let n = matrix.nrows();
+    let half = middle(matrix.nrows());
     if n <= 2 * BLOCK {
         let outcome =
             cholesky_in_place(matrix, Default::default(), Par::Seq, stack, Default::default());
@@ -65,8 +67,8 @@ pub(super) fn is_sound(pivot: f64, diagonal: f64, n: usize) -> bool {
 /// Replaces the factor L by the lower triangle of `scale` · (L Lᵀ)⁻¹ + ½ v vᵀ. The upper triangle is
 /// its only scratch space, and is left undefined.
 pub(super) fn invert(mut factor: MatMut<'_, f64>, scale: f64, v: Option<MatRef<'_, f64>>) {
-    let (threads, v) =
-        (Threads::all(), v.unwrap_or(MatRef::from_column_major_slice(&[], factor.nrows(), 0)));
+    let threads = Threads::all();
+    let v = v.unwrap_or(MatRef::from_column_major_slice(&[], factor.nrows(), 0));
     threads.enter(factor.nrows().pow(3) / 3, || {
         invert_triangle(factor.as_mut(), threads);
         square_triangle(factor, scale, v, threads);
@@ -103,7 +105,8 @@ fn with_copy(mut block: MatMut<'_, f64>, work: impl FnOnce(MatMut<'_, f64>, MatR
 
 /// L ← L⁻¹
 pub(super) fn invert_triangle(triangle: MatMut<'_, f64>, threads: Threads) {
-    let (n, half) = (triangle.nrows(), middle(triangle.nrows()));
+    let n = triangle.nrows();
+    let half = middle(triangle.nrows());
     if n <= BLOCK {
         return with_copy(triangle, |out, copy| invert_lower_triangular(out, copy, Par::Seq));
     }
@@ -114,7 +117,9 @@ pub(super) fn invert_triangle(triangle: MatMut<'_, f64>, threads: Threads) {
         |half| invert_triangle(bottom.as_mut(), half),
     );
     // The corner C becomes −B⁻¹ C T⁻¹.
-    let (top, bottom, each) = (top.as_ref(), bottom.as_ref(), n * n / 8);
+    let top = top.as_ref();
+    let bottom = bottom.as_ref();
+    let each = n * n / 8;
     threads.over_columns(corner.as_mut().transpose_mut(), each, &|_, rows| {
         multiply_right(rows.transpose_mut(), top)
     });
@@ -128,8 +133,8 @@ fn multiply_right(mut v: MatMut<'_, f64>, triangle: MatRef<'_, f64>) {
         let old = v.to_owned();
         return product(v, old.as_ref(), triangle, Lower::Right, 1.0);
     }
-    let ((top, _, corner, bottom), (mut left, right)) =
-        (triangle.split_at(half, half), v.as_mut().split_at_col_mut(half));
+    let (top, _, corner, bottom) = triangle.split_at(half, half);
+    let (mut left, right) = v.as_mut().split_at_col_mut(half);
     multiply_right(left.as_mut(), top);
     Threads::ONE.multiply(left, Accum::Add, right.as_ref(), corner, 1.0);
     multiply_right(right, bottom);
@@ -142,8 +147,8 @@ fn negate_and_multiply_left(triangle: MatRef<'_, f64>, mut v: MatMut<'_, f64>) {
         let old = v.to_owned();
         return product(v, triangle, old.as_ref(), Lower::Left, -1.0);
     }
-    let ((top, _, corner, bottom), (above, mut below)) =
-        (triangle.split_at(half, half), v.as_mut().split_at_row_mut(half));
+    let (top, _, corner, bottom) = triangle.split_at(half, half);
+    let (above, mut below) = v.as_mut().split_at_row_mut(half);
     negate_and_multiply_left(bottom, below.as_mut());
     Threads::ONE.multiply(below, Accum::Add, corner, above.as_ref(), -1.0);
     negate_and_multiply_left(top, above);
@@ -151,7 +156,8 @@ fn negate_and_multiply_left(triangle: MatRef<'_, f64>, mut v: MatMut<'_, f64>) {
 
 /// L ← the lower triangle of scale · LᵀL + ½ v vᵀ. Each block gets its share of v while in cache.
 fn square_triangle(triangle: MatMut<'_, f64>, scale: f64, v: MatRef<'_, f64>, threads: Threads) {
-    let (n, half) = (triangle.nrows(), middle(triangle.nrows()));
+    let n = triangle.nrows();
+    let half = middle(triangle.nrows());
     if n <= BLOCK {
         return with_copy(triangle, |mut out, copy| {
             product(out.as_mut(), copy.transpose(), copy, Lower::Out, scale);
@@ -181,7 +187,8 @@ fn square_triangle(triangle: MatMut<'_, f64>, scale: f64, v: MatRef<'_, f64>, th
     threads.over_columns(corner, 16 * half, &|first, mut out| {
         // In bands, so that the transposed reads stay in cache.
         for row in (0..out.nrows()).step_by(BLOCK) {
-            let (rows, columns) = (BLOCK.min(out.nrows() - row), out.ncols());
+            let rows = BLOCK.min(out.nrows() - row);
+            let columns = out.ncols();
             out.as_mut().subrows_mut(row, rows).copy_from(new.submatrix(row, first, rows, columns));
         }
     });

@@ -62,7 +62,8 @@ pub fn leave_one_out_in_place(
     let (n, t) = y.shape();
     check_vectors("y", matrix.nrows(), y.as_ref())?;
     factor(matrix.as_mut(), stack)?;
-    let (root, mut alpha) = (Panels::of(matrix.as_ref()), y.to_owned());
+    let root = Panels::of(matrix.as_ref());
+    let mut alpha = y.to_owned();
     root.solve(alpha.as_mut(), Threads::all());
     root.solve_transposed(alpha.as_mut(), Threads::all());
     invert(matrix.as_mut(), 1.0, None);

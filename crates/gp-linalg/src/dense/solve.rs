@@ -136,7 +136,8 @@ fn substitute(triangle: MatRef<'_, f64>, vector: &mut [f64]) {
     for first in (0..vector.len()).step_by(8) {
         let end = (first + 8).min(vector.len());
         for j in first..end {
-            let (entries, solved) = (column(triangle, j), vector[j] / triangle[(j, j)]);
+            let entries = column(triangle, j);
+            let solved = vector[j] / triangle[(j, j)];
             vector[j] = solved;
             (j + 1..end).for_each(|i| vector[i] -= entries[i] * solved);
         }

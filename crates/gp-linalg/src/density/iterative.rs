@@ -70,11 +70,10 @@ impl Iterative {
 
     fn sizes(&self, rows: usize) -> (usize, usize) {
         let effort = (Self::default().tolerance / self.tolerance).powf(0.25).clamp(1.0, 3.0);
-        let (n, scaled) = (rows as f64, |size: f64| (effort * size) as usize);
-        let (rank, neighbours) = (
-            scaled((n * n / 1.5e6).clamp(128.0, 768.0)),
-            scaled((0.9 * n.sqrt()).clamp(32.0, 192.0)),
-        );
+        let n = rows as f64;
+        let scaled = |size: f64| (effort * size) as usize;
+        let rank = scaled((n * n / 1.5e6).clamp(128.0, 768.0));
+        let neighbours = scaled((0.9 * n.sqrt()).clamp(32.0, 192.0));
         (self.rank.unwrap_or(rank), self.neighbours.unwrap_or(neighbours))
     }
 
@@ -147,8 +146,8 @@ impl Iterative {
                 // The solution is sound, and the value's standard error says how rough that is.
                 break estimate;
             } else if needed > MOST_PROBES as f64 {
-                let (what, reached) =
-                    ("the standard error of the log-determinant", estimate.standard_error);
+                let what = "the standard error of the log-determinant";
+                let reached = estimate.standard_error;
                 return Err(LinalgError::NotConverged {
                     what,
                     iterations: density.iterations,
@@ -163,8 +162,8 @@ impl Iterative {
                 (needed as usize - run.samples.len()).next_multiple_of(24).min(96),
                 rng,
             )?;
-            (density.iterations, density.residual) =
-                (density.iterations.max(more.iterations), density.residual.max(more.residual));
+            density.iterations = density.iterations.max(more.iterations);
+            density.residual = density.residual.max(more.residual);
             weights.extend(more_weights);
         };
         density.value =
@@ -183,7 +182,8 @@ impl Iterative {
     ) -> Result<Mat<f64>, LinalgError> {
         /// Every Lanczos vector of a batch is kept.
         const BATCH: usize = 16;
-        let (preconditioner, n) = (self.preconditioner(covariance, rng)?, covariance.size());
+        let preconditioner = self.preconditioner(covariance, rng)?;
+        let n = covariance.size();
         let mut samples = Mat::zeros(n, count);
         for first in (0..count).step_by(BATCH) {
             let z = preconditioner.sample(BATCH.min(count - first), rng);
@@ -234,7 +234,8 @@ impl Run<'_> {
         count: usize,
         rng: &mut dyn Rng,
     ) -> Result<(LogDensity, WeightsEstimate, f64), LinalgError> {
-        let (targets, probes) = (y.ncols(), self.preconditioner.sample(count, rng));
+        let targets = y.ncols();
+        let probes = self.preconditioner.sample(count, rng);
         let b = faer::concat![[y, probes]];
         let mut batch = Batch::new(
             self.settings.cg(),
@@ -245,7 +246,8 @@ impl Run<'_> {
         batch.columns[..targets].iter_mut().for_each(|column| {
             column.residual_goal = (self.target_residual / column.scale).max(1e-10)
         });
-        let (mut next_check, mut least) = (0, 1.0);
+        let mut next_check = 0;
+        let mut least = 1.0;
         let solved = batch.run(&mut |batch| {
             if batch.iterations >= next_check {
                 next_check += 1 + next_check / 4;

@@ -34,7 +34,9 @@ impl Quadrature {
     ) -> Result<(MatRef<'_, f64>, MatRef<'_, f64>), LinalgError> {
         let sensitivities = &mut self.sensitivities;
         let layout = self.lanczos.layout;
-        let (n, steps, count) = (layout.padded, self.lanczos.steps, self.lanczos.runs.len());
+        let n = layout.padded;
+        let steps = self.lanczos.steps;
+        let count = self.lanczos.runs.len();
         let area = (steps * steps).max(1);
         sensitivities.resize(count * area, 0.0);
         let mut outcomes = vec![Ok(()); count];
@@ -46,7 +48,8 @@ impl Quadrature {
         });
         outcomes.into_iter().collect::<Result<(), _>>()?;
 
-        let (is_exact, stride) = (self.lanczos.is_exact(), count * n);
+        let is_exact = self.lanczos.is_exact();
+        let stride = count * n;
         let Lanczos { runs, vectors, .. } = &mut self.lanczos;
         vectors.truncate((steps + 1) * stride);
         vectors.reserve_exact((steps + 3) * stride);
@@ -65,8 +68,9 @@ impl Quadrature {
             }
             let columns = current.chunks_mut(n).zip(left.chunks_mut(n)).enumerate();
             for_each(columns, count * (n + 100) * (2 * steps + 4), |(c, (mu, left))| {
-                let (run, basis, g) =
-                    (&runs[c], Basis::new(vectors, layout, c, count), &sensitivities[c * area..]);
+                let run = &runs[c];
+                let basis = Basis::new(vectors, layout, c, count);
+                let g = &sensitivities[c * area..];
                 let k = run.diagonal.len();
 
                 if !run.exhausted && j + 1 < k {
@@ -94,14 +98,16 @@ impl Quadrature {
 /// Writes G = V (D ∘ v vᵀ) Vᵀ times `factor`, where v is the first row of T's eigenvectors V and
 /// D holds the divided differences of the logarithm (the Daleckii–Krein formula).
 fn log_sensitivity(run: &Run, factor: f64, out: &mut [f64]) {
-    let (spectrum, k) = (&run.spectrum, run.diagonal.len());
+    let spectrum = &run.spectrum;
+    let k = run.diagonal.len();
     let mut scratch =
         SmallVec::<[f64; (2 * FEW_STEPS + 1) * FEW_STEPS]>::from_elem(0.0, (2 * k + 1) * k);
     let (half, squares) = scratch.split_at_mut(k);
     let (inner, rows) = squares.split_at_mut(k * k);
     for (a, &x) in spectrum.values.iter().enumerate() {
         for (b, &y) in spectrum.values[..=a].iter().enumerate() {
-            let (low, gap) = (x.min(y), (x - y).abs());
+            let low = x.min(y);
+            let gap = (x - y).abs();
             let divided = if gap > 0.0 { (gap / low).ln_1p() / gap } else { 1.0 / low };
             inner[a * k + b] = factor * divided * spectrum.vector(a)[0] * spectrum.vector(b)[0];
             inner[b * k + a] = inner[a * k + b];

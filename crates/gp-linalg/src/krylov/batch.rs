@@ -87,7 +87,9 @@ impl<'a> Batch<'a> {
             b.nrows(),
             inverse.map_or(Ok(b.nrows()), checked_size)?,
         )?;
-        let (mut columns, mut active, mut residuals) = (Vec::new(), Vec::new(), Vec::new());
+        let mut columns = Vec::new();
+        let mut active = Vec::new();
+        let mut residuals = Vec::new();
         for (c, b) in b.col_iter().enumerate() {
             let scale = finite("the length of a right-hand side", b.norm_l2())?;
             let residual = f64::from(scale > 0.0);
@@ -104,7 +106,9 @@ impl<'a> Batch<'a> {
                 residuals.extend(b.iter().map(|entry| entry / scale));
             }
         }
-        let (x, directions, scratch) = (Mat::zeros(b.nrows(), b.ncols()), Vec::new(), Vec::new());
+        let x = Mat::zeros(b.nrows(), b.ncols());
+        let directions = Vec::new();
+        let scratch = Vec::new();
         let mut batch = Self {
             settings,
             operator,
@@ -145,7 +149,8 @@ impl<'a> Batch<'a> {
                 column => (RESIDUAL, column.residual, column.residual_goal.min(tolerance)),
             });
             let progressing = self.restart_from_true_residuals()?;
-            let (iterations, residual) = (self.iterations, self.worst_residual());
+            let iterations = self.iterations;
+            let residual = self.worst_residual();
             let (what, reached, wanted) = match unfinished {
                 _ if residual > tolerance && progressing && iterations < max_iterations => continue,
                 _ if residual > tolerance => (RESIDUAL, residual, tolerance),
@@ -243,14 +248,15 @@ impl<'a> Batch<'a> {
         self.operator.apply(columns_mut(&mut self.scratch, n), columns(&self.directions, n));
         let mut alphas = Vec::new();
         for (slot, &c) in self.active.iter().enumerate() {
-            let (direction, product) =
-                (&self.directions[slot * n..][..n], &self.scratch[slot * n..][..n]);
+            let direction = &self.directions[slot * n..][..n];
+            let product = &self.scratch[slot * n..][..n];
             let curvature = finite("the operator's product", dot(direction, product))?;
             if curvature <= 0.0 {
                 let at_most = curvature / dot(direction, direction).max(f64::MIN_POSITIVE);
                 return Err(LinalgError::NotPositiveDefinite { at_most });
             }
-            let (column, residual) = (&mut self.columns[c], &mut self.residuals[slot * n..][..n]);
+            let column = &mut self.columns[c];
+            let residual = &mut self.residuals[slot * n..][..n];
             let alpha = column.current / curvature;
             add_terms(self.x.col_as_slice_mut(c), [(alpha, direction)]);
             add_terms(residual, [(-alpha, product)]);
@@ -281,7 +287,8 @@ impl<'a> Batch<'a> {
         for (c, column) in
             self.columns.iter_mut().enumerate().filter(|(_, column)| column.scale > 0.0)
         {
-            let (x, residual) = (self.x.col_as_slice(c), products.col_as_slice_mut(c));
+            let x = self.x.col_as_slice(c);
+            let residual = products.col_as_slice_mut(c);
             let energy = dot(x, residual);
             residual
                 .iter_mut()
@@ -291,7 +298,8 @@ impl<'a> Batch<'a> {
             column.residual = finite("the residual", dot(residual, residual).sqrt())?;
             if column.residual > self.settings.tolerance {
                 progressing &= column.residual < 0.5 * column.verified;
-                (column.verified, column.restarted) = (column.residual, true);
+                column.verified = column.residual;
+                column.restarted = true;
                 self.active.push(c);
                 self.residuals.extend_from_slice(residual);
             }

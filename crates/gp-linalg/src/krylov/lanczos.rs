@@ -108,7 +108,8 @@ impl<'a> Basis<'a> {
     /// no dot product waits for the sum before it.
     pub fn project_out(self, count: usize, v: &mut [f64]) {
         for first in (0..count).step_by(8) {
-            let (steps, mut factors) = (first..count.min(first + 8), [0.0; 8]);
+            let steps = first..count.min(first + 8);
+            let mut factors = [0.0; 8];
             steps.clone().for_each(|step| factors[step % 8] = -dot(self.vector(step), v));
             add_terms(v, steps.map(|step| (factors[step % 8], self.vector(step))));
         }
@@ -125,7 +126,8 @@ impl Lanczos {
 
     /// [`Self::new`], into the buffers that are already here.
     pub fn restart(&mut self, starts: MatRef<'_, f64>) -> Result<(), LinalgError> {
-        (self.layout, self.steps) = (Layout::new(starts.nrows()), 0);
+        self.layout = Layout::new(starts.nrows());
+        self.steps = 0;
         self.runs.resize_with(starts.ncols(), Run::default);
         self.vectors.clear();
         self.vectors.resize(starts.ncols() * self.layout.padded, 0.0);
@@ -148,7 +150,8 @@ impl Lanczos {
 
     /// Continues until each run has taken `steps` steps in all, or has stopped.
     pub fn advance(&mut self, operator: &dyn Operator, steps: usize) -> Result<(), LinalgError> {
-        let (layout @ Layout { size, padded }, count) = (self.layout, self.runs.len());
+        let layout @ Layout { size, padded } = self.layout;
+        let count = self.runs.len();
         check_size("rows of the starting vectors", checked_size(operator)?, size)?;
         let stride = padded * count;
         // Growing step by step would copy the basis again and again. The room for a gradient costs
@@ -199,7 +202,8 @@ impl Lanczos {
     /// # Panics
     /// If there is no such run.
     pub fn basis(&self, run: usize) -> MatRef<'_, f64> {
-        let (Layout { size, padded }, steps) = (self.layout, self.runs[run].diagonal.len());
+        let Layout { size, padded } = self.layout;
+        let steps = self.runs[run].diagonal.len();
         MatRef::from_column_major_slice_with_stride(
             &self.vectors[run * padded..],
             size,
@@ -210,7 +214,8 @@ impl Lanczos {
 
     /// The whole decomposition of a run's T.
     pub(crate) fn spectrum(&self, run: usize) -> Result<Spectrum, LinalgError> {
-        let ((diagonal, off_diagonal), mut spectrum) = (self.tridiagonal(run), Spectrum::default());
+        let (diagonal, off_diagonal) = self.tridiagonal(run);
+        let mut spectrum = Spectrum::default();
         spectrum.compute(diagonal, off_diagonal, diagonal.len()).map(|()| spectrum)
     }
 

@@ -89,14 +89,16 @@ impl Quadrature {
         if self.steps == Steps::Fixed(most) {
             return self.estimate_after(operator, function, most);
         }
-        let (mut earlier, mut reached, mut wanted) = (f64::INFINITY, 0.0, 0.0);
+        let mut earlier = f64::INFINITY;
+        let mut reached = 0.0;
+        let mut wanted = 0.0;
         for steps in checkpoints(most) {
             let estimate = self.estimate_after(operator, function, steps)?;
             let scatter = if probes.ncols() > 1 { estimate.standard_error } else { 0.0 };
             let magnitude =
                 self.samples.iter().fold(0.0, |most: f64, sample| most.max(sample.abs()));
-            (reached, wanted) =
-                ((estimate.value - earlier).abs(), (0.02 * scatter).max(1e-10 * magnitude));
+            reached = (estimate.value - earlier).abs();
+            wanted = (0.02 * scatter).max(1e-10 * magnitude);
             if reached <= wanted || self.lanczos.is_exact() {
                 return Ok(estimate);
             }

@@ -44,9 +44,11 @@ impl Spectrum {
         self.vectors = SmallVec::from_elem(0.0, k * self.rows);
         self.vectors.iter_mut().step_by(self.rows + 1).take(self.rows).for_each(|one| *one = 1.0);
 
-        let (values, coupling, vectors) =
-            (&mut *self.values, &mut *self.coupling, &mut *self.vectors);
-        let (mut last, mut sweeps) = (k.saturating_sub(1), 0);
+        let values = &mut *self.values;
+        let coupling = &mut *self.coupling;
+        let vectors = &mut *self.vectors;
+        let mut last = k.saturating_sub(1);
+        let mut sweeps = 0;
         while last > 0 {
             let negligible = |i: &usize| {
                 coupling[*i].abs()
@@ -96,9 +98,11 @@ impl Spectrum {
 /// Chases one shifted rotation down an unreduced block, with the diagonal `d`.
 fn sweep(d: &mut [f64], e: &mut [f64], vectors: &mut [f64], rows: usize) {
     let last = e.len();
-    let (gap, corner) = (0.5 * (d[last - 1] - d[last]), e[last - 1].powi(2));
+    let gap = 0.5 * (d[last - 1] - d[last]);
+    let corner = e[last - 1].powi(2);
     let shift = d[last] - corner / (gap + (gap * gap + corner).sqrt().copysign(gap));
-    let (mut lead, mut bulge) = (d[0] - shift, e[0]);
+    let mut lead = d[0] - shift;
+    let mut bulge = e[0];
     for i in 0..last {
         let radius = (lead * lead + bulge * bulge).sqrt();
         let (cos, sin) = if radius > 0.0 { (lead / radius, bulge / radius) } else { (1.0, 0.0) };
@@ -110,7 +114,8 @@ fn sweep(d: &mut [f64], e: &mut [f64], vectors: &mut [f64], rows: usize) {
         d[i + 1] -= sin * mixed;
         e[i] = cos * mixed - e[i];
         if i + 1 < last {
-            (lead, bulge) = (e[i], sin * e[i + 1]);
+            lead = e[i];
+            bulge = sin * e[i + 1];
             e[i + 1] *= cos;
         }
         let (left, right) = vectors[i * rows..][..2 * rows].split_at_mut(rows);

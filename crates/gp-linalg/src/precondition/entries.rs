@@ -27,7 +27,8 @@ impl Entries for Mat<f64> {
 
 /// The diagonal of a matrix that is square, finite there, and not plainly indefinite.
 pub(super) fn checked_diagonal(matrix: &dyn Entries) -> Result<Vec<f64>, LinalgError> {
-    let (size, diagonal) = (checked_size(matrix)?, matrix.diagonal());
+    let size = checked_size(matrix)?;
+    let diagonal = matrix.diagonal();
     check_size("entries of the diagonal", size, diagonal.len())?;
     check_variances("the diagonal", &diagonal).map(|()| diagonal)
 }

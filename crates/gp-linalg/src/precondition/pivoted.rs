@@ -63,7 +63,8 @@ impl PivotedCholesky {
         mut rng: Option<&mut dyn Rng>,
     ) -> Result<Self, LinalgError> {
         let diagonal = checked_diagonal(matrix)?;
-        let (n, rank) = (diagonal.len(), rank.min(diagonal.len()));
+        let n = diagonal.len();
+        let rank = rank.min(diagonal.len());
         let mut this = Self {
             factor: Mat::with_capacity(n, rank),
             pivots: Vec::new(),
@@ -142,7 +143,8 @@ impl PivotedCholesky {
         room: usize,
         mut next: impl FnMut(&[f64]) -> Option<usize>,
     ) -> (Vec<usize>, Mat<f64>) {
-        let (known, mut block) = (self.rows_of_factor(rows), Mat::zeros(rows.len(), rows.len()));
+        let known = self.rows_of_factor(rows);
+        let mut block = Mat::zeros(rows.len(), rows.len());
         matrix.block(rows, rows, block.as_mut());
         matmul(block.as_mut(), Accum::Add, &known, known.transpose(), -1.0, faer::Par::Seq);
         let left = |block: &Mat<f64>| -> Vec<f64> {
@@ -155,7 +157,8 @@ impl PivotedCholesky {
         // The running remainder can be rounding where the fresh one is not, or the reverse.
         rows.iter().zip(left(&block)).for_each(|(&row, variance)| self.remainder[row] = variance);
 
-        let (mut taken, mut columns) = (Vec::new(), Vec::new());
+        let mut taken = Vec::new();
+        let mut columns = Vec::new();
         while let Some(c) = (taken.len() < room).then(|| next(&left(&block))).flatten() {
             let column = block.col(c) / block[(c, c)].sqrt();
             matmul(
@@ -183,7 +186,9 @@ impl PivotedCholesky {
         pivots: &[usize],
         triangle: MatRef<'_, f64>,
     ) -> Result<(), LinalgError> {
-        let (n, rank, known) = (diagonal.len(), self.pivots.len(), self.rows_of_factor(pivots));
+        let n = diagonal.len();
+        let rank = self.pivots.len();
+        let known = self.rows_of_factor(pivots);
         self.factor.resize_with(n, rank + pivots.len(), |_, _| 0.0);
         let (old, mut new) = self.factor.split_at_col_mut(rank);
         matrix.block(&(0..n).collect::<Vec<_>>(), pivots, new.as_mut());

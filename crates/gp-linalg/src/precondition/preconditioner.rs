@@ -33,19 +33,20 @@ impl Preconditioner {
         neighbours: usize,
         rng: &mut dyn Rng,
     ) -> Result<Self, LinalgError> {
-        let (n, diagonal) = (checked_size(&covariance)?, checked_diagonal(covariance.matrix)?);
+        let n = checked_size(&covariance)?;
+        let diagonal = checked_diagonal(covariance.matrix)?;
         check_variances("the noise", covariance.noise)?;
         // Any P will do, and less noise than this is lost in the remainder's rounding.
-        let (trace, raise) = (diagonal.iter().sum::<f64>(), |(noise, variance): (&f64, &f64)| {
-            noise.max(1e-13 * variance)
-        });
+        let trace = diagonal.iter().sum::<f64>();
+        let raise = |(noise, variance): (&f64, &f64)| noise.max(1e-13 * variance);
         let noise: Vec<f64> = covariance.noise.iter().zip(&diagonal).map(raise).collect();
         let least_noise = noise.iter().copied().fold(f64::INFINITY, f64::min);
 
         let low_rank =
             PivotedCholesky::random(covariance.matrix, rank, least_noise.max(1e-11 * trace), rng)?;
         let negligible = low_rank.remainder.iter().sum::<f64>() <= 10.0 * least_noise;
-        let (rank, factor) = (low_rank.pivots.len(), by_rows(low_rank.factor.as_ref()));
+        let rank = low_rank.pivots.len();
+        let factor = by_rows(low_rank.factor.as_ref());
         drop(low_rank);
         let remainder = Remainder {
             matrix: covariance.matrix,
@@ -78,8 +79,8 @@ impl Preconditioner {
     /// Draws `count` columns from N(0, P).
     pub fn sample(&self, count: usize, rng: &mut dyn Rng) -> Mat<f64> {
         let mut local = by_rows(Probes::Normal.draw(self.size, count, rng).as_ref());
-        let (normals, mut smooth) =
-            (Probes::Normal.draw(count, self.rank(), rng), Mat::zeros(count, self.rank()));
+        let normals = Probes::Normal.draw(count, self.rank(), rng);
+        let mut smooth = Mat::zeros(count, self.rank());
         matmul(smooth.as_mut(), Accum::Replace, normals, self.core.factor(), 1.0, faer::Par::Seq);
         self.add_low_rank(&mut local, smooth.as_ref(), 1.0);
         MatRef::from_row_major_slice(&self.sparse.solve(&local, count.max(1)), self.size, count)

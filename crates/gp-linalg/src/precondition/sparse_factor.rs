@@ -53,7 +53,8 @@ impl SparseFactor {
         neighbours: usize,
         rng: &mut dyn Rng,
     ) -> Result<(Self, Vec<f64>), LinalgError> {
-        let (n, rank) = (remainder.diagonal.len(), remainder.rank);
+        let n = remainder.diagonal.len();
+        let rank = remainder.rank;
         let mut order: Vec<usize> = (0..n).collect();
         order.shuffle(rng);
         let nearest = nearest_earlier(remainder, &order, neighbours);
@@ -97,7 +98,8 @@ impl SparseFactor {
 
     /// B⁻¹ v
     pub fn solve(&self, v: &[f64], width: usize) -> Vec<f64> {
-        let (mut out, mut earlier) = (vec![0.0; v.len()], vec![0.0; width]);
+        let mut out = vec![0.0; v.len()];
+        let mut earlier = vec![0.0; width];
         for &i in &self.order {
             // The row's own entry of `out` is still zero.
             let weights = &self.rows[i].weights;
@@ -147,7 +149,8 @@ fn nearest_earlier(remainder: &Remainder<'_>, order: &[usize], length: usize) ->
     }
     let variances: Vec<f64> = order.iter().map(|&row| remainder.diagonal[row]).collect();
     let search = |(panel, points): (usize, &[usize])| {
-        let (start, mut block) = (panel * POINTS, Mat::zeros(EARLIER, points.len()));
+        let start = panel * POINTS;
+        let mut block = Mat::zeros(EARLIER, points.len());
         let mut searches = vec![Nearest::new(length); points.len()];
         for (chunk, earlier) in order[..start + points.len()].chunks(EARLIER).enumerate() {
             let first = chunk * EARLIER;

@@ -70,21 +70,22 @@ impl Extreme {
         rng: &mut dyn Rng,
     ) -> Result<Eigenpairs, LinalgError> {
         check_positive("tolerance", self.tolerance)?;
-        let (n, mut found, mut norm) = (checked_size(matrix)?, Vec::<Pair>::new(), 0.0);
+        let n = checked_size(matrix)?;
+        let mut found = Vec::<Pair>::new();
+        let mut norm = 0.0;
         let as_matrix = |pairs: &[Pair]| Mat::from_fn(n, pairs.len(), |i, k| pairs[k].1[i]);
         while count > 0 && found.len() < n {
             // The vectors already found are moved below the whole spectrum.
-            let (known, below) = (as_matrix(&found), -2.0 * norm);
+            let known = as_matrix(&found);
+            let below = -2.0 * norm;
             let along = |v: MatRef<'_, f64>| &known * (known.transpose() * v);
             let deflated = operator(n, |mut out, v| {
                 let part = along(v);
                 matrix.apply(out.as_mut(), (v - &part).as_ref());
                 out += below * part - along(out.as_ref());
             });
-            let (start, wanted) = (
-                Probes::Normal.draw(n, 1, rng),
-                count.saturating_sub(found.len()).clamp(1, n - found.len()),
-            );
+            let start = Probes::Normal.draw(n, 1, rng);
+            let wanted = count.saturating_sub(found.len()).clamp(1, n - found.len());
             let (pairs, seen) =
                 self.run(&deflated, (&start - along(start.as_ref())).as_ref(), wanted, norm)?;
             norm = if found.is_empty() { seen } else { norm };
@@ -93,8 +94,8 @@ impl Extreme {
                 break;
             }
             // A run that outlasts its subspace strays into the vectors that were moved.
-            let (before, is_new) =
-                (found.len(), |pair: &Pair| (known.transpose() * &pair.1).norm_l2() < 0.5);
+            let before = found.len();
+            let is_new = |pair: &Pair| (known.transpose() * &pair.1).norm_l2() < 0.5;
             found.extend(pairs.into_iter().filter(is_new));
             if found.len() == before {
                 return Err(LinalgError::NotConverged {
@@ -121,7 +122,8 @@ impl Extreme {
         count: usize,
         norm: f64,
     ) -> Result<(Vec<Pair>, f64), LinalgError> {
-        let (mut lanczos, mut reached) = (Lanczos::new(start)?, f64::INFINITY);
+        let mut lanczos = Lanczos::new(start)?;
+        let mut reached = f64::INFINITY;
         for steps in checkpoints(self.max_steps).filter(|&steps| steps >= count) {
             lanczos.advance(operator, steps)?;
             let spectrum = lanczos.spectrum(0)?;

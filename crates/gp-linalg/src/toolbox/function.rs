@@ -44,7 +44,8 @@ impl MatrixFunction {
     ) -> Product {
         check_positive("tolerance", self.tolerance)?;
         check_positive("max_steps", self.max_steps as f64)?;
-        let (mut lanczos, mut reached) = (Lanczos::new(v)?, f64::INFINITY);
+        let mut lanczos = Lanczos::new(v)?;
+        let mut reached = f64::INFINITY;
         let mut weights: Vec<Vec<f64>> = vec![Vec::new(); v.ncols()];
         for steps in checkpoints(self.max_steps) {
             lanczos.advance(operator, steps)?;
@@ -52,8 +53,8 @@ impl MatrixFunction {
             for (run, earlier) in weights.iter_mut().enumerate() {
                 let now = lanczos.spectrum(run)?.first_column(&function)?;
                 earlier.resize(now.len(), 0.0);
-                let (now_column, earlier_column) =
-                    (columns(&now, now.len()), columns(earlier, now.len()));
+                let now_column = columns(&now, now.len());
+                let earlier_column = columns(earlier, now.len());
                 // A function that has underflowed on every Ritz value so far has not converged.
                 let length = now_column.norm_l2();
                 reached = f64::max(

@@ -58,7 +58,8 @@ impl TraceEstimator {
         probes: MatRef<'_, f64>,
         both_sides: bool,
     ) -> Result<Mat<f64>, LinalgError> {
-        let (n, count) = (checked_size(operator)?, probes.ncols());
+        let n = checked_size(operator)?;
+        let count = probes.ncols();
         check_vectors("the probes", n, probes)?;
         check_probe_count(count)?;
         let apply = |v: MatRef<'_, f64>| {
@@ -78,7 +79,8 @@ impl TraceEstimator {
         // Leaving out probe c turns the projector Q Qᵀ into Q (I − s sᵀ) Qᵀ, with s column c of
         // `left_out`. So one factorisation serves every probe.
         let qr = y.qr();
-        let (q, left_out) = (qr.compute_thin_Q(), left_out_directions(qr.thin_R()));
+        let q = qr.compute_thin_Q();
+        let left_out = left_out_directions(qr.thin_R());
         let z = apply(q.as_ref())?;
         let kept = |v: MatRef<'_, f64>| {
             let along = q.transpose() * v;
@@ -92,7 +94,8 @@ impl TraceEstimator {
         } else {
             (probes.to_owned(), &y - &q * kept(y.as_ref()))
         };
-        let (q_lost, z_lost) = (&q * &left_out, &z * &left_out);
+        let q_lost = &q * &left_out;
+        let z_lost = &z * &left_out;
         let sketched: Vec<f64> = (0..n).map(|i| q.row(i) * z.row(i).transpose()).collect();
         Ok(Mat::from_fn(n, count, |i, c| {
             sketched[i] - q_lost[(i, c)] * z_lost[(i, c)] + left[(i, c)] * right[(i, c)]
@@ -102,7 +105,8 @@ impl TraceEstimator {
 
 /// The columns of R⁻ᵀ, at unit length. Pivots are kept off zero, for an operator of low rank.
 fn left_out_directions(r: MatRef<'_, f64>) -> Mat<f64> {
-    let (count, mut lower) = (r.nrows(), r.transpose() / r.norm_max());
+    let count = r.nrows();
+    let mut lower = r.transpose() / r.norm_max();
     (0..count).for_each(|k| {
         lower[(k, k)] = lower[(k, k)].abs().max(f64::EPSILON).copysign(lower[(k, k)])
     });

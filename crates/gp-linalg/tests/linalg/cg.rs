@@ -18,7 +18,8 @@ fn each_column_meets_the_tolerance_by_its_true_residual() {
 
 #[test]
 fn too_few_iterations_or_too_fine_a_tolerance_is_an_error_with_the_residual() {
-    let (matrix, b) = (with_spectrum(geometric(100, 1e6)), normal(100, 1, 0));
+    let matrix = with_spectrum(geometric(100, 1e6));
+    let b = normal(100, 1, 0);
     let capped = Cg { max_iterations: 5, ..Cg::default() }.solve(&matrix, b.as_ref());
     assert!(
         matches!(capped, Err(LinalgError::NotConverged { iterations: 5, reached, .. }) if reached > 0.1)
@@ -47,7 +48,8 @@ fn bad_operators_are_errors() {
 
 #[test]
 fn a_huge_right_hand_side_gives_no_nan() {
-    let (matrix, b) = (Mat::<f64>::identity(1, 1), Mat::full(1, 1, 1e300));
+    let matrix = Mat::<f64>::identity(1, 1);
+    let b = Mat::full(1, 1, 1e300);
     let loose = Cg { tolerance: 2.0, ..Cg::default() };
     assert_eq!(loose.solve(&matrix, b.as_ref()).unwrap().quadratic, [0.0]);
     assert!(Cg::default().solve(&(1e-100 * matrix), b.as_ref()).is_err());

@@ -7,7 +7,8 @@ use crate::{assert_close, geometric, inner, normal, with_spectrum};
 
 /// The log-density, and its derivative by the matrix in full.
 pub fn density_and_weights(matrix: &Mat<f64>, y: &Mat<f64>) -> (f64, Mat<f64>) {
-    let (mut lower, n) = (matrix.clone(), matrix.nrows());
+    let mut lower = matrix.clone();
+    let n = matrix.nrows();
     let mut buffer = MemBuffer::new(dense::log_density_scratch(n));
     let value =
         dense::log_density_in_place(lower.as_mut(), y.clone().as_mut(), MemStack::new(&mut buffer))
@@ -24,7 +25,8 @@ fn factor_solve_and_weights_hold_at_ragged_sizes() {
 }
 
 fn check_at_size(n: usize) {
-    let (matrix, y) = (with_spectrum(geometric(n, 100.0)), normal(n, 1 + n % 3, 1));
+    let matrix = with_spectrum(geometric(n, 100.0));
+    let y = normal(n, 1 + n % 3, 1);
     let cholesky = Cholesky::new(matrix.clone()).unwrap();
     assert_close(cholesky.log_determinant(), geometric(n, 100.0).map(f64::ln).sum(), 1e-11);
     assert!((cholesky.factor() * cholesky.factor().transpose() - &matrix).norm_max() < 1e-11);
@@ -40,7 +42,8 @@ fn check_at_size(n: usize) {
 
 #[test]
 fn a_factor_grows_and_shrinks_across_its_panels() {
-    let (matrix, mut grown) = (with_spectrum(geometric(400, 100.0)), Cholesky::default());
+    let matrix = with_spectrum(geometric(400, 100.0));
+    let mut grown = Cholesky::default();
     let mut check = |size: usize| {
         grown.truncate(size);
         grown.extend(matrix.get(..size, grown.size()..size)).unwrap();
@@ -53,7 +56,8 @@ fn a_factor_grows_and_shrinks_across_its_panels() {
 #[test]
 fn one_vector_is_solved_to_the_same_bits_on_any_number_of_threads() {
     let matrix = Mat::from_fn(2011, 2011, |i, j| 1.0 / (1.0 + i.abs_diff(j) as f64));
-    let (cholesky, y) = (Cholesky::new(matrix.clone()).unwrap(), normal(2011, 1, 0));
+    let cholesky = Cholesky::new(matrix.clone()).unwrap();
+    let y = normal(2011, 1, 0);
     let solved = cholesky.solve(y.as_ref()).unwrap();
     assert!((&matrix * &solved - &y).norm_max() < 1e-11);
     for threads in [1, 3] {
@@ -65,7 +69,8 @@ fn one_vector_is_solved_to_the_same_bits_on_any_number_of_threads() {
 
 #[test]
 fn a_derivative_that_overflows_is_an_error() {
-    let (mut matrix, mut y) = (mat![[1e-200]], mat![[1.0]]);
+    let mut matrix = mat![[1e-200]];
+    let mut y = mat![[1.0]];
     let mut buffer = MemBuffer::new(dense::log_density_scratch(1));
     let result =
         dense::log_density_in_place(matrix.as_mut(), y.as_mut(), MemStack::new(&mut buffer));

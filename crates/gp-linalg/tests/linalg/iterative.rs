@@ -50,7 +50,8 @@ fn pivoted_cholesky_is_exact_at_its_pivots_and_leaves_a_positive_remainder() {
 
 #[test]
 fn the_preconditioner_has_the_determinant_and_the_samples_of_the_matrix_that_it_inverts() {
-    let (matrix, noise) = (scattered(60), [0.01; 60]);
+    let matrix = scattered(60);
+    let noise = [0.01; 60];
     for (rank, neighbours) in [(0, 0), (10, 0), (0, 5), (10, 5), (0, 60)] {
         let preconditioner = Preconditioner::new(
             Noisy { matrix: &matrix, noise: &noise },
@@ -79,13 +80,13 @@ fn the_preconditioner_has_the_determinant_and_the_samples_of_the_matrix_that_it_
 
 #[test]
 fn preconditioning_reaches_the_same_solution_in_far_fewer_iterations() {
-    let (matrix, b) = (scattered(400), normal(400, 3, 1));
+    let matrix = scattered(400);
+    let b = normal(400, 3, 1);
     let covariance = Noisy { matrix: &matrix, noise: &[1e-4; 400] };
     let preconditioner = Iterative::default().preconditioner(covariance, &mut rng(0)).unwrap();
-    let (plain, fast) = (
-        Cg::default().solve(&covariance, b.as_ref()).unwrap(),
-        Cg::default().solve_preconditioned(&covariance, &preconditioner, b.as_ref()).unwrap(),
-    );
+    let plain = Cg::default().solve(&covariance, b.as_ref()).unwrap();
+    let fast =
+        Cg::default().solve_preconditioned(&covariance, &preconditioner, b.as_ref()).unwrap();
     assert!(
         (&plain.x - &fast.x).norm_l2() < 1e-6 * plain.x.norm_l2()
             && 10 * fast.iterations < plain.iterations
@@ -134,7 +135,9 @@ fn every_rank_agrees_with_cholesky_within_its_error() {
 
 #[test]
 fn two_standard_errors_cover_the_truth_nine_times_in_ten() {
-    let (matrix, noise, y) = (scattered(200), [0.05; 200], normal(200, 1, 1));
+    let matrix = scattered(200);
+    let noise = [0.05; 200];
+    let y = normal(200, 1, 1);
     let exact =
         Cholesky::new(plus_noise(&matrix, &noise)).unwrap().log_density(y.as_ref()).unwrap();
     let weak =
@@ -153,7 +156,8 @@ fn two_standard_errors_cover_the_truth_nine_times_in_ten() {
 
 #[test]
 fn samples_are_white_under_the_true_covariance() {
-    let (matrix, noise) = (scattered(80), [1e-3; 80]);
+    let matrix = scattered(80);
+    let noise = [1e-3; 80];
     let weak = Iterative { rank: Some(3), neighbours: Some(2), ..Iterative::default() };
     let mut samples =
         weak.sample(Noisy { matrix: &matrix, noise: &noise }, 4000, &mut rng(0)).unwrap();
@@ -167,7 +171,8 @@ fn samples_are_white_under_the_true_covariance() {
 
 #[test]
 fn failure_is_an_error() {
-    let (matrix, y) = (scattered(300), normal(300, 1, 1));
+    let matrix = scattered(300);
+    let y = normal(300, 1, 1);
     let covariance = Noisy { matrix: &matrix, noise: &[1e-3; 300] };
     let capped =
         Iterative { rank: Some(0), neighbours: Some(0), max_iterations: 3, ..Iterative::default() };

@@ -41,7 +41,8 @@ fn the_basis_stays_orthonormal_and_tridiagonalises() {
     let mut lanczos = Lanczos::new(normal(150, 3, 0).as_ref()).unwrap();
     lanczos.advance(&matrix, 60).unwrap();
     for run in 0..3 {
-        let (q, (diagonal, off_diagonal)) = (lanczos.basis(run), lanczos.tridiagonal(run));
+        let q = lanczos.basis(run);
+        let (diagonal, off_diagonal) = lanczos.tridiagonal(run);
         let t = Mat::from_fn(60, 60, |i, j| match i.abs_diff(j) {
             0 => diagonal[i],
             1 => off_diagonal[i.min(j)],
@@ -59,7 +60,8 @@ fn the_gradient_is_the_derivative_of_the_estimate() {
     for (matrix, steps) in
         cases.into_iter().chain([(matern(90, 0.2, 0.05), 8), (matern(90, 0.2, 0.05), 30)])
     {
-        let (y, probes) = (normal(matrix.nrows(), 2, 1), normal(matrix.nrows(), 3, 2));
+        let y = normal(matrix.nrows(), 2, 1);
+        let probes = normal(matrix.nrows(), 3, 2);
         let mut family = along_a_random_direction(matrix);
         let cg = gp_linalg::Cg { tolerance: 1e-12, ..Default::default() };
         let mut density = LanczosDensity::default().with_steps(Steps::Fixed(steps)).with_cg(cg);
@@ -85,7 +87,8 @@ fn breakdown_gives_the_exact_value_and_gradient() {
     for spectrum in spectra {
         let n = spectrum.len();
         // Scaled unit vectors make the trace exact, which leaves only the quadrature to test.
-        let (y, probes) = (normal(n, 1, 0), (n as f64).sqrt() * Mat::<f64>::identity(n, n));
+        let y = normal(n, 1, 0);
+        let probes = (n as f64).sqrt() * Mat::<f64>::identity(n, n);
         let mut family = along_a_random_direction(with_spectrum(spectrum));
         let (value, weights) = density_and_weights(&family.matrix, &y);
         let mut density = LanczosDensity::default().with_steps(Steps::Fixed(50));
@@ -99,10 +102,12 @@ fn breakdown_gives_the_exact_value_and_gradient() {
 
 #[test]
 fn default_steps_are_right_where_six_are_far_off() {
-    let (matrix, probes) = (matern(500, 0.1, 0.01), draw(Probes::Signs, 500, 64, 0));
+    let matrix = matern(500, 0.1, 0.01);
+    let probes = draw(Probes::Signs, 500, 64, 0);
     let exact = Cholesky::new(matrix.clone()).unwrap().log_determinant();
     let estimate = |steps| Quadrature::new(steps).trace(&matrix, f64::ln, probes.as_ref());
-    let (six, default) = (estimate(Steps::Fixed(6)).unwrap(), estimate(Steps::default()).unwrap());
+    let six = estimate(Steps::Fixed(6)).unwrap();
+    let default = estimate(Steps::default()).unwrap();
     assert!((six.value - exact).abs() > 10.0 * six.standard_error);
     assert!((default.value - exact).abs() < 3.0 * default.standard_error);
     assert!(matches!(

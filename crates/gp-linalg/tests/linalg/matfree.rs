@@ -51,7 +51,8 @@ fn each_probe_and_its_gradient_match() {
     let mut density = LanczosDensity::default().with_steps(Steps::Fixed(6));
     for (p, probe) in reference.probes.iter().enumerate() {
         // With y = 0 and one probe twice, the density is a constant less half that probe's estimate.
-        let (y, probes) = (Mat::zeros(30, 1), Mat::from_fn(30, 2, |i, _| probe[i]));
+        let y = Mat::zeros(30, 1);
+        let probes = Mat::from_fn(30, 2, |i, _| probe[i]);
         let (_, gradient) =
             density.with_gradient(&mut family, y.as_ref(), probes.as_ref()).unwrap();
         assert!((density.quadrature().samples()[0] - reference.logdet_per_probe[p]).abs() < 1e-8);

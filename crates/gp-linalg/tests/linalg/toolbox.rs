@@ -6,8 +6,9 @@ use crate::{assert_close, draw, geometric, normal, rng, with_spectrum};
 #[test]
 fn functions_of_a_matrix_match_the_same_functions_of_its_spectrum() {
     let spectrum = || geometric(150, 400.0).map(|value| value / 50.0);
-    let (matrix, mut v, f) =
-        (with_spectrum(spectrum()), normal(150, 3, 0), MatrixFunction::default());
+    let matrix = with_spectrum(spectrum());
+    let mut v = normal(150, 3, 0);
+    let f = MatrixFunction::default();
     v.col_mut(1).fill(0.0);
     let check = |product: Result<Mat<f64>, LinalgError>, function: fn(f64) -> f64| {
         let truth = with_spectrum(spectrum().map(function)) * &v;

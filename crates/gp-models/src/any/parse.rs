@@ -132,7 +132,8 @@ impl Parser<'_> {
                 parser.token("", "a column number, from 0", |token| token.parse().ok())
             })?;
             self.expect("]")?;
-            (kernel, depth) = (kernel.on(columns).into(), depth + 1);
+            kernel = kernel.on(columns).into();
+            depth = depth + 1;
         }
         if depth > MOST_DEPTH { too_deep(self) } else { Ok((kernel, depth)) }
     }

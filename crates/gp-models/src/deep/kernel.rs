@@ -131,7 +131,8 @@ impl<F: FeatureMap, K: Kernel> Deep<F, K> {
 impl<F: FeatureMap, K: Kernel> Parameters for Deep<F, K> {
     fn walk<'a>(&'a self, walk: &mut Walk<'a, '_>) {
         walk.scope("deep", |walk| {
-            let (weights, mut done) = (self.map.weights(), 0);
+            let weights = self.map.weights();
+            let mut done = 0;
             let mut block = |name: &str, values: &'a [f64]| {
                 if !values.is_empty() {
                     walk.scope(name, |walk| {

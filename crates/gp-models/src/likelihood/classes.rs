@@ -15,7 +15,8 @@ use crate::normal;
 /// whose standard deviation is about `spread`, however rare it is.
 fn indicator(y: &[f64], class: f64, spread: f64, link: impl Fn(f64) -> f64) -> Vec<f64> {
     let share = (y.iter().filter(|y| **y == class).count() as f64 + 0.5) / (y.len() as f64 + 1.0);
-    let (level, step) = (link(share), spread / (share * (1.0 - share)).sqrt());
+    let level = link(share);
+    let step = spread / (share * (1.0 - share)).sqrt();
     y.iter().map(|&y| level + step * (f64::from(y == class) - share)).collect()
 }
 
@@ -186,7 +187,8 @@ impl Likelihood for Softmax {
     }
 
     fn expected_log_density(&self, y: f64, f: Latent<'_>, slopes: LatentSlopes<'_>) -> f64 {
-        let (draws, mut value) = (&self.draws()[0], 0.0);
+        let draws = &self.draws()[0];
+        let mut value = 0.0;
         let weight = 1.0 / draws.ncols() as f64;
         slopes.mean.fill(0.0);
         slopes.variance.fill(0.0);
@@ -216,7 +218,8 @@ impl Likelihood for Softmax {
     }
 
     fn probabilities(&self, f: Latent<'_>) -> Option<Vec<f64>> {
-        let (draws, mut sums) = (&self.draws()[1], vec![0.0; self.latents()]);
+        let draws = &self.draws()[1];
+        let mut sums = vec![0.0; self.latents()];
         Self::for_each_draw(draws, f, |_, _, odds| {
             let weight = (odds.iter().sum::<f64>() * draws.ncols() as f64).recip();
             sums.iter_mut().zip(odds).for_each(|(sum, odds)| *sum += weight * odds)

@@ -27,7 +27,8 @@ impl Univariate for Gaussian {
     }
 
     fn slope(&self, y: f64, f: f64, by_parameters: &mut [f64]) -> f64 {
-        let (std, z) = (self.std.value(), (y - f) / self.std.value());
+        let std = self.std.value();
+        let z = (y - f) / self.std.value();
         by_parameters[0] = (z * z - 1.0) / std;
         z / std
     }
@@ -80,7 +81,8 @@ impl Univariate for StudentT {
     const HEAVY_TAILED: bool = true;
 
     fn log_density(&self, y: f64, f: f64) -> f64 {
-        let (scale, nu) = (self.scale.value(), self.degrees_of_freedom.value());
+        let scale = self.scale.value();
+        let nu = self.degrees_of_freedom.value();
         let constant = libm::lgamma(0.5 * (nu + 1.0))
             - libm::lgamma(0.5 * nu)
             - 0.5 * (nu * std::f64::consts::PI).ln()
@@ -89,9 +91,11 @@ impl Univariate for StudentT {
     }
 
     fn slope(&self, y: f64, f: f64, by_parameters: &mut [f64]) -> f64 {
-        let (scale, nu) = (self.scale.value(), self.degrees_of_freedom.value());
+        let scale = self.scale.value();
+        let nu = self.degrees_of_freedom.value();
         let u = (y - f) / (scale * nu.sqrt());
-        let (length, share) = (u.hypot(1.0), (u / u.hypot(1.0)).powi(2));
+        let length = u.hypot(1.0);
+        let share = (u / u.hypot(1.0)).powi(2);
         by_parameters[0] = ((nu + 1.0) * share - 1.0) / scale;
         by_parameters[1] = 0.5
             * (digamma(0.5 * (nu + 1.0)) - digamma(0.5 * nu) + ((nu + 1.0) * share - 1.0) / nu)
@@ -118,7 +122,8 @@ impl Univariate for StudentT {
     }
 
     fn cdf(&self, y: f64, f: f64) -> Option<f64> {
-        let (nu, t) = (self.degrees_of_freedom.value(), (y - f) / self.scale.value());
+        let nu = self.degrees_of_freedom.value();
+        let t = (y - f) / self.scale.value();
         let tail = 0.5 * checked_beta_reg(0.5 * nu, 0.5, nu / (nu + t * t)).ok()?;
         Some(if t > 0.0 { 1.0 - tail } else { tail })
     }

@@ -65,7 +65,8 @@ impl Normal {
             return log_sum_exp(&self.nodes(&log_density, near).map(term).collect::<Vec<_>>());
         }
         // The mass is where the two pull equally, or at the mean if the density's tail is heavy.
-        let (mut inner, mut outer) = (self.mean, near);
+        let mut inner = self.mean;
+        let mut outer = near;
         for _ in 0..60 {
             let middle = 0.5 * (inner + outer);
             let pull = slope(middle) - (middle - self.mean) / self.std / self.std;

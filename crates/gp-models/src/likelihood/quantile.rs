@@ -5,7 +5,8 @@ pub(crate) fn quantile(likelihood: &dyn Likelihood, share: f64, f: Latent<'_>) -
     // By Cantelli's inequality, this bracket holds it.
     let (mean, variance) = likelihood.moments(f)?;
     let reach = |odds: f64| 1.01 * (variance * odds).sqrt();
-    let (low, high) = (mean - reach((1.0 - share) / share), mean + reach(share / (1.0 - share)));
+    let low = mean - reach((1.0 - share) / share);
+    let high = mean + reach(share / (1.0 - share));
     let excess = |y: f64| Some(likelihood.predictive_cdf(y, f)? - share);
     match (high - low).is_finite() {
         false => None,

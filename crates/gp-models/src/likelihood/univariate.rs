@@ -108,7 +108,8 @@ pub trait Univariate: Parameters + Send + Sync {
     /// ln E[p(y | f)] for a normal f. Override the quadrature where there is a closed form.
     fn log_marginal(&self, y: f64, mean: f64, variance: f64) -> f64 {
         let mut unused = vec![0.0; self.parameter_count()];
-        let (log_density, slope) = (|f| self.log_density(y, f), |f| self.slope(y, f, &mut unused));
+        let log_density = |f| self.log_density(y, f);
+        let slope = |f| self.slope(y, f, &mut unused);
         Normal { mean, std: variance.sqrt() }.log_expectation(log_density, slope, self.link(y))
     }
 
@@ -160,20 +161,25 @@ impl<U: Univariate> Likelihood for U {
     }
 
     fn expected_log_density(&self, y: f64, f: Latent<'_>, slopes: LatentSlopes<'_>) -> f64 {
-        let (std, mut by_parameters) = (f.variance[0].sqrt(), vec![0.0; slopes.parameters.len()]);
-        let (mut value, mut by_mean, mut by_std) = (0.0, 0.0, 0.0);
+        let std = f.variance[0].sqrt();
+        let mut by_parameters = vec![0.0; slopes.parameters.len()];
+        let mut value = 0.0;
+        let mut by_mean = 0.0;
+        let mut by_std = 0.0;
         for &(node, weight) in &*HERMITE {
             let at = f.mean[0] + std * node;
             let slope = weight * self.slope(y, at, &mut by_parameters);
-            (value, by_mean, by_std) =
-                (value + weight * self.log_density(y, at), by_mean + slope, by_std + slope * node);
+            value = value + weight * self.log_density(y, at);
+            by_mean = by_mean + slope;
+            by_std = by_std + slope * node;
             slopes
                 .parameters
                 .iter_mut()
                 .zip(&by_parameters)
                 .for_each(|(sum, slope)| *sum += weight * slope);
         }
-        (slopes.mean[0], slopes.variance[0]) = (by_mean, 0.5 * by_std / std);
+        slopes.mean[0] = by_mean;
+        slopes.variance[0] = 0.5 * by_std / std;
         value
     }
 

@@ -55,7 +55,8 @@ impl Mean {
     }
 
     pub(crate) fn start(&mut self, data: &Data) -> Result<(), GpError> {
-        let (columns, targets) = (data.x.ncols(), data.y.ncols());
+        let columns = data.x.ncols();
+        let targets = data.y.ncols();
         let moments =
             |matrix: &Mat<f64>| matrix.col_iter().map(mean_and_spread).collect::<Vec<_>>();
         let outputs = moments(&data.y);
@@ -78,7 +79,8 @@ impl Mean {
             repeat_to(&mut self.slope, "slopes of the linear mean", columns * targets, columns)?;
             let fitted = least_squares(data, &inputs, &outputs)?;
             for (index, slope) in self.slope.iter_mut().enumerate() {
-                let (k, j) = (index % columns, index / columns);
+                let k = index % columns;
+                let j = index / columns;
                 slope.suggest(fitted[(k, j)] / unit(inputs[k]), f64::NEG_INFINITY, f64::INFINITY);
                 slope.set_step(
                     unit(outputs[j])
@@ -142,7 +144,8 @@ impl Mean {
         let (by_level, by_slope) = gradient.split_at_mut(self.level.len());
         by_level.iter_mut().zip(by_mean.col_iter()).for_each(|(sum, column)| *sum += column.sum());
         for (index, sum) in by_slope.iter_mut().enumerate() {
-            let (k, j) = (index % x.ncols(), index / x.ncols());
+            let k = index % x.ncols();
+            let j = index / x.ncols();
             *sum +=
                 (0..x.nrows()).map(|i| by_mean[(i, j)] * (x[(i, k)] - self.centre[k])).sum::<f64>();
         }
@@ -173,8 +176,8 @@ fn least_squares(
     };
     let x = Mat::from_fn(data.rows(), inputs.len(), |i, k| standard(data.x[(i, k)], inputs[k]));
     let y = Mat::from_fn(data.rows(), outputs.len(), |i, j| data.y[(i, j)] - outputs[j].0);
-    let (mut normal, mut moments) =
-        (Mat::identity(x.ncols(), x.ncols()), Mat::zeros(x.ncols(), y.ncols()));
+    let mut normal = Mat::identity(x.ncols(), x.ncols());
+    let mut moments = Mat::zeros(x.ncols(), y.ncols());
     matmul(normal.as_mut(), Accum::Add, x.transpose(), &x, 1.0, Par::Seq);
     matmul(moments.as_mut(), Accum::Add, x.transpose(), y, 1.0, Par::Seq);
     Ok(Cholesky::new(normal)?.solve(moments.as_ref())?)

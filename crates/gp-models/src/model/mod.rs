@@ -70,7 +70,8 @@ impl Default for Gp<Matern52> {
 impl<K: Kernel> Gp<K> {
     /// A model with this kernel, a constant mean and learned noise.
     pub fn new(kernel: K) -> Self {
-        let (mean, noise) = (Mean::constant(), Noise::learned());
+        let mean = Mean::constant();
+        let noise = Noise::learned();
         Self {
             format_version: FormatVersion,
             objective: Objective::default(),
@@ -296,7 +297,8 @@ impl Model<'_> {
         let start = gradient.len() - self.mean.parameter_count() - self.scale.len();
         let (by_mean, by_scale) = gradient[start..].split_at_mut(self.mean.parameter_count());
         for (j, by_scale) in (1..).zip(by_scale) {
-            let (scale, mut alpha) = (self.target_scale(j), alpha.as_mut().col_mut(j));
+            let scale = self.target_scale(j);
+            let mut alpha = alpha.as_mut().col_mut(j);
             *by_scale += (alpha.as_ref().transpose() * residuals.col(j) - x.nrows() as f64) / scale;
             alpha /= scale;
         }
@@ -326,8 +328,8 @@ struct TargetSize {
 
 impl TargetSize {
     fn new(y: ColRef<'_, f64>, centred: ColRef<'_, f64>) -> Self {
-        let ((offset, spread), (level, raw_spread)) =
-            (mean_and_spread(centred), mean_and_spread(y));
+        let (offset, spread) = mean_and_spread(centred);
+        let (level, raw_spread) = mean_and_spread(y);
         // A mean that explains everything leaves rounding, which is no guide to the units.
         let varying = spread.max(1e-3 * raw_spread).min(raw_spread);
         let varying = [varying, offset.abs(), level.abs()]

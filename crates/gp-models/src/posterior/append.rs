@@ -43,12 +43,13 @@ impl<K: Kernel> Posterior<K> {
 
 impl State {
     fn append(&mut self, model: &mut Model<'_>, more: &Data) -> Result<(), GpError> {
-        let (old, data) = (self.data.rows(), self.data.followed_by(more)?);
+        let old = self.data.rows();
+        let data = self.data.followed_by(more)?;
         let method = model.method(data.rows())?;
         if let (Backend::Dense(cholesky), Method::Cholesky) = (&mut self.backend, method) {
             let points = super::state::encode(model, &data)?;
-            let (mut residuals, noise) =
-                (Mat::new(), model.diagonal_noise(&data, self.report.jitter));
+            let mut residuals = Mat::new();
+            let noise = model.diagonal_noise(&data, self.report.jitter);
             model.residuals(data.x.as_ref(), data.y.as_ref(), &mut residuals)?;
             let added = points.select(&(old..data.rows()).collect::<Vec<_>>());
             let mut columns = points.covariance_with(&added)?;
@@ -59,8 +60,10 @@ impl State {
                     .and_then(|value| Ok((value, cholesky.solve(residuals.as_ref())?)));
                 let (value, alpha) = solved.inspect_err(|_| cholesky.truncate(old))?;
                 self.report.log_marginal_likelihood = value + model.log_jacobian(data.rows());
-                (self.data, self.points, self.noise, self.alpha) =
-                    (data, Arc::new(points), noise, alpha);
+                self.data = data;
+                self.points = Arc::new(points);
+                self.noise = noise;
+                self.alpha = alpha;
                 return Ok(());
             }
         }

@@ -48,8 +48,8 @@ impl<K: Kernel + Clone> Gp<K> {
         let data = Data::new(x, Mat::zeros(x.nrows(), self.scale.len() + 1).as_ref(), None)?;
         let model: &Model<'_> = &self.started(&data, 0)?;
         model.check_memory("the joint covariance", 2.0 * (x.nrows() as f64).powi(2))?;
-        let (points, mut mean) =
-            (Points::new(&model.kernel, x)?, vec![0.0; x.nrows() * data.y.ncols()]);
+        let points = Points::new(&model.kernel, x)?;
+        let mut mean = vec![0.0; x.nrows() * data.y.ncols()];
         model.add_mean(x, &mut mean)?;
         draw(model, &points, points.covariance_with(&points)?, &mean, count, rng)
     }
@@ -66,17 +66,18 @@ impl State {
         count: usize,
         rng: &mut dyn Rng,
     ) -> Result<Mat<f64>, GpError> {
-        let (n, m, mean) = (self.data.rows(), x.nrows(), self.predict_mean(model, x)?);
+        let n = self.data.rows();
+        let m = x.nrows();
+        let mean = self.predict_mean(model, x)?;
         model.check_memory("the samples", 8.0 * (n + m) as f64 * count as f64)?;
-        let (mut samples, joint) = (
-            around(model, &mean, count)?,
-            Points::new(&model.kernel, faer::concat![[self.data.x], [x]].as_ref())?,
-        );
+        let mut samples = around(model, &mean, count)?;
+        let joint = Points::new(&model.kernel, faer::concat![[self.data.x], [x]].as_ref())?;
         // Close queries need a trace of noise of their own, far below the data's.
         let trace_of_noise = 1e-4 * self.noise.iter().copied().fold(f64::INFINITY, f64::min);
         let nugget = model.jitter + trace_of_noise + iterative_jitter(&joint, &[trace_of_noise]);
         let noise = [self.noise.clone(), vec![nugget; m]].concat();
-        let (inverse, queries) = (self.inverse(model)?, self.points.others(&model.kernel, x)?);
+        let inverse = self.inverse(model)?;
+        let queries = self.points.others(&model.kernel, x)?;
         for j in 0..self.alpha.ncols() {
             let prior =
                 settings.sample(Noisy { matrix: &Gram(&joint), noise: &noise }, count, rng)?;
@@ -108,8 +109,8 @@ impl State {
             2.0 * x.nrows() as f64 * (x.nrows() + self.points.len()) as f64,
         )?;
         let queries = self.points.others(&model.kernel, x)?;
-        let (mut cross, mut covariance) =
-            (self.points.covariance_with(&queries)?, queries.covariance_with(&queries)?);
+        let mut cross = self.points.covariance_with(&queries)?;
+        let mut covariance = queries.covariance_with(&queries)?;
         let right = match self.inverse(model)? {
             Inverse::Dense(cholesky) => {
                 cholesky.whiten(cross.as_mut(), Threads::all());
@@ -153,7 +154,8 @@ fn draw(
         Ok(Cholesky::new(matrix)?.factor())
     })?;
     for j in 0..mean.len() / m {
-        let (rows, normals) = (samples.subrows_mut(j * m, m), Probes::Normal.draw(m, count, rng));
+        let rows = samples.subrows_mut(j * m, m);
+        let normals = Probes::Normal.draw(m, count, rng);
         Threads::all().multiply(
             rows,
             Accum::Add,

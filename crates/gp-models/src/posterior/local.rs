@@ -54,7 +54,8 @@ impl Summary {
             data.replicates().iter().map(|rows| (rows[0], merged(rows))).unzip();
         let points = Arc::new(points.select(&rows));
         let covariance = Noisy { matrix: &Gram(&points), noise: &noise };
-        let (n, diagonal) = (rows.len(), points.diagonal());
+        let n = rows.len();
+        let diagonal = points.diagonal();
         let trace: f64 = diagonal.iter().sum();
 
         let PivotedCholesky { factor: mut weights, remainder, .. } =
@@ -73,7 +74,8 @@ impl Summary {
         }
         let rank = weights.ncols();
         let floor = rounding(&diagonal);
-        let (mut products, mut core) = (Mat::zeros(n, rank), Mat::zeros(rank, rank));
+        let mut products = Mat::zeros(n, rank);
+        let mut core = Mat::zeros(rank, rank);
         if rank > 0 {
             covariance.apply(products.as_mut(), weights.as_ref());
         }
@@ -101,10 +103,8 @@ impl Summary {
     pub fn explained(&self, cross: &Mat<f64>, priors: &[f64]) -> Result<Vec<f64>, GpError> {
         let distinct = (self.rows.len() < cross.nrows())
             .then(|| Mat::from_fn(self.rows.len(), cross.ncols(), |i, j| cross[(self.rows[i], j)]));
-        let (cross, covariance) = (
-            distinct.as_ref().unwrap_or(cross),
-            Noisy { matrix: &Gram(&self.points), noise: &self.noise },
-        );
+        let cross = distinct.as_ref().unwrap_or(cross);
+        let covariance = Noisy { matrix: &Gram(&self.points), noise: &self.noise };
         let mut with_sums = Mat::zeros(self.weights.nrows(), cross.ncols());
         matmul(with_sums.as_mut(), Accum::Replace, &self.weights, cross, 1.0, Par::Seq);
         priors
@@ -131,10 +131,12 @@ impl Summary {
             .fold(f64::INFINITY, f64::min);
 
         // Everything below is conditional on the sums.
-        let (mut cholesky, mut gathered, mut explained) =
-            (Cholesky::default(), Mat::zeros(with_sums.nrows(), 0), 0.0);
+        let mut cholesky = Cholesky::default();
+        let mut gathered = Mat::zeros(with_sums.nrows(), 0);
+        let mut explained = 0.0;
         for size in NEIGHBOURHOODS.map(|size| size.min(rows.len())) {
-            let (old, rows) = (gathered.ncols(), &rows[..size]);
+            let old = gathered.ncols();
+            let rows = &rows[..size];
             gathered.resize_with(with_sums.nrows(), size, |k, i| self.covariances[(k, rows[i])]);
             let mut columns = Mat::zeros(size, size - old);
             covariance.matrix.block(rows, &rows[old..], columns.as_mut());

@@ -48,7 +48,8 @@ impl State {
         let batches = in_batches(&self.points, &model.kernel, x, |_, queries, threads| {
             self.moments(&self.points, &queries, threads)
         })?;
-        let (jitter, noise) = (self.latent_jitter(model), model.noise.std().powi(2));
+        let jitter = self.latent_jitter(model);
+        let noise = model.noise.std().powi(2);
         let mut prediction = self.assemble(model, batches.iter(), jitter, |_| noise)?;
         model.add_mean(x, &mut prediction.mean)?;
         Ok(prediction)
@@ -116,8 +117,8 @@ impl State {
         queries: &Points,
         threads: Threads,
     ) -> Result<Moments, GpError> {
-        let (mut cross, mut means) =
-            (points.covariance_with(queries)?, Mat::zeros(queries.len(), self.alpha.ncols()));
+        let mut cross = points.covariance_with(queries)?;
+        let mut means = Mat::zeros(queries.len(), self.alpha.ncols());
         matmul(means.as_mut(), Accum::Replace, cross.transpose(), &self.alpha, 1.0, Par::Seq);
         let priors = queries.diagonal();
         let explained: Vec<f64> = match &self.backend {
@@ -149,8 +150,10 @@ impl State {
         jitter: f64,
         noise: impl Fn(usize) -> f64,
     ) -> Result<Prediction, GpError> {
-        let (mut mean, mut latent_variance, mut variance, targets) =
-            (Vec::new(), Vec::new(), Vec::new(), self.alpha.ncols());
+        let mut mean = Vec::new();
+        let mut latent_variance = Vec::new();
+        let mut variance = Vec::new();
+        let targets = self.alpha.ncols();
         for j in 0..targets {
             let scale = model.target_scale(j);
             mean.extend(

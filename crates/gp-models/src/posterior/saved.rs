@@ -30,7 +30,9 @@ impl<K: Kernel + Serialize> Serialize for Posterior<K> {
         } else {
             Vec::new()
         };
-        let (x, y, report) = (to_rows(data.x.as_ref()), to_rows(data.y.as_ref()), report.clone());
+        let x = to_rows(data.x.as_ref());
+        let y = to_rows(data.y.as_ref());
+        let report = report.clone();
         let saved = Saved {
             format_version: FormatVersion,
             model: &self.model,

@@ -26,10 +26,8 @@ impl Seal {
         let mut hasher = crc32fast::Hasher::new();
         numbers.for_each(|number| hasher.update(&number.to_le_bytes()));
         let rows = [0, 1, 2, usize::MAX].map(|row| row.min(x.nrows() - 1));
-        let (few, mut means) = (
-            Mat::from_fn(rows.len(), x.ncols(), |i, k| x[(rows[i], k)]),
-            vec![0.0; rows.len() * (model.scale.len() + 1)],
-        );
+        let few = Mat::from_fn(rows.len(), x.ncols(), |i, k| x[(rows[i], k)]);
+        let mut means = vec![0.0; rows.len() * (model.scale.len() + 1)];
         model.add_mean(few.as_ref(), &mut means)?;
         Ok(Self {
             checksum: hasher.finalize(),

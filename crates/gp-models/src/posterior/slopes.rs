@@ -37,7 +37,9 @@ impl State {
             self.batch_gradients(model, &inverse, x, queries)
         })?;
         let zeros = Mat::zeros(x.nrows() * self.alpha.ncols(), x.ncols());
-        let (mut mean, mut variance, mut row) = (zeros.clone(), zeros, 0);
+        let mut mean = zeros.clone();
+        let mut variance = zeros;
+        let mut row = 0;
         for j in 0..self.alpha.ncols() {
             let scale = model.target_scale(j);
             for (of_means, of_variance) in &batches {
@@ -64,7 +66,8 @@ impl State {
         x: MatRef<'_, f64>,
         mut queries: Points,
     ) -> Result<(Vec<Mat<f64>>, Mat<f64>), GpError> {
-        let (mut unused, mut adjoint) = (Adjoint::default(), Adjoint::default());
+        let mut unused = Adjoint::default();
+        let mut adjoint = Adjoint::default();
         let mut by_parameters = vec![0.0; model.kernel.parameter_count()];
         let mut decode = |queries: &mut Points, adjoint: &Adjoint| {
             let mut by_inputs = Mat::zeros(x.nrows(), x.ncols());
@@ -77,7 +80,8 @@ impl State {
             );
             by_inputs
         };
-        let (ones, mut of_means) = (vec![1.0; x.nrows()], Vec::new());
+        let ones = vec![1.0; x.nrows()];
+        let mut of_means = Vec::new();
         for alpha in self.alpha.col_iter() {
             self.points.cross_pullback(
                 &queries,

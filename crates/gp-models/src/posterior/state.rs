@@ -53,7 +53,8 @@ impl State {
         if method == Method::Sparse {
             return Self::by_inducing_points(model, data, report);
         }
-        let (points, mut residuals) = (encode(model, &data)?, Mat::new());
+        let points = encode(model, &data)?;
+        let mut residuals = Mat::new();
         model.residuals(data.x.as_ref(), data.y.as_ref(), &mut residuals)?;
         if method != Method::Cholesky {
             report.jitter = iterative_jitter(&points, &model.diagonal_noise(&data, 0.0));
@@ -68,15 +69,16 @@ impl State {
                 settings.solve_with(covariance, residuals.as_ref(), &mut model.rng(0), watcher)?
             }
             Method::Lanczos(plan) => {
-                let ((mut density, probes), stored) =
-                    (plan.estimator(model, data.rows()), plan.stored(&points, covariance.noise)?);
+                let (mut density, probes) = plan.estimator(model, data.rows());
+                let stored = plan.stored(&points, covariance.noise)?;
                 let operator: &dyn Operator = stored.as_ref().map_or(&covariance, |matrix| matrix);
                 density.evaluate(operator, residuals.as_ref(), probes.as_ref())?
             }
         };
-        (report.log_marginal_likelihood, report.standard_error) =
-            (density.value + model.log_jacobian(data.rows()), density.standard_error);
-        (report.iterations, report.residual) = (density.iterations, density.residual);
+        report.log_marginal_likelihood = density.value + model.log_jacobian(data.rows());
+        report.standard_error = density.standard_error;
+        report.iterations = density.iterations;
+        report.residual = density.residual;
         Self::from_solution(model, data, points, density.solution, report)
     }
 
@@ -94,8 +96,8 @@ impl State {
         })?;
         report.log_marginal_likelihood =
             cholesky.log_density(residuals.as_ref())? + model.log_jacobian(data.rows());
-        let (noise, alpha) =
-            (model.diagonal_noise(&data, report.jitter), cholesky.solve(residuals.as_ref())?);
+        let noise = model.diagonal_noise(&data, report.jitter);
+        let alpha = cholesky.solve(residuals.as_ref())?;
         Ok(Self {
             data,
             points: Arc::new(points),

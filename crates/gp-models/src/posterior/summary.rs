@@ -8,7 +8,8 @@ use super::Posterior;
 impl<K: Kernel> fmt::Display for Posterior<K> {
     /// What was fitted and how it went, then each parameter in the data's own units.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (data, report) = (&self.state.data, self.report());
+        let data = &self.state.data;
+        let report = self.report();
         writeln!(f, "kernel    {}", self.model.kernel)?;
         writeln!(
             f,

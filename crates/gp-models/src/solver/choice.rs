@@ -120,7 +120,8 @@ impl Model<'_> {
 
     /// Refuses work that would hold more numbers than the budget allows, or the system will give.
     pub(crate) fn check_memory(&self, what: &'static str, numbers: f64) -> Result<(), GpError> {
-        let (needed, budget) = ((8.0 * numbers) as u64, self.memory);
+        let needed = (8.0 * numbers) as u64;
+        let budget = self.memory;
         // Reserving touches nothing, and is the one way to hear a refusal without aborting.
         let is_granted = || {
             let reserve = |bytes| {

@@ -26,15 +26,19 @@ impl FiniteRank {
         noise: &[f64],
         y: MatRef<'_, f64>,
     ) -> Result<Self, LinalgError> {
-        let ((n, rank), t, threads) = (factor.shape(), y.ncols() as f64, Threads::all());
+        let (n, rank) = factor.shape();
+        let t = y.ncols() as f64;
+        let threads = Threads::all();
         let over_noise =
             |v: MatRef<'_, f64>| Mat::from_fn(n, v.ncols(), |i, j| v[(i, j)] / noise[i]);
-        let (weighted, mut core) = (over_noise(factor), Mat::identity(rank, rank));
+        let weighted = over_noise(factor);
+        let mut core = Mat::identity(rank, rank);
         threads.add_lower(core.as_mut(), weighted.transpose(), factor.transpose(), 1.0);
         let core = Cholesky::new(core)?;
         let solved = core.solve(weighted.transpose())?;
 
-        let (mut weights, mut errors) = (Mat::zeros(rank, y.ncols()), y.to_owned());
+        let mut weights = Mat::zeros(rank, y.ncols());
+        let mut errors = y.to_owned();
         threads.multiply(weights.as_mut(), Accum::Replace, solved.as_ref(), y, 1.0);
         threads.multiply(errors.as_mut(), Accum::Add, factor, weights.as_ref(), -1.0);
         // Little noise magnifies the rounding in y − Φ w. One refinement restores Φᵀα = w.

@@ -23,7 +23,8 @@ impl LanczosPlan {
     ) -> Result<Self, GpError> {
         require(probes >= 2, "Lanczos needs at least 2 probes, to give a standard error")?;
         // Each step keeps a vector and its adjoint for every probe.
-        let (each_step, matrix) = (2.0 * rows as f64 * probes as f64, (rows as f64).powi(2));
+        let each_step = 2.0 * rows as f64 * probes as f64;
+        let matrix = (rows as f64).powi(2);
         let least = each_step
             * if let Steps::Fixed(steps) = steps { steps.clamp(1, rows) } else { 8 } as f64;
         model.check_memory("the Lanczos solver", least)?;

@@ -46,10 +46,13 @@ fn chunk(
 impl Collapsed {
     /// The bound, for a projector that has begun.
     pub fn new(model: &Model<'_>, data: &Data, projector: &mut Projector) -> Result<Self, GpError> {
-        let (m, targets) = (projector.points.len(), data.y.ncols());
-        let (mut gathered, mut c, mut residuals) =
-            (Mat::zeros(m, m), Mat::zeros(m, targets), Mat::new());
-        let (mut quadratic, mut each_target) = (0.0, 0.0);
+        let m = projector.points.len();
+        let targets = data.y.ncols();
+        let mut gathered = Mat::zeros(m, m);
+        let mut c = Mat::zeros(m, targets);
+        let mut residuals = Mat::new();
+        let mut quadratic = 0.0;
+        let mut each_target = 0.0;
         for (first, rows) in Projector::chunks(data.rows()) {
             let noise = chunk(model, data, (first, rows), &mut residuals)?;
             let variances = projector.load(model, data.x.subrows(first, rows))?;
@@ -94,20 +97,24 @@ impl Collapsed {
         projector: &mut Projector,
         gradient: &mut [f64],
     ) -> Result<(), GpError> {
-        let (m, t, w) = (projector.points.len(), data.y.ncols() as f64, self.weights.as_ref());
+        let m = projector.points.len();
+        let t = data.y.ncols() as f64;
+        let w = self.weights.as_ref();
         let shrinkage = Mat::<f64>::identity(m, m) - self.precision.inverse();
         let gathered = Mat::from_fn(m, m, |i, j| self.gathered[(i.max(j), i.min(j))]);
         let mut by_gram = sandwich(&projector.root, 0.5 * t * (&shrinkage - gathered));
         Threads::all().multiply(by_gram.as_mut(), Accum::Add, w, w.transpose(), -0.5);
         let e = sandwich(&projector.root, shrinkage);
 
-        let (kernel_len, mut residuals, mut by_cross, mut by_noise) =
-            (model.kernel.parameter_count(), Mat::new(), Mat::new(), 0.0);
+        let kernel_len = model.kernel.parameter_count();
+        let mut residuals = Mat::new();
+        let mut by_cross = Mat::new();
+        let mut by_noise = 0.0;
         for (first, rows) in Projector::chunks(data.rows()) {
-            let (x, noise) =
-                (data.x.subrows(first, rows), chunk(model, data, (first, rows), &mut residuals)?);
-            let (variances, cross): (_, MatRef<'_, f64>) =
-                (projector.load(model, x)?, projector.cross.as_ref());
+            let x = data.x.subrows(first, rows);
+            let noise = chunk(model, data, (first, rows), &mut residuals)?;
+            let variances = projector.load(model, x)?;
+            let cross: MatRef<'_, f64> = projector.cross.as_ref();
             // α = D⁻¹(r − K_fu w), and the derivative by K_uf is w αᵀ + t E K_uf D⁻¹.
             let mut alpha = residuals.clone();
             Threads::all().multiply(alpha.as_mut(), Accum::Add, cross.transpose(), w, -1.0);

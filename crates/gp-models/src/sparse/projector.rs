@@ -29,7 +29,9 @@ pub(crate) struct Projector {
 
 impl Projector {
     pub fn new() -> Self {
-        let (z, cross, root) = (Mat::new(), Mat::new(), Cholesky::default());
+        let z = Mat::new();
+        let cross = Mat::new();
+        let root = Cholesky::default();
         Self {
             z,
             points: Points::default(),

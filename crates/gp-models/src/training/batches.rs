@@ -24,7 +24,8 @@ impl<'a> Batches<'a> {
     }
 
     pub fn at(&mut self, model: &Model<'_>, step: usize) -> Vec<Data> {
-        let (pass, within) = (step / self.steps_in_a_pass(), step % self.steps_in_a_pass());
+        let pass = step / self.steps_in_a_pass();
+        let within = step % self.steps_in_a_pass();
         if self.pass.replace(pass) != Some(pass) {
             self.order = (0..self.data.rows()).collect();
             self.order.shuffle(&mut model.rng(1 + pass as u64));

@@ -37,8 +37,8 @@ impl Blocks {
 
     /// The sum of the blocks' objectives, without priors.
     pub fn evidence(&mut self, model: &Model<'_>) -> Result<Evidence, GpError> {
-        let (width, share) =
-            (VectorWidth::default(), self.blocks.len().div_ceil(self.evaluators.len()));
+        let width = VectorWidth::default();
+        let share = self.blocks.len().div_ceil(self.evaluators.len());
         let sum = |(blocks, evaluator): (&[Data], &mut Evaluator)| {
             let mut total = Evidence::default();
             for block in blocks {
@@ -74,7 +74,8 @@ impl Blocks {
 /// The rows, cut into groups by what the model's kernel takes to be near.
 pub(super) fn neighbourhoods(model: &Model<'_>, data: &Data) -> Result<Vec<Vec<usize>>, GpError> {
     let coordinates = Points::new(&model.kernel, data.x.as_ref())?.coordinates();
-    let (mut rows, mut groups): (Vec<usize>, _) = ((0..data.rows()).collect(), Vec::new());
+    let mut rows: Vec<usize> = (0..data.rows()).collect();
+    let mut groups = Vec::new();
     cut(coordinates.as_ref(), &mut rows, data.rows().div_ceil(MOST_ROWS), &mut groups);
     Ok(groups)
 }

@@ -68,8 +68,12 @@ pub(super) fn correct(
         }
         exact => exact,
     };
-    let (mut blocks, mut evaluator) = (Blocks::of_neighbours(model, data)?, Evaluator::new(method));
-    let (mut history, mut last, mut damping, mut rounds) = (Vec::new(), None::<Measured>, 1.0, 0);
+    let mut blocks = Blocks::of_neighbours(model, data)?;
+    let mut evaluator = Evaluator::new(method);
+    let mut history = Vec::new();
+    let mut last = None::<Measured>;
+    let mut damping = 1.0;
+    let mut rounds = 0;
     let stop = loop {
         if run.interrupted {
             break Stop::Interrupted;
@@ -116,7 +120,8 @@ fn measure(
     run: &mut Run<'_>,
 ) -> Result<Measured, GpError> {
     model.set_free_values(free);
-    (run.stage, run.evaluations) = ("a gradient on all the rows", run.evaluations + 1);
+    run.stage = "a gradient on all the rows";
+    run.evaluations = run.evaluations + 1;
     evaluator
         .evaluate(model, data, &mut |iteration, residual| run.report_solve(iteration, residual))?;
     let mut gradient = free.to_vec();
@@ -137,7 +142,8 @@ fn overshoot(last: &Measured, here: &Measured, slack: f64) -> Option<Measured> {
             .map(|((g, to), from)| g * (to - from))
             .sum::<f64>()
     };
-    let (before, after) = (slope(&last.gradient), slope(&here.gradient));
+    let before = slope(&last.gradient);
+    let after = slope(&here.gradient);
     if before >= 0.0 || after <= -0.5 * before {
         return (here.loss > last.loss + slack).then(|| last.clone());
     }
@@ -145,8 +151,8 @@ fn overshoot(last: &Measured, here: &Measured, slack: f64) -> Option<Measured> {
     let between = |from: &[f64], to: &[f64]| {
         from.iter().zip(to).map(|(from, to)| from + share * (to - from)).collect()
     };
-    let (free, gradient) =
-        (between(&last.free, &here.free), between(&last.gradient, &here.gradient));
+    let free = between(&last.free, &here.free);
+    let gradient = between(&last.gradient, &here.gradient);
     Some(Measured { free, gradient, loss: last.loss.min(here.loss) })
 }
 
@@ -160,7 +166,8 @@ fn minimise(
     rows: usize,
     run: &mut Run<'_>,
 ) -> Result<f64, GpError> {
-    let (start, mut tilt) = (free.to_vec(), vec![0.0; free.len()]);
+    let start = free.to_vec();
+    let mut tilt = vec![0.0; free.len()];
     let untilted = blocks.loss(model, free, &mut tilt)?;
     let (level, damping) = truth.map_or((untilted, 0.0), |(truth, damping)| (truth.loss, damping));
     (0..tilt.len())
@@ -169,7 +176,8 @@ fn minimise(
     let mut objective = |free: &[f64], gradient: &mut [f64]| {
         let mut loss = blocks.loss(model, free, gradient)? + level - untilted;
         for (k, tilt) in tilt.iter().enumerate() {
-            let (moved, stiffness) = (free[k] - start[k], damping * (1.0 + tilt.abs()));
+            let moved = free[k] - start[k];
+            let stiffness = damping * (1.0 + tilt.abs());
             loss += (tilt + 0.5 * stiffness * moved) * moved;
             gradient[k] += tilt + stiffness * moved;
         }

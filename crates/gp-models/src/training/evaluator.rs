@@ -125,13 +125,15 @@ impl Evaluator {
             );
         }
         let bound = Collapsed::new(model, data, &mut self.projector)?;
-        (self.evidence.value, self.evidence.jitter) = (bound.value, jitter);
+        self.evidence.value = bound.value;
+        self.evidence.jitter = jitter;
         bound.pull_back(model, data, &mut self.projector, &mut self.evidence.gradient)
     }
 
     fn by_cholesky(&mut self, model: &Model<'_>, data: &Data) -> Result<(), GpError> {
         let leave_one_out = model.objective == Objective::LeaveOneOut;
-        let (n, noise) = (data.rows(), |jitter: f64| model.diagonal_noise(data, jitter));
+        let n = data.rows();
+        let noise = |jitter: f64| model.diagonal_noise(data, jitter);
         let factor = self.points.gram_factor().filter(|factor| {
             !leave_one_out && 4 * factor.ncols() <= n && noise(0.0).iter().all(|noise| *noise > 0.0)
         });
@@ -181,8 +183,8 @@ impl Evaluator {
         watcher: &mut Watcher<'_>,
     ) -> Result<(), GpError> {
         self.evidence.jitter = iterative_jitter(&self.points, &model.diagonal_noise(data, 0.0));
-        let (noise, mut rng) =
-            (model.diagonal_noise(data, self.evidence.jitter), model.rng(self.draws));
+        let noise = model.diagonal_noise(data, self.evidence.jitter);
+        let mut rng = model.rng(self.draws);
         self.draws += 1;
         let covariance = Noisy { matrix: &Gram(&self.points), noise: &noise };
         let (density, weights) =
@@ -255,8 +257,10 @@ impl Evaluator {
     fn record(&mut self, density: LogDensity, by_covariance: &[f64]) {
         let evidence = &mut self.evidence;
         evidence.gradient[..by_covariance.len()].copy_from_slice(by_covariance);
-        (evidence.value, evidence.standard_error) = (density.value, density.standard_error);
-        (evidence.iterations, evidence.residual) = (density.iterations, density.residual);
+        evidence.value = density.value;
+        evidence.standard_error = density.standard_error;
+        evidence.iterations = density.iterations;
+        evidence.residual = density.residual;
         self.alpha = density.solution;
     }
 }

@@ -58,7 +58,8 @@ impl<'a> HeldOut<'a> {
         let side = |held: bool| {
             all.select(&(0..all.rows()).filter(|&row| is_held[row] == held).collect::<Vec<_>>())
         };
-        let (kept, held) = (side(false), side(true));
+        let kept = side(false);
+        let held = side(true);
         Self { all, context: kept.sample(CONTEXT_ROWS, model.seed), is_held, kept, held }
     }
 
@@ -91,8 +92,8 @@ impl<'a> HeldOut<'a> {
             rows.iter().map(|&(squared, variance)| term(squared, variance)).sum::<f64>()
                 / rows.len() as f64
         };
-        let (mse, factor) =
-            (average(&|squared, _| squared), average(&|_, variance| variance).recip());
+        let mse = average(&|squared, _| squared);
+        let factor = average(&|_, variance| variance).recip();
         let score = average(&|squared, variance| {
             let variance = 0.5 * mse * (1.0 + factor * variance) + f64::MIN_POSITIVE;
             0.5 * (variance.ln() + squared / variance)
@@ -109,13 +110,16 @@ impl<'a> HeldOut<'a> {
     /// Refits everything but the network's weights to [`Self::loss`].
     pub fn calibrate(&self, model: &mut Model<'_>, run: &mut Run<'_>) -> Result<(), GpError> {
         run.stage = "calibrating on held-out rows";
-        let ([mut with, mut without], start) = (self.blocks(model)?, model.free_values());
-        let (mut free, mut full_gradient, movable) = (start.clone(), start.clone(), leeways(model));
+        let [mut with, mut without] = self.blocks(model)?;
+        let start = model.free_values();
+        let mut free = start.clone();
+        let mut full_gradient = start.clone();
+        let movable = leeways(model);
         let place = |free: &mut [f64], moves: &[f64]| {
             movable.iter().zip(moves).for_each(|(&(at, _), moved)| free[at] = start[at] + moved)
         };
-        let (least_noise, stiffness) =
-            (LEAST_NOISE * self.check(model)?.rmse, 10.0 * self.count() as f64);
+        let least_noise = LEAST_NOISE * self.check(model)?.rmse;
+        let stiffness = 10.0 * self.count() as f64;
         let mut objective = |moves: &[f64], gradient: &mut [f64]| {
             place(&mut free, moves);
             model.set_free_values(&free);
@@ -132,8 +136,8 @@ impl<'a> HeldOut<'a> {
             }
             Ok::<_, GpError>(loss)
         };
-        let (mut moves, mut lbfgs) =
-            (vec![0.0; movable.len()], run.lbfgs(2e-3 * self.count() as f64));
+        let mut moves = vec![0.0; movable.len()];
+        let mut lbfgs = run.lbfgs(2e-3 * self.count() as f64);
         lbfgs.max_steps = lbfgs.max_steps.min(60);
         run.evaluations += lbfgs
             .minimise_with(&mut moves, &mut objective, &mut |at| {
@@ -152,7 +156,8 @@ impl<'a> HeldOut<'a> {
     /// The noise that suits the held-out rows once all the others are conditioned on. Many rows leave
     /// less latent variance than a neighbourhood does, but the network's own error stays.
     fn needed_noise(&self, model: &Model<'_>) -> Result<f64, GpError> {
-        let (noise, method) = (model.noise.std.value(), model.method(self.kept.rows())?);
+        let noise = model.noise.std.value();
+        let method = model.method(self.kept.rows())?;
         if method == Method::Sparse || model.noise.std.is_fixed() {
             return Ok(noise);
         }
@@ -191,7 +196,8 @@ impl<'a> HeldOut<'a> {
 /// Each free value that is no weight, with how far a few rows should be able to move it.
 /// Lengthscales are many and were learned well enough; variances and the noise were not.
 fn leeways(model: &Model<'_>) -> Vec<(usize, f64)> {
-    let (mut leeways, mut at) = (Vec::new(), 0);
+    let mut leeways = Vec::new();
+    let mut at = 0;
     for (name, entry) in model.parameters() {
         if matches!(entry, Entry::Param(_)) && entry.free_len() == 1 {
             leeways.push((at, if name.contains("lengthscale") { 0.5 } else { 3.0 }));

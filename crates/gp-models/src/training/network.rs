@@ -129,7 +129,8 @@ impl NetworkTraining {
         let steps = self.steps.unwrap_or((500 * batches.steps_in_a_pass()).clamp(1000, 30_000));
         let decay = self.weight_decay.unwrap_or((3.0 / batches.steps_in_a_pass() as f64).min(0.3));
         let mut rule = self.resume(model, &rows.kept, steps, decay, state)?;
-        let (mut blocks, mut direction) = (Blocks::new(Vec::new()), state.free.clone());
+        let mut blocks = Blocks::new(Vec::new());
+        let mut direction = state.free.clone();
         let stop = loop {
             let step = state.history.len();
             // The rate's decay often brings a late gain, so patience is half of the whole run.
@@ -182,8 +183,8 @@ impl NetworkTraining {
         decay: f64,
         state: &mut Checkpoint,
     ) -> Result<Chain<Clip, Adam>, GpError> {
-        let (free, settings) =
-            (model.free_values(), [self.batch_size as f64, steps as f64, self.rate, decay]);
+        let free = model.free_values();
+        let settings = [self.batch_size as f64, steps as f64, self.rate, decay];
         let numbers = [&data.x, &data.y]
             .into_iter()
             .flat_map(|matrix| matrix.col_iter())

@@ -55,7 +55,9 @@ impl<K: Kernel + Clone> Candidate<K> {
         if untrained < self.loss {
             return Self { loss: untrained, ..Self::new(self.start) };
         }
-        let (mut free, start, mut at) = (self.model.free_values(), self.start.free_values(), 0);
+        let mut free = self.model.free_values();
+        let start = self.start.free_values();
+        let mut at = 0;
         for (name, entry) in self.start.parameters() {
             if name.contains("lengthscale") && entry.free_len() == 1 {
                 free[at] = free[at].min(start[at] + TETHER);
@@ -85,8 +87,8 @@ pub(super) fn most_promising<K: Kernel + Clone>(
     data: &Data,
     run: &mut Run<'_>,
 ) -> Gp<K> {
-    let (first, starts) =
-        (starts[0].clone(), starts.iter().cloned().map(Candidate::new).collect::<Vec<_>>());
+    let first = starts[0].clone();
+    let starts = starts.iter().cloned().map(Candidate::new).collect::<Vec<_>>();
     if starts.len() == 1 {
         return first;
     }
@@ -110,8 +112,10 @@ fn round<K: Kernel + Clone>(
     wider: &Data,
     run: &mut Run<'_>,
 ) -> Vec<Candidate<K>> {
-    let (width, max_steps) = (VectorWidth::default(), run.max_steps);
-    let (mut ranked, mut done) = (Vec::<Candidate<K>>::new(), 0);
+    let width = VectorWidth::default();
+    let max_steps = run.max_steps;
+    let mut ranked = Vec::<Candidate<K>>::new();
+    let mut done = 0;
     // Problems this small gain little from threads of their own, so they run side by side.
     for wave in entrants.chunks(2 * rayon::current_num_threads()) {
         let results = wave.par_iter().with_max_len(1).map(|entrant| {

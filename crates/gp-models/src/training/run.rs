@@ -56,8 +56,9 @@ impl<'a> Run<'a> {
         method: Method,
         minimiser: &mut dyn AnyMinimiser,
     ) -> Result<Report, GpError> {
-        let (mut evaluator, mut free, backs_off) =
-            (Evaluator::new(method), model.free_values(), minimiser.avoids_failures());
+        let mut evaluator = Evaluator::new(method);
+        let mut free = model.free_values();
+        let backs_off = minimiser.avoids_failures();
         if method == Method::Sparse {
             evaluator.evidence.jitter = Projector::training_jitter(model)?;
         }

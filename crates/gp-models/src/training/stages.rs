@@ -113,7 +113,8 @@ self.run.train(model, data, method, &mut *minimiser)
         data: &Data,
         settings: Sparse,
     ) -> Result<Report, GpError> {
-        let (sample, mut report) = (data.sample(MOST_SPARSE_ROWS, model.seed), Report::default());
+        let sample = data.sample(MOST_SPARSE_ROWS, model.seed);
+        let mut report = Report::default();
         self.run.stage = "training";
         for learn in [false, settings.learn] {
             if !self.run.interrupted {
@@ -175,7 +176,8 @@ self.run.train(model, data, method, &mut *minimiser)
         data: Data,
         mut report: Report,
     ) -> Result<Posterior<K>, GpError> {
-        (self.run.stage, report.evaluations) = ("conditioning", self.run.evaluations);
+        self.run.stage = "conditioning";
+        report.evaluations = self.run.evaluations;
         Model::ensure_inducing(&mut model, &data)?;
         if self.run.interrupted {
             report.stop = Some(Stop::Interrupted);

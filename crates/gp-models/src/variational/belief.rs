@@ -87,7 +87,8 @@ impl Belief {
             let shift = (1.0 - share) * symmetric_product(&self.precisions[c], self.means.col(c))
                 + share * sites.shifts.col(c);
             self.means.col_mut(c).copy_from(factor.solve(shift.as_mat())?.col(0));
-            (self.precisions[c], self.factors[c]) = (precision, factor);
+            self.precisions[c] = precision;
+            self.factors[c] = factor;
         }
         Ok(())
     }

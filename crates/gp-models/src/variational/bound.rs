@@ -76,10 +76,12 @@ impl Bound {
         ]
         .map(|len| vec![0.0; len]);
         let [by_kernel, by_inducing, by_mean, by_likelihood] = &mut gradients;
-        let (mut value, mut by_root) = (-belief.divergence(), Mat::zeros(m, m));
+        let mut value = -belief.divergence();
+        let mut by_root = Mat::zeros(m, m);
 
         for (first, rows) in Projector::chunks(data.rows()) {
-            let (x, y) = (data.x.subrows(first, rows), &data.y.col_as_slice(0)[first..][..rows]);
+            let x = data.x.subrows(first, rows);
+            let y = &data.y.col_as_slice(0)[first..][..rows];
             let marginals = self.expectations(parts, x, y, scale, &mut value, by_likelihood)?;
             if let Some(sites) = &mut sites {
                 self.add_sites(&marginals, sites);
@@ -190,8 +192,8 @@ impl Bound {
 
     /// Each row is a normal factor of precision λ = −2 ∂/∂variance, with the slope g at its mean.
     fn add_sites(&mut self, marginals: &Marginals, sites: &mut Sites) {
-        let (whitened, Marginals { means, by_means, by_variances }) =
-            (self.projector.cross.as_ref(), marginals);
+        let whitened = self.projector.cross.as_ref();
+        let Marginals { means, by_means, by_variances } = marginals;
         self.scaled.resize_with(whitened.nrows(), whitened.ncols(), |_, _| 0.0);
         for (c, precision) in sites.precisions.iter_mut().enumerate() {
             for i in 0..whitened.ncols() {
@@ -225,10 +227,8 @@ impl Bound {
         for (c, (spread, factor)) in self.spreads.iter_mut().zip(&belief.factors).enumerate() {
             factor.whiten_transposed(spread.as_mut(), Threads::all());
             for i in 0..whitened.ncols() {
-                let (weight, differences) = (
-                    2.0 * marginals.by_variances[(c, i)],
-                    spread.col_as_slice(i).iter().zip(whitened.col_as_slice(i)),
-                );
+                let weight = 2.0 * marginals.by_variances[(c, i)];
+                let differences = spread.col_as_slice(i).iter().zip(whitened.col_as_slice(i));
                 self.by_whitened
                     .col_as_slice_mut(i)
                     .iter_mut()

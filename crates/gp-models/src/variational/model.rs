@@ -188,7 +188,8 @@ impl<K: Kernel + Clone, L: Likelihood + Clone> VariationalGp<K, L> {
             guesses(&self.likelihood, start_rows(&self.likelihood, data, self.prior.seed));
         let prior: &mut Model<'_> = &mut self.prior;
         prior.place_inducing(&guesses, settings)?;
-        let (m, latents) = (prior.inducing_matrix()?.nrows(), self.likelihood.latents());
+        let m = prior.inducing_matrix()?.nrows();
+        let latents = self.likelihood.latents();
         prior.check_memory(
             "the variational distribution",
             5.0 * latents as f64 * (m * (m + 1024)) as f64,
@@ -201,7 +202,8 @@ impl<K: Kernel + Clone, L: Likelihood + Clone> VariationalGp<K, L> {
         let mut projector = Projector::new();
         projector.begin(&gaussian, &mut Projector::training_jitter(&gaussian)?)?;
         let fit = Collapsed::new(&gaussian, &guesses, &mut projector)?;
-        let (root, factor) = (projector.root.factor(), fit.precision.factor());
+        let root = projector.root.factor();
+        let factor = fit.precision.factor();
         let mut precision = Mat::zeros(m, m);
         Threads::all().add_lower(precision.as_mut(), factor.as_ref(), factor.as_ref(), 1.0);
         self.belief = Some(Belief::new(root.transpose() * &fit.weights, vec![precision; latents])?);

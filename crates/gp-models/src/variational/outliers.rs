@@ -11,7 +11,8 @@ const NEIGHBOURS: usize = 7;
 /// Replaces each target beyond Tukey's fences by the median of those nearest to it. A peak in the
 /// function has company and stays; an outlier has none.
 pub(super) fn without_outliers(mut data: Data) -> Data {
-    let (y, (low, high)) = (data.y.col_as_slice(0), fences(data.y.col_as_slice(0), 0.25));
+    let y = data.y.col_as_slice(0);
+    let (low, high) = fences(data.y.col_as_slice(0), 0.25);
     let spreads: Vec<f64> = data.x.col_iter().map(|column| mean_and_spread(column).1).collect();
     let local_median = |row: usize| {
         let mut others: Vec<(f64, f64)> = y.iter().map(|&y| (0.0, y)).collect();

@@ -27,8 +27,8 @@ pub struct VariationalPosterior<K, L> {
 
 impl<K: Kernel, L: Likelihood> VariationalPosterior<K, L> {
     pub(super) fn new(model: VariationalGp<K, L>, mut report: Report) -> Result<Self, GpError> {
-        let (Parts { prior, likelihood, belief }, mut projector) =
-            (model.parts()?, Projector::new());
+        let Parts { prior, likelihood, belief } = model.parts()?;
+        let mut projector = Projector::new();
         model.validate()?;
         prior.check_shape(prior.inducing_matrix()?.ncols(), likelihood.latents())?;
         projector.begin(prior, &mut report.jitter)?;
@@ -99,8 +99,8 @@ fn predict<'a>(
 ) -> Result<VariationalPrediction<'a>, GpError> {
     let Parts { prior, likelihood, belief } = parts;
     let batches = in_batches(points, &prior.kernel, x, |x, queries, threads| {
-        let (mut whitened, mut means) =
-            (points.covariance_with(&queries)?, Mat::zeros(x.nrows(), belief.means.ncols()));
+        let mut whitened = points.covariance_with(&queries)?;
+        let mut means = Mat::zeros(x.nrows(), belief.means.ncols());
         root.whiten(whitened.as_mut(), threads);
         faer::linalg::matmul::matmul(
             means.as_mut(),
@@ -111,14 +111,12 @@ fn predict<'a>(
             Par::Seq,
         );
         prior.mean.add_to(x, 1.0, means.as_mut());
-        let (priors, explained): (_, Vec<_>) = (
-            queries.diagonal(),
-            belief
-                .factors
-                .iter()
-                .map(|factor| explained(whitened.as_ref(), factor, threads))
-                .collect(),
-        );
+        let priors = queries.diagonal();
+        let explained: Vec<_> = belief
+            .factors
+            .iter()
+            .map(|factor| explained(whitened.as_ref(), factor, threads))
+            .collect();
         let variances = Mat::from_fn(x.nrows(), means.ncols(), |i, c| {
             (priors[i] - explained[c][i]).max(1e-200) + prior.jitter
         });

@@ -44,8 +44,8 @@ impl<K: Kernel + Clone, L: Likelihood + Clone> Trainer<K, L> {
             .with_epsilon(0.3)
             .with_weight_decay(0.05)
             .with_decay_mask(model.decay_mask());
-        let (free, paces) =
-            (model.free_values(), model.parameters().into_iter().flat_map(pace).collect());
+        let free = model.free_values();
+        let paces = model.parameters().into_iter().flat_map(pace).collect();
         adam.check(free.len()).map_err(GpError::Setting)?;
         Ok(Self {
             bound: Bound::new(Projector::training_jitter(&model.prior)?),
@@ -73,7 +73,8 @@ impl<K: Kernel + Clone, L: Likelihood + Clone> Trainer<K, L> {
     }
 
     fn advance(&mut self, batch: &Data) -> Result<f64, GpError> {
-        let (step, scale) = (self.taken, self.rows as f64 / batch.rows() as f64);
+        let step = self.taken;
+        let scale = self.rows as f64 / batch.rows() as f64;
         // With every row at hand there is no noise to average, and the distribution can keep up
         // with the parameters. On batches, its steps shrink until they average the last tenth.
         let share = if scale <= 1.0 {
@@ -120,8 +121,8 @@ impl<K: Kernel + Clone, L: Likelihood + Clone> Trainer<K, L> {
 
     /// Takes every step, and returns each one's loss.
     fn run(&mut self, data: &Data, run: &mut Run<'_>) -> Result<Vec<f64>, GpError> {
-        let (mut batches, mut history) =
-            (Batches::new(data, self.model.training.batch_size, 1), Vec::new());
+        let mut batches = Batches::new(data, self.model.training.batch_size, 1);
+        let mut history = Vec::new();
         // A new distribution is only a guess, and the parameters should not learn from that.
         for step in 0..5 {
             let batch = batches.at(&self.model.prior, step).remove(0);
@@ -156,8 +157,8 @@ impl<K: Kernel + Clone, L: Likelihood + Clone> VariationalGp<K, L> {
     ) -> Result<VariationalPosterior<K, L>, GpError> {
         check_weights(&self.prior, free_weights(&self.prior) as f64)?;
         require(self.training.batch_size > 0, "a batch needs at least 1 row")?;
-        let (data, (mut run, starts)) =
-            (self.data(x.as_matrix(), y.as_matrix())?, training.into_run()?);
+        let data = self.data(x.as_matrix(), y.as_matrix())?;
+        let (mut run, starts) = training.into_run()?;
         let mut model = self.ready(&data)?;
         if self.belief.is_none() && starts > 1 && !has_network(&model.prior) {
             model = self.best_start(&data, starts.min(4), &mut run)?.unwrap_or(model);
@@ -182,8 +183,9 @@ impl<K: Kernel + Clone, L: Likelihood + Clone> VariationalGp<K, L> {
         let Trainer { model, mut bound, .. } = trainer;
         let evidence = bound.pass(model.parts()?, &data, 1.0, false, None)?;
         let stop = Some(if run.interrupted { Stop::Interrupted } else { Stop::StepLimit });
-        let (log_marginal_likelihood, jitter, evaluations) =
-            (evidence.value, evidence.jitter, run.evaluations);
+        let log_marginal_likelihood = evidence.value;
+        let jitter = evidence.jitter;
+        let evaluations = run.evaluations;
         VariationalPosterior::new(
             model,
             Report {
@@ -218,7 +220,8 @@ impl<K: Kernel + Clone, L: Likelihood + Clone> VariationalGp<K, L> {
         run: &mut Run<'_>,
     ) -> Result<Option<Self>, GpError> {
         run.stage = "trying starts";
-        let ((steps, rows, inducing), mut best) = (TRIAL, None::<(f64, Self)>);
+        let (steps, rows, inducing) = TRIAL;
+        let mut best = None::<(f64, Self)>;
         let sample = data.sample(rows, self.prior.seed);
         for attempt in (0..starts).filter(|_| data.rows() > 1) {
             let mut model = self.started(data, attempt)?;

@@ -63,7 +63,8 @@ fn a_fitted_model_can_be_shared_between_threads() {
 
 #[test]
 fn sizes_past_the_limits_are_refused_before_any_work() {
-    let (x, y) = ([0.0, 1.0, 2.0], [0.0, 1.0, 0.0]);
+    let x = [0.0, 1.0, 2.0];
+    let y = [0.0, 1.0, 0.0];
     let wide = DeepRecipe { hidden: Some(vec![16_000, 16_000]), ..DeepRecipe::default() };
     let network = Mlp::new(&[1, 100, 2], Activation::Relu, &mut crate::rng(0)).unwrap();
     let refusals = [

@@ -17,14 +17,16 @@ fn short(steps: usize) -> Training<'static> {
 
 /// A step along a diagonal, which no stationary kernel suits.
 fn cliff(rows: usize, seed: u64) -> (Mat<f64>, Vec<f64>) {
-    let (x, noise) = (normal(rows, 3, seed), normal(rows, 1, seed + 100));
+    let x = normal(rows, 3, seed);
+    let noise = normal(rows, 1, seed + 100);
     let y = (0..rows).map(|i| (8.0 * x.row(i).sum()).tanh() + 0.05 * noise[(i, 0)]).collect();
     (x, y)
 }
 
 #[test]
 fn a_wide_network_on_few_rows_does_not_collapse_the_noise() {
-    let ((x, y), (x_test, y_test)) = (regression(400, 13, 0), regression(500, 13, 1));
+    let (x, y) = regression(400, 13, 0);
+    let (x_test, y_test) = regression(500, 13, 1);
     let plain = Gp::default().fit(&x, &y).unwrap().predict(&x_test).unwrap().nlpd(&y_test).unwrap();
     let recipe = DeepRecipe { hidden: Some(vec![256, 256]), ..DeepRecipe::default() };
     let by_recipe = recipe.fit_with(&x, &y, short(300)).unwrap().predict(&x_test).unwrap();
@@ -41,10 +43,12 @@ fn a_wide_network_on_few_rows_does_not_collapse_the_noise() {
 
 #[test]
 fn the_recipe_beats_a_plain_gp_where_a_network_can_help() {
-    let ((x, y), (x_test, y_test)) = (cliff(400, 0), cliff(500, 1));
-    let (deep, plain) =
-        (DeepRecipe::default().fit(&x, &y).unwrap(), Gp::default().fit(&x, &y).unwrap());
-    let (prediction, plain) = (deep.predict(&x_test).unwrap(), plain.predict(&x_test).unwrap());
+    let (x, y) = cliff(400, 0);
+    let (x_test, y_test) = cliff(500, 1);
+    let deep = DeepRecipe::default().fit(&x, &y).unwrap();
+    let plain = Gp::default().fit(&x, &y).unwrap();
+    let prediction = deep.predict(&x_test).unwrap();
+    let plain = plain.predict(&x_test).unwrap();
     assert!(prediction.rmse(&y_test).unwrap() < 0.5 * plain.rmse(&y_test).unwrap());
     assert!(prediction.coverage(&y_test, 0.95).unwrap() > 0.9);
 
@@ -77,7 +81,8 @@ fn there_is_more_variance_between_two_clusters_and_far_outside_than_within() {
 
 #[test]
 fn training_recovers_from_a_last_layer_a_hundred_times_too_large() {
-    let ((x, y), (x_test, y_test)) = (cliff(300, 0), cliff(300, 1));
+    let (x, y) = cliff(300, 0);
+    let (x_test, y_test) = cliff(300, 1);
     let mut network = Mlp::new(&[3, 32, 2], Activation::Gelu, &mut rng(0)).unwrap();
     network.parameters_mut()[128..].iter_mut().for_each(|weight| *weight *= 100.0);
     let fit = Gp::new(Deep::new(network, Matern52::ard())).fit(&x, &y).unwrap();
@@ -86,8 +91,8 @@ fn training_recovers_from_a_last_layer_a_hundred_times_too_large() {
 
 #[test]
 fn a_stopped_and_saved_run_resumes_to_the_same_result() {
-    let ((x, y), recipe) =
-        (cliff(700, 0), DeepRecipe { may_fall_back: false, ..DeepRecipe::default() });
+    let (x, y) = cliff(700, 0);
+    let recipe = DeepRecipe { may_fall_back: false, ..DeepRecipe::default() };
     let whole = recipe.fit_with(&x, &y, short(60)).unwrap();
 
     let mut checkpoint = Checkpoint::default();
@@ -129,8 +134,8 @@ fn a_handful_of_rows_is_enough_for_a_finite_fit() {
 
 #[test]
 fn a_short_default_fit() {
-    let ((x, y), recipe) =
-        (cliff(200, 0), DeepRecipe { may_fall_back: false, ..DeepRecipe::default() });
+    let (x, y) = cliff(200, 0);
+    let recipe = DeepRecipe { may_fall_back: false, ..DeepRecipe::default() };
     insta::assert_snapshot!(stable(|| describe(
         &recipe.fit_with(&x, &y, short(60)).unwrap(),
         normal(6, 3, 1)

@@ -56,7 +56,8 @@ fn assert_kernel_matches(case: &str, kernel: impl Kernel + Clone) {
         let values = numbers(&all[name]);
         MatRef::from_row_major_slice(&values, values.len() / 3, 3).to_owned()
     });
-    let (y, truth) = (numbers(&all["y"]), |name: &str| numbers(&all["cases"][case][name]));
+    let y = numbers(&all["y"]);
+    let truth = |name: &str| numbers(&all["cases"][case][name]);
     let by_rows = |matrix: Mat<f64>| {
         matrix.row_iter().flat_map(|row| row.iter().copied()).collect::<Vec<_>>()
     };

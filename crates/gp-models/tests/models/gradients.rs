@@ -14,7 +14,8 @@ pub fn assert_gradient<K: Kernel + Clone>(model: &Gp<K>, x: impl AsMatrix, y: im
     let mut free = loss.model().free_values();
     let mut nudges = rng(3);
     free.iter_mut().for_each(|value| *value += nudges.random_range(-0.1..0.1));
-    let (mut gradient, mut unused) = (free.clone(), free.clone());
+    let mut gradient = free.clone();
+    let mut unused = free.clone();
     loss.evaluate(&free, &mut gradient).unwrap();
     let numeric = |index: usize| {
         let [above, below] = [1e-5, -1e-5].map(|h| {
@@ -52,7 +53,9 @@ fn the_deep_kernel_pulls_back_to_raw_inputs() {
     let (x, y) = regression(70, 3, 0);
     let x = 50.0 * x;
     let posterior = Gp::new(deep(2, Activation::Tanh).on([2, 0])).condition(&x, &y).unwrap();
-    let (kernel, v, direction) = (posterior.model().kernel(), normal(70, 1, 1), normal(70, 3, 2));
+    let kernel = posterior.model().kernel();
+    let v = normal(70, 1, 1);
+    let direction = normal(70, 3, 2);
     let by_inputs =
         kernel.pullback(x.as_ref(), Weights::LowRank(v.as_ref(), v.as_ref())).unwrap().inputs;
     let at = |h: f64| {
@@ -68,10 +71,12 @@ fn the_deep_kernel_pulls_back_to_raw_inputs() {
 
 #[test]
 fn the_matrix_free_solver_fits_and_predicts_as_cholesky_does() {
-    let ((x, y), queries) = (regression(150, 2, 0), normal(10, 2, 9));
+    let (x, y) = regression(150, 2, 0);
+    let queries = normal(10, 2, 9);
     let [dense, free] = [Solver::Cholesky, Solver::lanczos()]
         .map(|solver| Gp::default().with_solver(solver).fit(&x, &y).unwrap());
-    let (exact, estimate) = (dense.report(), free.report());
+    let exact = dense.report();
+    let estimate = free.report();
     assert!(
         (exact.log_marginal_likelihood - estimate.log_marginal_likelihood).abs()
             < 3.0 * estimate.standard_error
@@ -96,7 +101,8 @@ fn the_matrix_free_solver_fits_and_predicts_as_cholesky_does() {
 
 #[test]
 fn composite_and_custom_kernels_have_their_gradient_under_every_objective() {
-    let (x, y) = (normal(67, 2, 0), normal(67, 2, 1));
+    let x = normal(67, 2, 0);
+    let y = normal(67, 2, 1);
     let own = gp_models::kernels::Custom(crate::saving::own_kernel::Cauchy::default());
     let kernel = own * Periodic::new().on([0])
         + deep(2, Activation::Tanh) * Linear::ard()
@@ -127,7 +133,8 @@ fn each_objective_is_best_on_its_own_measure() {
 
 #[test]
 fn kernels_of_finite_rank_agree_with_their_dense_form() {
-    let (x, y) = (normal(150, 3, 0), normal(150, 2, 1));
+    let x = normal(150, 3, 0);
+    let y = normal(150, 2, 1);
     let network = Mlp::new(&[3, 5, 2], Activation::Tanh, &mut rng(0)).unwrap();
     let kernel = Linear::ard().on([0, 2])
         + Polynomial::new(1)
@@ -139,10 +146,8 @@ fn kernels_of_finite_rank_agree_with_their_dense_form() {
         let quick = Gp::new(kernel.clone()).with_noise(noise.clone());
         // A product is never taken to be of finite rank.
         let dense = Gp::new(Constant::new().with_variance(1.0) * kernel.clone()).with_noise(noise);
-        let (ours, truth) = (
-            quick.log_marginal_likelihood(&x, &y).unwrap(),
-            dense.log_marginal_likelihood(&x, &y).unwrap(),
-        );
+        let ours = quick.log_marginal_likelihood(&x, &y).unwrap();
+        let truth = dense.log_marginal_likelihood(&x, &y).unwrap();
         assert_close(&[ours.value], &[truth.value], 1e-11);
         assert_close(&ours.gradient, &truth.gradient[1..], 1e-8);
         assert_gradient(&quick, &x, &y);

@@ -54,7 +54,9 @@ impl Generator {
     fn matrix(&mut self, rows: usize, columns: usize) -> Mat<f64> {
         let mut matrix = Probes::Normal.draw(self.size(rows), self.size(columns), &mut self.0);
         for column in matrix.col_iter_mut() {
-            let (scale, shift, coarse) = (self.number(), self.number() - 1.0, self.rarely());
+            let scale = self.number();
+            let shift = self.number() - 1.0;
+            let coarse = self.rarely();
             column.iter_mut().for_each(|value| {
                 *value = shift + scale * if coarse { value.round() } else { *value }
             });
@@ -107,7 +109,9 @@ impl Generator {
             )
             .into();
         }
-        let (a, b, c) = (self.number(), self.number(), self.number());
+        let a = self.number();
+        let b = self.number();
+        let c = self.number();
         let bounded = Param::automatic()
             .bounded(a, a + b)
             .with_prior(Prior::LogNormal { median: c, sigma: b });
@@ -144,10 +148,8 @@ impl Generator {
             lanczos,
             sparse,
         ]);
-        let (objective, jitter) = (
-            if self.rarely() { Objective::LeaveOneOut } else { Objective::default() },
-            if self.rarely() { self.number() } else { 0.0 },
-        );
+        let objective = if self.rarely() { Objective::LeaveOneOut } else { Objective::default() };
+        let jitter = if self.rarely() { self.number() } else { 0.0 };
         Some(
             Gp::new(kernel)
                 .with_noise(noise)
@@ -174,8 +176,9 @@ impl Generator {
 
 /// Runs `case` on many seeds. It returns how many calls it made.
 fn run(usual: u64, case: impl Fn(&mut Generator) -> usize) {
-    let (cases, mut calls, mut failed) =
-        (std::env::var("GP_CASES").map_or(usual, |cases| cases.parse().unwrap()), 0, Vec::new());
+    let cases = std::env::var("GP_CASES").map_or(usual, |cases| cases.parse().unwrap());
+    let mut calls = 0;
+    let mut failed = Vec::new();
     for seed in 0..cases {
         match std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
             case(&mut Generator(crate::rng(seed)))
@@ -197,7 +200,8 @@ fn sound<T: std::fmt::Debug, E>(result: &Result<T, E>) -> usize {
 }
 
 fn query(posterior: &Posterior<AnyKernel>, g: &mut Generator) -> usize {
-    let (x, y) = (g.matrix(3, posterior.data().0.ncols()), g.matrix(3, posterior.data().1.ncols()));
+    let x = g.matrix(3, posterior.data().0.ncols());
+    let y = g.matrix(3, posterior.data().1.ncols());
     let prediction = posterior.predict(&x);
     let scores = prediction
         .iter()
@@ -222,12 +226,11 @@ fn query(posterior: &Posterior<AnyKernel>, g: &mut Generator) -> usize {
 #[test]
 fn regression_models() {
     run(1500, |g| {
-        let (rows, columns, targets) = (
-            if g.0.random_bool(0.02) { 101 } else { g.pick(&[1, 2, 5, 12]) },
-            g.pick(&[1, 2, 4]),
-            g.pick(&[1, 1, 1, 2]),
-        );
-        let (x, y) = (g.matrix(rows, columns), g.matrix(rows, targets));
+        let rows = if g.0.random_bool(0.02) { 101 } else { g.pick(&[1, 2, 5, 12]) };
+        let columns = g.pick(&[1, 2, 4]);
+        let targets = g.pick(&[1, 1, 1, 2]);
+        let x = g.matrix(rows, columns);
+        let y = g.matrix(rows, targets);
         let Some(model) = g.model(rows, columns) else { return 1 };
         let calls = 1
             + sound(&model.log_marginal_likelihood(&x, &y))
@@ -250,9 +253,11 @@ fn regression_models() {
 #[test]
 fn variational_models() {
     run(500, |g| {
-        let (rows, columns) = (g.pick(&[1, 2, 9]), g.pick(&[1, 3]));
-        let (x, queries, mut y) =
-            (g.matrix(rows, columns), g.matrix(rows, columns), g.matrix(rows, 1));
+        let rows = g.pick(&[1, 2, 9]);
+        let columns = g.pick(&[1, 3]);
+        let x = g.matrix(rows, columns);
+        let queries = g.matrix(rows, columns);
+        let mut y = g.matrix(rows, 1);
         let student = AnyLikelihood::StudentT(StudentT {
             degrees_of_freedom: g.number().into(),
             ..StudentT::default()
@@ -300,9 +305,11 @@ fn linear_algebra() {
     run(1000, |g| {
         let n = g.pick(&[1, 2, 7]);
         let rank = g.pick(&[1, n, n]);
-        let (half, v) = (g.matrix(n, rank), g.matrix(n, 3));
+        let half = g.matrix(n, rank);
+        let v = g.matrix(n, 3);
         let matrix = g.pick(&[1.0, 1.0, 1.0, -1.0]) * (&half * half.transpose());
-        let (tolerance, count) = (1e-8 * g.number(), g.pick(&[0, 2, usize::MAX]));
+        let tolerance = 1e-8 * g.number();
+        let count = g.pick(&[0, 2, usize::MAX]);
         sound(&Cg { tolerance, max_iterations: 100 }.solve(&matrix, v.as_ref()))
             + sound(&Quadrature::default().trace(&matrix, f64::ln, v.as_ref()))
             + sound(&MatrixFunction { tolerance, max_steps: 50 }.exp(&matrix, v.as_ref()))
@@ -323,8 +330,11 @@ fn linear_algebra() {
 fn kernels_alone() {
     run(1000, |g| {
         let Ok(kernel) = g.kernel_text(2).parse::<AnyKernel>() else { return 1 };
-        let (x, others, v) = (g.matrix(5, 2), g.matrix(3, 2), g.matrix(5, 5));
-        let (x, v) = (x.as_ref(), v.as_ref());
+        let x = g.matrix(5, 2);
+        let others = g.matrix(3, 2);
+        let v = g.matrix(5, 5);
+        let x = x.as_ref();
+        let v = v.as_ref();
         let weights = g.pick(&[Weights::Dense(v), Weights::Symmetric(v), Weights::LowRank(v, v)]);
         sound(&kernel.gram(x))
             + sound(&kernel.cross_covariance(x, others.as_ref()))
@@ -338,15 +348,16 @@ fn kernels_alone() {
 fn networks_and_optimisers() {
     run(1000, |g| {
         let widths = [g.size(2), g.pick(&[3, 3, 3, usize::MAX]), g.size(1)];
-        let (x, activation) =
-            (g.matrix(4, 2), g.pick(&[Activation::Relu, Activation::Tanh, Activation::Gelu]));
+        let x = g.matrix(4, 2);
+        let activation = g.pick(&[Activation::Relu, Activation::Tanh, Activation::Gelu]);
         let network = Mlp::new(&widths, activation, &mut g.0).and_then(|mut network| {
             network.bound_spectral_norms(g.number());
             network.predict(x.as_ref())
         });
 
-        let (curvature, wall, start) =
-            (g.number(), g.number(), vec![g.number().min(f64::MAX); g.size(2)]);
+        let curvature = g.number();
+        let wall = g.number();
+        let start = vec![g.number().min(f64::MAX); g.size(2)];
         let bowl = |x: &[f64], gradient: &mut [f64]| {
             gradient.iter_mut().zip(x).for_each(|(slope, x)| *slope = 2.0 * curvature * x);
             let value = x.iter().map(|x| curvature * x * x).sum::<f64>();

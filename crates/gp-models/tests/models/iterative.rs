@@ -95,7 +95,8 @@ fn a_noiseless_chirp_predicts_as_cholesky_does() {
                 .predict(&queries)
                 .unwrap()
         };
-        let (dense, free) = (fit(Solver::Cholesky), fit(Solver::iterative()));
+        let dense = fit(Solver::Cholesky);
+        let free = fit(Solver::iterative());
         assert_close(&free.mean, &dense.mean, 1e-3);
         assert_close(&free.std(), &dense.std(), 1e-3);
     }
@@ -103,7 +104,9 @@ fn a_noiseless_chirp_predicts_as_cholesky_does() {
 
 #[test]
 fn quality_does_not_jump_where_the_solver_changes() {
-    let (x, noise, queries) = (normal(1801, 3, 0), normal(2301, 1, 1), normal(500, 3, 2));
+    let x = normal(1801, 3, 0);
+    let noise = normal(2301, 1, 1);
+    let queries = normal(500, 3, 2);
     let target = |x: &Mat<f64>, offset: usize| {
         (0..x.nrows())
             .map(|i| (x[(i, 0)] * x[(i, 1)]).sin() + x[(i, 2)] + 0.003 * noise[(offset + i, 0)])
@@ -135,8 +138,8 @@ fn a_dense_request_that_cannot_fit_is_refused_with_its_size() {
 
 #[test]
 fn samples_covariances_and_gradients_match_the_dense_posterior() {
-    let ((x, y), queries) =
-        (regression(300, 2, 0), [[0.0, 0.0], [0.0, 0.0], [0.2, 0.1], [1.0, -1.0]]);
+    let (x, y) = regression(300, 2, 0);
+    let queries = [[0.0, 0.0], [0.0, 0.0], [0.2, 0.1], [1.0, -1.0]];
     let [dense, free] = [Solver::Cholesky, Solver::iterative()]
         .map(|solver| Gp::default().with_noise(0.1).with_solver(solver).condition(&x, &y).unwrap());
     let covariance = dense.covariance(queries).unwrap();
@@ -157,7 +160,8 @@ fn samples_covariances_and_gradients_match_the_dense_posterior() {
 
 #[test]
 fn a_saved_model_loads_without_solving() {
-    let ((x, y), queries) = (regression(400, 3, 0), normal(5, 3, 1));
+    let (x, y) = regression(400, 3, 0);
+    let queries = normal(5, 3, 1);
     let posterior = Gp::default().with_solver(Solver::iterative()).condition(x, y).unwrap();
     // With no iterations allowed, any solve would fail.
     let text = serde_json::to_string(&posterior)
@@ -193,7 +197,8 @@ fn an_iterative_fit() {
 
 #[test]
 fn replicated_inputs_do_not_fill_the_neighbourhood() {
-    let (sites, y) = (regression(12, 1, 0).0, regression(1800, 1, 1).1);
+    let sites = regression(12, 1, 0).0;
+    let y = regression(1800, 1, 1).1;
     let x = Mat::from_fn(1800, 1, |i, _| sites[(i % 12, 0)]);
     assert_predicts_as_cholesky(&Gp::new(Matern12::ard()), &x, &y, &normal(10, 1, 2));
 }

@@ -30,7 +30,8 @@ fn normal(rows: usize, columns: usize, seed: u64) -> Mat<f64> {
 
 /// A smooth function of the first and last columns, with noise of standard deviation 0.1.
 fn regression(rows: usize, columns: usize, seed: u64) -> (Mat<f64>, Vec<f64>) {
-    let (x, noise) = (normal(rows, columns, seed), normal(rows, 1, seed + 1000));
+    let x = normal(rows, columns, seed);
+    let noise = normal(rows, 1, seed + 1000);
     let y = (0..rows)
         .map(|i| (2.0 * x[(i, 0)]).sin() + 0.5 * x[(i, columns - 1)] + 0.1 * noise[(i, 0)])
         .collect();

@@ -9,7 +9,8 @@ use crate::{assert_close, normal, regression, rng};
 /// A model that uses most features at once: a composite kernel, a linear mean and two targets in
 /// different units.
 fn two_targets(rows: usize) -> (Posterior<AnyKernel>, Mat<f64>, Mat<f64>) {
-    let ((x, y), noise) = (regression(rows, 2, 0), normal(rows, 1, 7));
+    let (x, y) = regression(rows, 2, 0);
+    let noise = normal(rows, 1, 7);
     let y = Mat::from_fn(rows, 2, |i, j| {
         if j == 0 { y[i] } else { 500.0 + 100.0 * (x[(i, 0)].cos() + 0.1 * noise[(i, 0)]) }
     });
@@ -19,7 +20,8 @@ fn two_targets(rows: usize) -> (Posterior<AnyKernel>, Mat<f64>, Mat<f64>) {
 
 #[test]
 fn targets_that_share_a_kernel_are_each_as_good_as_alone() {
-    let ((_, x, y), queries) = (two_targets(150), normal(50, 2, 3));
+    let (_, x, y) = two_targets(150);
+    let queries = normal(50, 2, 3);
     let both = Gp::default().fit(&x, &y).unwrap().predict(&queries).unwrap();
     for (j, unit) in [1.0, 100.0].into_iter().enumerate() {
         let alone = Gp::default().fit(&x, y.col(j)).unwrap().predict(&queries).unwrap();
@@ -104,7 +106,8 @@ fn leave_one_out_matches_leaving_each_row_out() {
 
 #[test]
 fn input_gradients_match_finite_differences() {
-    let ((posterior, ..), queries) = (two_targets(70), normal(300, 2, 1));
+    let (posterior, ..) = two_targets(70);
+    let queries = normal(300, 2, 1);
     let gradients = posterior.input_gradients(&queries).unwrap();
     for k in 0..2 {
         let [above, below] = [1e-5, -1e-5].map(|h| {
@@ -128,11 +131,10 @@ fn input_gradients_match_finite_differences() {
 
 #[test]
 fn a_term_is_the_posterior_with_the_other_terms_as_noise() {
-    let ((x, y), queries) = (regression(40, 2, 0), normal(7, 2, 1));
-    let (smooth, rough) = (
-        Rbf::ard().with_lengthscale(1.0).with_variance(1.0),
-        Matern12::ard().with_lengthscale(0.5).with_variance(0.2),
-    );
+    let (x, y) = regression(40, 2, 0);
+    let queries = normal(7, 2, 1);
+    let smooth = Rbf::ard().with_lengthscale(1.0).with_variance(1.0);
+    let rough = Matern12::ard().with_lengthscale(0.5).with_variance(0.2);
     let posterior = Gp::new(smooth.clone() + rough.clone())
         .with_mean(Mean::zero())
         .with_noise(0.1)
@@ -163,7 +165,8 @@ fn a_term_is_the_posterior_with_the_other_terms_as_noise() {
 /// Checks the mean and the covariance of draws, relative to the largest variance.
 #[track_caller]
 pub fn assert_moments(samples: MatRef<'_, f64>, mean: &[f64], covariance: &Mat<f64>) {
-    let (count, size) = (samples.ncols() as f64, covariance.norm_max());
+    let count = samples.ncols() as f64;
+    let size = covariance.norm_max();
     let centred = Mat::from_fn(mean.len(), samples.ncols(), |i, s| samples[(i, s)] - mean[i]);
     assert!(centred.row_iter().all(|row| (row.sum() / count).abs() < 4.5 * (size / count).sqrt()));
     assert!(
@@ -174,10 +177,10 @@ pub fn assert_moments(samples: MatRef<'_, f64>, mean: &[f64], covariance: &Mat<f
 
 #[test]
 fn samples_have_the_stated_mean_and_covariance() {
-    let ((posterior, ..), queries) =
-        (two_targets(30), [[0.0, 0.0], [0.0, 0.0], [0.3, 0.1], [3.0, 3.0]]);
-    let (mean, covariance) =
-        (posterior.predict_mean(queries).unwrap(), posterior.covariance(queries).unwrap());
+    let (posterior, ..) = two_targets(30);
+    let queries = [[0.0, 0.0], [0.0, 0.0], [0.3, 0.1], [3.0, 3.0]];
+    let mean = posterior.predict_mean(queries).unwrap();
+    let covariance = posterior.covariance(queries).unwrap();
     let samples = posterior.sample(queries, 20_000, &mut rng(0)).unwrap();
     assert_moments(samples.subrows(0, 4), &mean[..4], &covariance);
     assert_moments(
@@ -196,7 +199,8 @@ fn samples_have_the_stated_mean_and_covariance() {
 
 #[test]
 fn rows_appended_one_by_one_equal_one_batch() {
-    let ((batch, x, y), queries) = (two_targets(210), normal(9, 2, 1));
+    let (batch, x, y) = two_targets(210);
+    let queries = normal(9, 2, 1);
     let mut grown = batch.model().condition(x.subrows(0, 5), y.subrows(0, 5)).unwrap();
     grown.append(x.subrows(5, 5), y.subrows(5, 5)).unwrap();
     (10..210).for_each(|i| grown.append(x.subrows(i, 1), y.subrows(i, 1)).unwrap());

@@ -37,11 +37,10 @@ fn assert_matches_the_grid(likelihood: &impl Univariate, y: f64, mean: f64, std:
 fn expectations_hold_for_wide_and_narrow_likelihoods() {
     let mut rng = rng(0);
     for _ in 0..25 {
-        let (mean, std) = (rng.random_range(-2.0..4.0), 10f64.powf(rng.random_range(-2.0..0.3)));
-        let (f, scale) = (
-            mean + std * rng.random_range(-4.0..4.0),
-            std * 10f64.powf(rng.random_range(-2.0..1.5)),
-        );
+        let mean = rng.random_range(-2.0..4.0);
+        let std = 10f64.powf(rng.random_range(-2.0..0.3));
+        let f = mean + std * rng.random_range(-4.0..4.0);
+        let scale = std * 10f64.powf(rng.random_range(-2.0..1.5));
         let y = f + scale * rng.random_range(-3.0..3.0);
         assert_matches_the_grid(&Gaussian { std: scale.into() }, y, mean, std);
         assert_matches_the_grid(
@@ -91,8 +90,8 @@ fn a_surprising_target_has_the_density_that_a_fine_grid_gives() {
 #[test]
 fn an_interval_ends_where_the_distribution_reaches_its_level() {
     let (x, y) = regression(40, 2, 0);
-    let (queries, counts): (_, Vec<f64>) =
-        (3.0 * &x, y.iter().map(|y| (3.0 * y).exp().round()).collect());
+    let queries = 3.0 * &x;
+    let counts: Vec<f64> = y.iter().map(|y| (3.0 * y).exp().round()).collect();
     let heavy = Gp::default().with_likelihood(StudentT::default()).condition(&x, &y).unwrap();
     let counted = Gp::default().with_likelihood(Poisson).condition(&x, &counts).unwrap();
     let cases: [(&dyn Likelihood, _); 2] = [

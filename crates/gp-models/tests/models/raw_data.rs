@@ -29,7 +29,8 @@ fn time_stamps_fit_as_small_numbers_do() {
 
 #[test]
 fn other_units_give_the_same_predictions_in_those_units() {
-    let ((x, y), queries) = (regression(80, 3, 0), normal(9, 3, 1));
+    let (x, y) = regression(80, 3, 0);
+    let queries = normal(9, 3, 1);
     let convert = |x: &Mat<f64>| {
         Mat::from_fn(x.nrows(), 3, |i, k| [1e-9, 3e7, 1.0][k] * x[(i, k)] + [0.0, -5e8, 1e4][k])
     };
@@ -69,10 +70,8 @@ fn a_constant_column_changes_nothing_and_can_matter_in_a_later_fit() {
     let padded = |x: MatRef<'_, f64>, value: f64| {
         Mat::from_fn(x.nrows(), 2, |i, k| if k == 0 { x[(i, 0)] } else { value })
     };
-    let (with, without) = (
-        Gp::default().fit(padded(x.as_ref(), 7.0), &y).unwrap(),
-        Gp::default().fit(x.col(0), &y).unwrap(),
-    );
+    let with = Gp::default().fit(padded(x.as_ref(), 7.0), &y).unwrap();
+    let without = Gp::default().fit(x.col(0), &y).unwrap();
     let queries = normal(5, 1, 1);
     assert_close(
         &with.predict_mean(padded(queries.as_ref(), 9.0)).unwrap(),
@@ -95,7 +94,8 @@ fn one_row_and_more_columns_than_rows_stay_unsure_away_from_the_data() {
 
 #[test]
 fn duplicate_rows_without_noise_report_their_jitter() {
-    let (x, y) = ([0.0, 1.0, 1.0, 2.0, 3.0], [0.0, 0.8, 0.8, 0.9, 0.1]);
+    let x = [0.0, 1.0, 1.0, 2.0, 3.0];
+    let y = [0.0, 0.8, 0.8, 0.9, 0.1];
     let fit = Gp::default().with_noise(Noise::fixed(0.0)).fit(x, y).unwrap();
     assert!(fit.report().jitter > 0.0 && fit.to_string().contains("jitter"));
     assert_close(&fit.predict_mean(x).unwrap(), &y, 1e-5);
@@ -135,7 +135,8 @@ fn an_offset_under_a_zero_mean_is_not_blamed_on_noise() {
 
 #[test]
 fn fine_detail_is_found_although_a_sample_cannot_resolve_it() {
-    let (x, noise) = (steps(900, 1.0), normal(900, 1, 0));
+    let x = steps(900, 1.0);
+    let noise = normal(900, 1, 0);
     let y: Vec<f64> = (0..900)
         .map(|i| (0.9 * x[i] + 2.0 * (x[i] / 40.0).sin()).sin() + 0.1 * noise[(i, 0)])
         .collect();

@@ -24,7 +24,8 @@ fn everything() -> Posterior<AnyKernel> {
 
 #[test]
 fn a_reloaded_model_predicts_the_same_bits() {
-    let (fit, queries) = (everything(), normal(5, 2, 2));
+    let fit = everything();
+    let queries = normal(5, 2, 2);
     let reloaded: Posterior<AnyKernel> =
         serde_json::from_str(&serde_json::to_string(&fit).unwrap()).unwrap();
     assert_eq!(reloaded.predict(&queries), fit.predict(&queries));

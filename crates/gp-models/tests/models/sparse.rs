@@ -15,7 +15,8 @@ pub static REFERENCE: LazyLock<Value> =
     LazyLock::new(|| serde_json::from_str(include_str!("data/sparse.json")).unwrap());
 
 pub fn matrix(name: &str) -> Mat<f64> {
-    let (values, rows) = (numbers(&REFERENCE[name]), REFERENCE[name].as_array().unwrap().len());
+    let values = numbers(&REFERENCE[name]);
+    let rows = REFERENCE[name].as_array().unwrap().len();
     MatRef::from_row_major_slice(&values, rows, values.len() / rows).to_owned()
 }
 
@@ -41,10 +42,8 @@ pub fn by_inducing(case: &str) -> Vec<f64> {
 #[test]
 fn the_bound_its_gradient_and_the_predictions_match_gpjax() {
     let truth = |name: &str| numbers(&REFERENCE["collapsed"][name]);
-    let (evidence, slopes) = (
-        reference_prior().log_marginal_likelihood(matrix("x"), truth("y")).unwrap(),
-        truth("by_parameters"),
-    );
+    let evidence = reference_prior().log_marginal_likelihood(matrix("x"), truth("y")).unwrap();
+    let slopes = truth("by_parameters");
     assert_close(&[evidence.value], &truth("bound"), 1e-8);
     assert_close(
         &evidence.gradient,
@@ -53,10 +52,8 @@ fn the_bound_its_gradient_and_the_predictions_match_gpjax() {
     );
 
     let posterior = reference_prior().condition(matrix("x"), truth("y")).unwrap();
-    let (prediction, covariance) = (
-        posterior.predict(matrix("x_test")).unwrap(),
-        posterior.covariance(matrix("x_test")).unwrap(),
-    );
+    let prediction = posterior.predict(matrix("x_test")).unwrap();
+    let covariance = posterior.covariance(matrix("x_test")).unwrap();
     assert_close(&prediction.mean, &truth("latent_mean"), 1e-8);
     assert_close(
         &prediction.latent_variance,
@@ -72,7 +69,9 @@ fn the_bound_its_gradient_and_the_predictions_match_gpjax() {
 
 #[test]
 fn with_inducing_points_at_the_data_it_is_the_exact_gp() {
-    let (x, y, queries) = (normal(60, 3, 0), normal(60, 2, 1), normal(7, 3, 2));
+    let x = normal(60, 3, 0);
+    let y = normal(60, 2, 1);
+    let queries = normal(7, 3, 2);
     let exact = Gp::new(Matern32::ard() + Linear::ard())
         .with_noise(Noise::per_row((1..=60).map(|i| f64::from(i) / 100.0).collect::<Vec<_>>()));
     let [exact, sparse] = [exact.clone(), exact.with_inducing_points(&x)]
@@ -83,10 +82,8 @@ fn with_inducing_points_at_the_data_it_is_the_exact_gp() {
         1e-9,
     );
     let [ours, truth] = [&sparse, &exact].map(|posterior| {
-        let (whole, term) = (
-            posterior.predict(&queries).unwrap(),
-            posterior.predict_terms(&queries).unwrap().remove(1),
-        );
+        let whole = posterior.predict(&queries).unwrap();
+        let term = posterior.predict_terms(&queries).unwrap().remove(1);
         [
             whole.mean,
             whole.variance,
@@ -114,7 +111,8 @@ fn the_gradient_holds_across_chunks_and_through_a_network() {
 
 #[test]
 fn a_sparse_fit_nears_the_exact_one_gains_from_learned_points_and_saves() {
-    let ((x, y), queries) = (regression(800, 2, 0), 0.7 * normal(20, 2, 1));
+    let (x, y) = regression(800, 2, 0);
+    let queries = 0.7 * normal(20, 2, 1);
     let fit = |solver| {
         Gp::default()
             .with_solver(solver)
@@ -149,10 +147,8 @@ fn a_sparse_fit_nears_the_exact_one_gains_from_learned_points_and_saves() {
 
 #[test]
 fn a_sparse_fit() {
-    let ((x, y), model) = (
-        regression(300, 1, 0),
-        Gp::default().with_solver(Solver::Sparse(Sparse { inducing: 20, learn: false })),
-    );
+    let (x, y) = regression(300, 1, 0);
+    let model = Gp::default().with_solver(Solver::Sparse(Sparse { inducing: 20, learn: false }));
     insta::assert_snapshot!(stable(|| describe(
         &model.fit_with(&x, &y, Training::default().with_starts(1)).unwrap(),
         normal(6, 1, 1)

@@ -27,8 +27,9 @@ fn text_and_operators_build_the_same_kernel() {
 
 #[test]
 fn mistakes_are_located_and_explained() {
-    let (nested, long, indexed) =
-        ("(".repeat(100_000), "rbf+".repeat(1000), format!("rbf{}", "[0]".repeat(1000)));
+    let nested = "(".repeat(100_000);
+    let long = "rbf+".repeat(1000);
+    let indexed = format!("rbf{}", "[0]".repeat(1000));
     let texts = [
         "",
         "rbf +",

@@ -28,10 +28,10 @@ fn bounds_gradients_and_predictions_match_gpjax() {
         ),
     ];
     for (case, likelihood) in cases {
-        let (truth, model) =
-            (|name: &str| numbers(&REFERENCE[case][name]), at_reference(likelihood));
-        let (evidence, slopes) =
-            (model.elbo(matrix("x"), truth("y")).unwrap(), truth("by_parameters"));
+        let truth = |name: &str| numbers(&REFERENCE[case][name]);
+        let model = at_reference(likelihood);
+        let evidence = model.elbo(matrix("x"), truth("y")).unwrap();
+        let slopes = truth("by_parameters");
         assert_close(&[evidence.value], &truth("bound"), 1e-8);
         assert_close(
             &evidence.gradient,
@@ -40,10 +40,8 @@ fn bounds_gradients_and_predictions_match_gpjax() {
         );
 
         let posterior = model.condition(matrix("x"), truth("y")).unwrap();
-        let (prediction, variances) = (
-            posterior.predict(matrix("x_test")).unwrap(),
-            truth("latent_covariance").into_iter().step_by(5),
-        );
+        let prediction = posterior.predict(matrix("x_test")).unwrap();
+        let variances = truth("latent_covariance").into_iter().step_by(5);
         assert_close(&prediction.latent_mean, &truth("latent_mean"), 1e-8);
         assert_close(&prediction.latent_variance, &variances.clone().collect::<Vec<_>>(), 1e-8);
         // GPJax gives the rate at the latent mean. The mean rate is larger, by a log-normal's factor.
@@ -61,9 +59,10 @@ fn gaussian_predictions_match_their_closed_forms_however_sharp_the_noise() {
         let posterior =
             at_reference(Gaussian { std: std.into() }).condition(matrix("x"), [0.0; 20]).unwrap();
         let prediction = posterior.predict([[0.3, -0.2]]).unwrap();
-        let (mean, spread) =
-            (prediction.latent_mean[0], (prediction.latent_variance[0] + std * std).sqrt());
-        let (y, (low, high)) = ([mean + 2.5 * spread], prediction.interval(0.95).unwrap()[0]);
+        let mean = prediction.latent_mean[0];
+        let spread = (prediction.latent_variance[0] + std * std).sqrt();
+        let y = [mean + 2.5 * spread];
+        let (low, high) = prediction.interval(0.95).unwrap()[0];
         assert_close(
             &[prediction.nlpd(y).unwrap()],
             &[3.125 + (spread * std::f64::consts::TAU.sqrt()).ln()],
@@ -82,7 +81,8 @@ fn gaussian_predictions_match_their_closed_forms_however_sharp_the_noise() {
 
 #[test]
 fn softmax_and_a_deep_kernel_have_the_gradient_of_their_bound() {
-    let (x, y): (_, Vec<f64>) = (normal(1100, 2, 0), (0..1100).map(|i| f64::from(i % 3)).collect());
+    let x = normal(1100, 2, 0);
+    let y: Vec<f64> = (0..1100).map(|i| f64::from(i % 3)).collect();
     let deep =
         Deep::new(Mlp::new(&[2, 3, 2], Activation::Tanh, &mut rng(0)).unwrap(), Matern52::ard());
     let prior = Gp::new(deep + Linear::ard())
@@ -90,7 +90,8 @@ fn softmax_and_a_deep_kernel_have_the_gradient_of_their_bound() {
         .with_solver(Solver::Sparse(Sparse { inducing: 4, learn: true }));
     let model =
         prior.with_likelihood(Softmax::default()).condition(&x, &y).unwrap().model().clone();
-    let (free, full) = (model.free_values(), model.elbo(&x, &y).unwrap().gradient);
+    let free = model.free_values();
+    let full = model.elbo(&x, &y).unwrap().gradient;
     let mut gradient = free.clone();
     model.free_gradient(&free, &full, &mut gradient);
     let numeric = |index: usize| {
@@ -156,7 +157,8 @@ fn rates_are_recovered_from_small_counts_and_from_large() {
     // One fit's errors are correlated along x, so coverage is counted over several.
     let mut held = 0;
     for (seed, level) in (0..).zip([2.0, 2.0, 30.0, 1e3, 1e5, 1e5]) {
-        let (rate, mut rng) = (|x: f64| level * (x / 15.0).sin().exp(), rng(seed));
+        let rate = |x: f64| level * (x / 15.0).sin().exp();
+        let mut rng = rng(seed);
         let y: Vec<f64> = x
             .iter()
             .map(|&x| rand_distr::Poisson::new(rate(x)).unwrap().sample(&mut rng))
@@ -186,7 +188,8 @@ fn a_deep_kernel_trains_with_the_distribution() {
     let label = |x: &Mat<f64>| {
         x.row_iter().map(|row| f64::from((2.0 * row.sum()).sin() > 0.0)).collect::<Vec<_>>()
     };
-    let (x, x_test) = (normal(400, 4, 0), normal(400, 4, 1));
+    let x = normal(400, 4, 0);
+    let x_test = normal(400, 4, 1);
     let deep =
         Deep::new(Mlp::new(&[4, 16, 3], Activation::Tanh, &mut rng(0)).unwrap(), Matern52::ard());
     let fit = Gp::new(deep)
@@ -218,7 +221,8 @@ fn invalid_targets_are_named_by_row() {
 
 #[test]
 fn each_likelihood_fits_and_saves() {
-    let ((x, y), queries) = (regression(60, 1, 0), [-1.0, 0.0, 1.0]);
+    let (x, y) = regression(60, 1, 0);
+    let queries = [-1.0, 0.0, 1.0];
     type Observe = fn(f64) -> f64;
     let cases: [(AnyLikelihood, Observe); 5] = [
         (AnyLikelihood::Gaussian(Gaussian::default()), |y| y),
@@ -228,8 +232,8 @@ fn each_likelihood_fits_and_saves() {
         (AnyLikelihood::Poisson(Poisson), |y| (2.0 * y.exp()).floor()),
     ];
     for (likelihood, observe) in cases {
-        let (name, y) =
-            (likelihood.name().to_owned(), y.iter().copied().map(observe).collect::<Vec<_>>());
+        let name = likelihood.name().to_owned();
+        let y = y.iter().copied().map(observe).collect::<Vec<_>>();
         let model = Gp::default()
             .with_inducing_points((-5..=5).map(|i| f64::from(i) / 2.0).collect::<Vec<_>>())
             .with_likelihood(likelihood);
@@ -255,8 +259,8 @@ fn each_likelihood_fits_and_saves() {
 
 #[test]
 fn student_t_ignores_outliers_of_any_size_and_keeps_a_true_peak() {
-    let (x, noise): (Vec<f64>, _) =
-        ((0..200).map(|i| f64::from(i) / 20.0).collect(), normal(200, 1, 0));
+    let x: Vec<f64> = (0..200).map(|i| f64::from(i) / 20.0).collect();
+    let noise = normal(200, 1, 0);
     let wave: fn(f64) -> f64 = f64::sin;
     let peak: fn(f64) -> f64 = |x| 10.0 * (-4.0 * (x - 6.0).powi(2)).exp();
     for (truth, every, outlier) in [(wave, 20, 999_999.0), (wave, 9, -9999.0), (peak, 23, 1e4)] {
@@ -283,13 +287,14 @@ fn a_likelihood_of_your_own_starts_from_raw_targets() {
             -z - 2.0 * (-z).exp().ln_1p() - self.scale.value().ln()
         }
         fn slope(&self, y: f64, f: f64, by_parameters: &mut [f64]) -> f64 {
-            let (z, scale) = ((y - f) / self.scale.value(), self.scale.value());
+            let z = (y - f) / self.scale.value();
+            let scale = self.scale.value();
             by_parameters[0] = (z * (0.5 * z).tanh() - 1.0) / scale;
             (0.5 * z).tanh() / scale
         }
     }
-    let (x, noise): (Vec<f64>, _) =
-        ((0..100).map(|i| f64::from(i) / 10.0).collect(), normal(100, 1, 0));
+    let x: Vec<f64> = (0..100).map(|i| f64::from(i) / 10.0).collect();
+    let noise = normal(100, 1, 0);
     for (level, size) in [(350.0, 1.0), (5e4, 1e3)] {
         let y: Vec<f64> =
             (0..100).map(|i| level + size * (x[i].sin() + 0.1 * noise[(i, 0)])).collect();

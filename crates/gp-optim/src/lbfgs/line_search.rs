@@ -39,7 +39,10 @@ impl BackingOff {
         let limit = self.longest_step / reach;
         // The first direction is the raw gradient, whose length means nothing.
         let mut step = limit.min(if self.searches == 1 { 1.0 / reach } else { 1.0 });
-        let (mut low, mut low_value, mut low_slope, mut high) = (0.0, value, slope, f64::INFINITY);
+        let mut low = 0.0;
+        let mut low_value = value;
+        let mut low_slope = slope;
+        let mut high = f64::INFINITY;
         let mut best = None;
         for _ in 0..MOST_TRIALS {
             let point: Point =
@@ -51,7 +54,9 @@ impl BackingOff {
                 if trial_slope >= CURVATURE * slope || step >= limit || high - step < 0.3 * step {
                     break;
                 }
-                (low, low_value, low_slope) = (step, trial, trial_slope);
+                low = step;
+                low_value = trial;
+                low_slope = trial_slope;
                 step = if high.is_finite() { 0.5 * (low + high) } else { limit.min(4.0 * step) };
             } else {
                 // The minimum of the parabola through both ends, kept clear of each.

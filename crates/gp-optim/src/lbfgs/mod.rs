@@ -118,7 +118,8 @@ impl Minimiser for Lbfgs {
             }
             history.push(value);
             x.copy_from_slice(&to);
-            (value, gradient) = (cost, slope);
+            value = cost;
+            gradient = slope;
             if progress(Progress { step: history.len(), most_steps: self.max_steps, value, x })
                 .is_break()
             {
