@@ -27,6 +27,9 @@ pub enum LinalgError {
         "{what} reached {reached:.3e} after {iterations} iterations, but {wanted:.3e} was asked for"
     )]
     NotConverged { what: &'static str, iterations: usize, reached: f64, wanted: f64 },
+    /// The system refused the memory for a matrix.
+    #[error("there is no memory for a {rows} × {columns} matrix")]
+    OutOfMemory { rows: usize, columns: usize },
     /// A progress callback asked to stop.
     #[error("the computation was interrupted")]
     Interrupted,

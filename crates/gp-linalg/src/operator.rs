@@ -1,7 +1,8 @@
 use faer::{Accum, Mat, MatMut, MatRef};
 
-use crate::Threads;
+use crate::threads::work;
 use crate::vector::{columns, dot};
+use crate::{LinalgError, Threads};
 
 /// A symmetric matrix that is known only by its products.
 ///
@@ -16,6 +17,12 @@ pub trait Operator {
     /// The number of columns, for the few types that could fail to be square.
     fn columns(&self) -> usize {
         self.size()
+    }
+
+    /// Whether the caller has asked to stop. The iterations ask after each product, which may then
+    /// be left unfinished, and end with [`LinalgError::Interrupted`].
+    fn is_interrupted(&self) -> bool {
+        false
     }
 }
 
@@ -61,7 +68,7 @@ fn thin_product(matrix: MatRef<'_, f64>, mut out: MatMut<'_, f64>, v: MatRef<'_,
     if let (Some(matrix), 1) = (matrix.try_as_col_major(), v.ncols()) {
         let v = v.to_owned();
         let mut product = vec![0.0; n];
-        Threads::all().in_turn(n * n, product.chunks_mut(RUN).enumerate(), |(run, part)| {
+        Threads::all().in_turn(work([n, n]), product.chunks_mut(RUN).enumerate(), |(run, part)| {
             for (entry, j) in part.iter_mut().zip(run * RUN..) {
                 *entry = dot(matrix.col(j).as_slice(), v.col_as_slice(0));
             }
@@ -113,8 +120,12 @@ pub fn operator(size: usize, apply: impl Fn(MatMut<'_, f64>, MatRef<'_, f64>)) -
 }
 
 /// The size of an operator that is square and not empty.
-pub(crate) fn checked_size(operator: &dyn Operator) -> Result<usize, crate::LinalgError> {
+pub(crate) fn checked_size(operator: &dyn Operator) -> Result<usize, LinalgError> {
     crate::error::check_size("columns of the operator", operator.size(), operator.columns())?;
     crate::error::check_positive("size", operator.size() as f64)?;
     Ok(operator.size())
+}
+
+pub(crate) fn check_interrupted(operator: &dyn Operator) -> Result<(), LinalgError> {
+    if operator.is_interrupted() { Err(LinalgError::Interrupted) } else { Ok(()) }
 }

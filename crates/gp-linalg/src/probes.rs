@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 /// Random vectors z with E[z zᵀ] = I, so that zᵀA z estimates the trace of A.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Probes {
     /// Entries of ±1. Their estimates scatter least, and not at all from A's diagonal.
     #[default]

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use faer::linalg::matmul::matmul;
 use faer::linalg::matmul::triangular::{self, BlockStructure};
-use faer::{Accum, MatMut, MatRef, Par};
+use faer::{Accum, Mat, MatMut, MatRef, Par};
 use rayon::prelude::*;
 
 /// How many threads a job may still be split over.
@@ -17,7 +17,17 @@ use rayon::prelude::*;
 pub struct Threads(usize);
 
 /// Below this many multiply-adds, a job is done before another thread would have woken.
-const GRAIN: usize = 600_000;
+const GRAIN: f64 = 600_000.0;
+
+/// Waking the pool from outside costs about this many times more than a steal within it.
+const WAKING: f64 = 8.0;
+
+/// The multiply-adds of nested loops of these lengths. The count is a float, since the cube of
+/// 1,626 rows already overflows a 32-bit `usize`.
+#[doc(hidden)]
+pub fn work<const N: usize>(lengths: [usize; N]) -> f64 {
+    lengths.iter().map(|&length| length as f64).product()
+}
 
 impl Threads {
     /// For a job that is already one of many running side by side.
@@ -29,21 +39,26 @@ impl Threads {
     }
 
     /// What is left for each of this many jobs that run side by side.
+    #[doc(hidden)]
     #[must_use]
     pub fn shared_by(self, jobs: usize) -> Self {
         Self(self.0.div_ceil(jobs.max(1)))
     }
 
-    pub(crate) fn pays(self, multiply_adds: usize) -> bool {
-        // Waking the pool from outside costs far more than a steal within it.
-        self.0 > 1
-            && multiply_adds > GRAIN * if rayon::current_thread_index().is_some() { 1 } else { 8 }
+    /// How many other threads this much work can keep busy.
+    fn helpers(self, multiply_adds: f64) -> usize {
+        (self.0 - 1).min((multiply_adds / GRAIN) as usize)
+    }
+
+    fn pays(self, multiply_adds: f64) -> bool {
+        self.helpers(multiply_adds) > 0
+            && (rayon::current_thread_index().is_some() || self.helpers(multiply_adds / WAKING) > 0)
     }
 
     /// Runs two jobs of this much work in all, each with its share of the threads.
     pub(crate) fn join(
         self,
-        multiply_adds: usize,
+        multiply_adds: f64,
         first: impl FnOnce(Self) + Send,
         second: impl FnOnce(Self) + Send,
     ) {
@@ -57,7 +72,8 @@ impl Threads {
     }
 
     /// Runs a job with many joins inside the pool, so that it is woken once.
-    pub fn enter<T: Send>(self, multiply_adds: usize, job: impl FnOnce() -> T + Send) -> T {
+    #[doc(hidden)]
+    pub fn enter<T: Send>(self, multiply_adds: f64, job: impl FnOnce() -> T + Send) -> T {
         if self.pays(multiply_adds) { rayon::scope(|_| job()) } else { job() }
     }
 
@@ -65,11 +81,11 @@ impl Threads {
     /// this much work can keep busy. It starts at once, which suits a short job.
     pub(crate) fn in_turn<T>(
         self,
-        multiply_adds: usize,
+        multiply_adds: f64,
         mut items: impl Iterator<Item = T> + Send,
         job: impl Fn(T) + Sync,
     ) {
-        let others = self.0.min(multiply_adds / GRAIN).saturating_sub(1);
+        let others = self.helpers(multiply_adds - GRAIN);
         if others == 0 {
             return items.for_each(job);
         }
@@ -92,14 +108,28 @@ impl Threads {
         });
     }
 
+    /// Runs `job` on each item, in any order, sharing them out if that pays.
+    pub(crate) fn for_each<T: Send>(
+        self,
+        multiply_adds: f64,
+        items: impl Iterator<Item = T>,
+        job: impl Fn(T) + Sync + Send,
+    ) {
+        if self.pays(multiply_adds) {
+            items.collect::<Vec<T>>().into_par_iter().for_each(job);
+        } else {
+            items.for_each(job);
+        }
+    }
+
     /// Hands `job` runs of the columns, each with the number of its first.
     pub(crate) fn over_columns(
         self,
         matrix: MatMut<'_, f64>,
-        each_column: usize,
+        each_column: f64,
         job: &(dyn Fn(usize, MatMut<'_, f64>) + Sync),
     ) {
-        let work = each_column * matrix.ncols();
+        let work = each_column * matrix.ncols() as f64;
         let middle = middle(matrix.ncols());
         if !self.pays(work) || middle == 0 {
             return job(0, matrix);
@@ -128,16 +158,26 @@ impl Threads {
         assert_eq!(out.shape(), (left.nrows(), right.ncols()));
         let inner = left.ncols();
         if out.ncols() >= out.nrows() {
-            self.over_columns(out, left.nrows() * inner, &|first, out| {
+            self.over_columns(out, work([left.nrows(), inner]), &|first, out| {
                 let right = right.subcols(first, out.ncols());
                 matmul(out, accum, left, right, factor, Par::Seq);
             });
         } else {
-            self.over_columns(out.transpose_mut(), right.ncols() * inner, &|first, out| {
+            self.over_columns(out.transpose_mut(), work([right.ncols(), inner]), &|first, out| {
                 let left = left.subrows(first, out.ncols());
                 matmul(out.transpose_mut(), accum, left, right, factor, Par::Seq);
             });
         }
+    }
+
+    /// left · right. Unlike faer's `*`, it does not read faer's process-wide parallelism.
+    ///
+    /// # Panics
+    /// If the shapes do not match.
+    pub fn product(self, left: MatRef<'_, f64>, right: MatRef<'_, f64>) -> Mat<f64> {
+        let mut product = Mat::zeros(left.nrows(), right.ncols());
+        self.multiply(product.as_mut(), Accum::Replace, left, right, 1.0);
+        product
     }
 
     /// Adds the lower triangle of factor · left · rightᵀ to that of `out`.
@@ -153,7 +193,7 @@ impl Threads {
     ) {
         use BlockStructure::{Rectangular, TriangularLower};
         assert_eq!(out.shape(), (left.nrows(), right.nrows()));
-        let work = out.nrows().pow(2) / 2 * left.ncols();
+        let work = work([out.nrows(), out.nrows(), left.ncols()]) / 2.0;
         let middle = middle(out.nrows());
         if !self.pays(work) || middle == 0 {
             return triangular::matmul(
@@ -173,7 +213,7 @@ impl Threads {
         let (right_top, right_bottom) = right.split_at_row(middle);
         let triangles = |half: Self| {
             half.join(
-                work / 2,
+                work / 2.0,
                 |half| half.add_lower(top, left_top, right_top, factor),
                 |half| half.add_lower(bottom, left_bottom, right_bottom, factor),
             )
@@ -189,15 +229,15 @@ pub(crate) fn middle(size: usize) -> usize {
     if size < 16 { 0 } else { (size / 2 + 4) / 8 * 8 }
 }
 
-/// Runs `job` on each item, sharing them out if together they touch enough numbers.
-pub(crate) fn for_each<T: Send>(
-    items: impl Iterator<Item = T>,
-    numbers: usize,
-    job: impl Fn(T) + Sync + Send,
-) {
-    if numbers > 200_000 && rayon::current_num_threads() > 1 {
-        items.collect::<Vec<T>>().into_par_iter().for_each(job);
-    } else {
-        items.for_each(job);
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn work_past_the_range_of_usize_still_pays_for_threads() {
+        let huge = work([usize::MAX; 3]);
+        assert!(huge.is_finite() && huge > usize::MAX as f64);
+        assert!(Threads(4).pays(huge) && !Threads(4).pays(work([20; 3])));
+        assert_eq!(Threads(4).helpers(huge), 3);
     }
 }

@@ -1,7 +1,11 @@
 //! Dot products and updates on short slices, where a call into faer costs more than the work.
 
-use faer::{MatMut, MatRef};
+use faer::linalg::matmul::dot::inner_prod;
+
+use faer::{Conj, MatMut, MatRef};
 use pulp::{Arch, Scalar, Simd, WithSimd};
+
+use crate::LinalgError;
 
 pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
     struct Dot<'a>(&'a [f64], &'a [f64]);
@@ -90,4 +94,19 @@ pub(crate) fn columns(values: &[f64], n: usize) -> MatRef<'_, f64> {
 pub(crate) fn columns_mut(values: &mut [f64], n: usize) -> MatMut<'_, f64> {
     let count = values.len().checked_div(n).unwrap_or(0);
     MatMut::from_column_major_slice_mut(values, n, count)
+}
+
+/// Σᵢⱼ aᵢⱼ bᵢⱼ. Unlike faer's `*`, it does not read faer's process-wide parallelism.
+#[doc(hidden)]
+pub fn inner(a: MatRef<'_, f64>, b: MatRef<'_, f64>) -> f64 {
+    let pairs = a.col_iter().zip(b.col_iter());
+    pairs.map(|(a, b)| inner_prod(a.transpose(), Conj::No, b, Conj::No)).sum()
+}
+
+/// Room for a large matrix, or an error if the system refuses it.
+pub(crate) fn zeros(rows: usize, columns: usize) -> Result<Vec<f64>, LinalgError> {
+    let len = rows.saturating_mul(columns);
+    // Only reserving can hear a refusal, and only `vec!` gets pages that cost nothing until used.
+    let is_granted = std::hint::black_box(&mut Vec::<f64>::new()).try_reserve_exact(len).is_ok();
+    is_granted.then(|| vec![0.0; len]).ok_or(LinalgError::OutOfMemory { rows, columns })
 }

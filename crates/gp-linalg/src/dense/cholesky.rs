@@ -2,11 +2,11 @@ use dyn_stack::{MemBuffer, MemStack};
 use faer::mat::AsMatMut;
 use faer::{Accum, Mat, MatMut, MatRef};
 
-use super::factor::{factor, factor_scratch, invert, invert_triangle, is_sound};
+use super::factor::{factor, factor_scratch, invert, invert_factor, is_sound, squared_lengths};
 use super::objective::whiten_and_score;
 use super::solve::{PANEL, Panels};
 use crate::error::check_vectors;
-use crate::threads::for_each;
+use crate::threads::work;
 use crate::{LinalgError, Threads};
 
 /// The factorisation K = L Lᵀ of a positive definite matrix. It holds about n²/2 numbers, and the
@@ -32,16 +32,25 @@ impl Cholesky {
         mut matrix: impl AsMatMut<T = f64, Rows = usize, Cols = usize>,
     ) -> Result<Self, LinalgError> {
         let mut matrix = matrix.as_mat_mut();
-        let mut scratch = MemBuffer::new(factor_scratch(matrix.nrows()));
-        factor(matrix.as_mut(), MemStack::new(&mut scratch))?;
-        let sources = Panels::of(matrix.as_ref()).0;
+        let n = matrix.nrows();
+        Threads::all().enter(work([n; 3]) / 6.0, || {
+            let mut scratch = MemBuffer::new(factor_scratch(n));
+            factor(matrix.as_mut(), MemStack::new(&mut scratch))?;
+            Ok(Self::from_factor(matrix.as_ref()))
+        })
+    }
+
+    /// Copies the lower triangle of a factor.
+    fn from_factor(factor: MatRef<'_, f64>) -> Self {
+        let sources = Panels::of(factor).0;
         let mut panels = vec![Mat::new(); sources.len()];
-        for_each(panels.iter_mut().zip(sources), matrix.nrows().pow(2) / 4, |(panel, source)| {
+        let copies = panels.iter_mut().zip(sources);
+        Threads::all().for_each(work([factor.nrows(); 2]), copies, |(panel, source)| {
             *panel = source.to_owned();
             let first = panel.ncols() - panel.nrows();
             (1..panel.nrows()).for_each(|j| panel.col_as_slice_mut(first + j)[..j].fill(0.0));
         });
-        Ok(Self { panels })
+        Self { panels }
     }
 
     fn panels(&self) -> Panels<'_> {
@@ -118,12 +127,9 @@ impl Cholesky {
 
     /// The diagonal of K⁻¹.
     pub fn inverse_diagonal(&self) -> Vec<f64> {
-        // Entry i is the squared length of column i of L⁻¹.
         let mut inverse = self.factor();
-        let n = self.size();
-        let threads = Threads::all();
-        threads.enter(n * n * n / 6, || invert_triangle(inverse.as_mut(), threads));
-        (0..n).map(|i| inverse.col(i).subrows(i, n - i).squared_norm_l2()).collect()
+        invert_factor(inverse.as_mut());
+        squared_lengths(inverse.as_ref())
     }
 
     /// ln det K

@@ -9,7 +9,7 @@ use faer::{Accum, MatMut, MatRef, Par};
 
 use super::solve::Panels;
 use crate::error::check_size;
-use crate::threads::middle;
+use crate::threads::{middle, work};
 use crate::{LinalgError, Threads};
 
 /// The largest block that is not halved.
@@ -32,7 +32,7 @@ pub(super) fn factor(mut matrix: MatMut<'_, f64>, stack: &mut MemStack) -> Resul
         return Err(LinalgError::NotFinite { what: "the matrix" });
     }
     threads
-        .enter(n * n * n / 6, || factor_halves(matrix.as_mut(), threads, stack))
+        .enter(work([n; 3]) / 6.0, || factor_halves(matrix.as_mut(), threads, stack))
         .map_err(|row| LinalgError::Pivot { row })?;
     (0..n)
         .find(|&i| !is_sound(matrix[(i, i)], diagonal[i], n))
@@ -67,16 +67,33 @@ pub(super) fn is_sound(pivot: f64, diagonal: f64, n: usize) -> bool {
 /// Replaces the factor L by the lower triangle of `scale` · (L Lᵀ)⁻¹ + ½ v vᵀ. The upper triangle is
 /// its only scratch space, and is left undefined.
 pub(super) fn invert(mut factor: MatMut<'_, f64>, scale: f64, v: Option<MatRef<'_, f64>>) {
-    let threads = Threads::all();
-    let v = v.unwrap_or(MatRef::from_column_major_slice(&[], factor.nrows(), 0));
-    threads.enter(factor.nrows().pow(3) / 3, || {
-        invert_triangle(factor.as_mut(), threads);
-        square_triangle(factor, scale, v, threads);
+    Threads::all().enter(work([factor.nrows(); 3]) / 3.0, || {
+        invert_factor(factor.as_mut());
+        square_inverse(factor, scale, v);
     });
 }
 
+/// The first half of [`invert`]: L ← L⁻¹.
+pub(super) fn invert_factor(factor: MatMut<'_, f64>) {
+    let threads = Threads::all();
+    threads.enter(work([factor.nrows(); 3]) / 6.0, || invert_triangle(factor, threads));
+}
+
+/// The second half of [`invert`], which starts from L⁻¹.
+pub(super) fn square_inverse(inverse: MatMut<'_, f64>, scale: f64, v: Option<MatRef<'_, f64>>) {
+    let n = inverse.nrows();
+    let threads = Threads::all();
+    let v = v.unwrap_or(MatRef::from_column_major_slice(&[], n, 0));
+    threads.enter(work([n; 3]) / 6.0, || square_triangle(inverse, scale, v, threads));
+}
+
+/// The squared length of each column of a lower triangle. For L⁻¹, that is the diagonal of K⁻¹.
+pub(super) fn squared_lengths(triangle: MatRef<'_, f64>) -> Vec<f64> {
+    (0..triangle.ncols()).map(|j| triangle.col(j).get(j..).squared_norm_l2()).collect()
+}
+
 /// Which matrix of a product is taken to be its lower triangle.
-#[derive(PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 enum Lower {
     Out,
     Left,
@@ -104,7 +121,7 @@ fn with_copy(mut block: MatMut<'_, f64>, work: impl FnOnce(MatMut<'_, f64>, MatR
 }
 
 /// L ← L⁻¹
-pub(super) fn invert_triangle(triangle: MatMut<'_, f64>, threads: Threads) {
+fn invert_triangle(triangle: MatMut<'_, f64>, threads: Threads) {
     let n = triangle.nrows();
     let half = middle(triangle.nrows());
     if n <= BLOCK {
@@ -112,46 +129,45 @@ pub(super) fn invert_triangle(triangle: MatMut<'_, f64>, threads: Threads) {
     }
     let (mut top, _, mut corner, mut bottom) = triangle.split_at_mut(half, half);
     threads.join(
-        n * n * n / 24,
+        work([n; 3]) / 24.0,
         |half| invert_triangle(top.as_mut(), half),
         |half| invert_triangle(bottom.as_mut(), half),
     );
     // The corner C becomes −B⁻¹ C T⁻¹.
     let top = top.as_ref();
     let bottom = bottom.as_ref();
-    let each = n * n / 8;
+    let each = work([n, n]) / 8.0;
     threads.over_columns(corner.as_mut().transpose_mut(), each, &|_, rows| {
-        multiply_right(rows.transpose_mut(), top)
+        multiply_in_place(rows.transpose_mut(), top, Lower::Right, 1.0)
     });
-    threads.over_columns(corner, each, &|_, columns| negate_and_multiply_left(bottom, columns));
+    threads.over_columns(corner, each, &|_, columns| {
+        multiply_in_place(columns, bottom, Lower::Left, -1.0)
+    });
 }
 
-/// v ← v L
-fn multiply_right(mut v: MatMut<'_, f64>, triangle: MatRef<'_, f64>) {
-    let half = middle(triangle.nrows());
+/// v ← scale · L v if the triangle is on the left `side`, and otherwise v ← scale · v L.
+fn multiply_in_place(v: MatMut<'_, f64>, triangle: MatRef<'_, f64>, side: Lower, scale: f64) {
+    let on_left = side == Lower::Left;
     if triangle.nrows() <= 4 * BLOCK {
         let old = v.to_owned();
-        return product(v, old.as_ref(), triangle, Lower::Right, 1.0);
+        let (left, right) =
+            if on_left { (triangle, old.as_ref()) } else { (old.as_ref(), triangle) };
+        return product(v, left, right, side, scale);
     }
-    let (top, _, corner, bottom) = triangle.split_at(half, half);
-    let (mut left, right) = v.as_mut().split_at_col_mut(half);
-    multiply_right(left.as_mut(), top);
-    Threads::ONE.multiply(left, Accum::Add, right.as_ref(), corner, 1.0);
-    multiply_right(right, bottom);
-}
-
-/// v ← −L v
-fn negate_and_multiply_left(triangle: MatRef<'_, f64>, mut v: MatMut<'_, f64>) {
     let half = middle(triangle.nrows());
-    if triangle.nrows() <= 4 * BLOCK {
-        let old = v.to_owned();
-        return product(v, triangle, old.as_ref(), Lower::Left, -1.0);
-    }
     let (top, _, corner, bottom) = triangle.split_at(half, half);
-    let (above, mut below) = v.as_mut().split_at_row_mut(half);
-    negate_and_multiply_left(bottom, below.as_mut());
-    Threads::ONE.multiply(below, Accum::Add, corner, above.as_ref(), -1.0);
-    negate_and_multiply_left(top, above);
+    // One half of v depends on both halves, so it goes first.
+    let (mut dependent, own_block, other, other_block) = if on_left {
+        let (above, below) = v.split_at_row_mut(half);
+        (below, bottom, above, top)
+    } else {
+        let (left, right) = v.split_at_col_mut(half);
+        (left, top, right, bottom)
+    };
+    multiply_in_place(dependent.as_mut(), own_block, side, scale);
+    let (left, right) = if on_left { (corner, other.as_ref()) } else { (other.as_ref(), corner) };
+    Threads::ONE.multiply(dependent, Accum::Add, left, right, scale);
+    multiply_in_place(other, other_block, side, scale);
 }
 
 /// L ← the lower triangle of scale · LᵀL + ½ v vᵀ. Each block gets its share of v while in cache.
@@ -174,7 +190,7 @@ fn square_triangle(triangle: MatMut<'_, f64>, scale: f64, v: MatRef<'_, f64>, th
         threads.add_lower(top, old, old, scale);
     };
     let second_row = |threads: Threads| {
-        threads.over_columns(spare.as_mut().transpose_mut(), n * n / 8, &|first, out| {
+        threads.over_columns(spare.as_mut().transpose_mut(), work([n, n]) / 8.0, &|first, out| {
             let [old, v_top] = [old, v_top].map(|rows| rows.subrows(first, out.ncols()));
             let mut out = out.transpose_mut();
             product(out.as_mut(), old, bottom.as_ref(), Lower::Right, scale);
@@ -182,9 +198,9 @@ fn square_triangle(triangle: MatMut<'_, f64>, scale: f64, v: MatRef<'_, f64>, th
         });
         square_triangle(bottom, scale, v_bottom, threads);
     };
-    threads.join(n * n * n / 6, first_row, second_row);
+    threads.join(work([n; 3]) / 6.0, first_row, second_row);
     let new = spare.as_ref().transpose();
-    threads.over_columns(corner, 16 * half, &|first, mut out| {
+    threads.over_columns(corner, work([16, half]), &|first, mut out| {
         // In bands, so that the transposed reads stay in cache.
         for row in (0..out.nrows()).step_by(BLOCK) {
             let rows = BLOCK.min(out.nrows() - row);

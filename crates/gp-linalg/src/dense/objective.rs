@@ -7,7 +7,7 @@ use super::factor::{factor, factor_scratch, invert};
 use super::solve::Panels;
 use crate::density::gaussian;
 use crate::error::{check_vectors, finite};
-use crate::{LinalgError, Operator, Threads};
+use crate::{LinalgError, Operator, Threads, inner};
 
 /// The scratch space that [`log_density_in_place`] needs for a matrix of size `n`.
 pub fn log_density_scratch(n: usize) -> StackReq {
@@ -35,13 +35,23 @@ pub fn log_density_in_place(
     mut y: MatMut<'_, f64>,
     stack: &mut MemStack,
 ) -> Result<f64, LinalgError> {
+    let value = factor_and_solve(matrix.as_mut(), y.as_mut(), stack)?;
+    invert(matrix.as_mut(), -0.5 * y.ncols() as f64, Some(y.as_ref()));
+    check_derivative(matrix.as_ref()).map(|()| value)
+}
+
+/// Replaces `matrix` by its factor and `y` by K⁻¹y, and returns the log-density.
+pub(super) fn factor_and_solve(
+    mut matrix: MatMut<'_, f64>,
+    mut y: MatMut<'_, f64>,
+    stack: &mut MemStack,
+) -> Result<f64, LinalgError> {
     check_vectors("y", matrix.nrows(), y.as_ref())?;
     factor(matrix.as_mut(), stack)?;
     let root = Panels::of(matrix.as_ref());
     let value = whiten_and_score(&root, y.as_mut())?;
-    root.solve_transposed(y.as_mut(), Threads::all());
-    invert(matrix.as_mut(), -0.5 * y.ncols() as f64, Some(y.as_ref()));
-    check_derivative(matrix.as_ref()).map(|()| value)
+    root.solve_transposed(y, Threads::all());
+    Ok(value)
 }
 
 /// The scratch space that [`leave_one_out_in_place`] needs for a matrix of size `n`.
@@ -74,11 +84,7 @@ pub fn leave_one_out_in_place(
     inverse.as_mut().transpose_mut().copy_from_strict_triangular_lower(matrix.as_ref());
     let residuals = Mat::from_fn(n, t, |i, j| alpha[(i, j)] / matrix[(i, i)]);
     inverse.as_ref().apply(y.as_mut(), residuals.as_ref());
-    let quadratic = alpha
-        .col_iter()
-        .zip(residuals.col_iter())
-        .map(|(alpha, residual)| alpha.transpose() * residual)
-        .sum();
+    let quadratic = inner(alpha.as_ref(), residuals.as_ref());
     let value = gaussian((n, t), quadratic, -(0..n).map(|i| matrix[(i, i)].ln()).sum::<f64>())?;
 
     // W = sym((κ r) αᵀ) − κ D κ, where r holds the residuals and Dᵢ = (t / κᵢᵢ + |rᵢ|²) / 2.
@@ -98,7 +104,7 @@ pub fn leave_one_out_in_place(
 }
 
 /// An overflow anywhere in the derivative reaches its diagonal.
-fn check_derivative(derivative: MatRef<'_, f64>) -> Result<(), LinalgError> {
+pub(super) fn check_derivative(derivative: MatRef<'_, f64>) -> Result<(), LinalgError> {
     finite("the derivative", derivative.diagonal().column_vector().sum()).map(drop)
 }
 

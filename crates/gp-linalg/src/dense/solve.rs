@@ -9,6 +9,7 @@ use faer::linalg::triangular_solve::{
 use faer::{Accum, MatMut, MatRef, Par};
 
 use crate::Threads;
+use crate::threads::work;
 use crate::vector::{add_terms, dot};
 
 /// The rows of every panel but the last. As many sums stay in registers.
@@ -51,7 +52,7 @@ impl<'a> Panels<'a> {
                 substitute(corner, part);
             });
         }
-        threads.over_columns(v, self.size().pow(2) / 2, &|_, mut v| {
+        threads.over_columns(v, work([self.size(); 2]) / 2.0, &|_, mut v| {
             for (left, corner) in self.0.iter().copied().map(parts) {
                 let (done, rest) = v.as_mut().split_at_row_mut(left.ncols());
                 let mut part = rest.subrows_mut(0, left.nrows());
@@ -79,7 +80,7 @@ impl<'a> Panels<'a> {
                 }
             });
         }
-        threads.over_columns(v, self.size().pow(2) / 2, &|_, mut v| {
+        threads.over_columns(v, work([self.size(); 2]) / 2.0, &|_, mut v| {
             for (left, corner) in self.0.iter().copied().map(parts).rev() {
                 let (above, rest) = v.as_mut().split_at_row_mut(left.ncols());
                 let mut part = rest.subrows_mut(0, left.nrows());
@@ -97,14 +98,14 @@ impl<'a> Panels<'a> {
         Some(v.as_mut().try_as_col_major_mut().filter(|_| fits)?.col_mut(0).as_slice_mut())
     }
 
-    /// Hands each panel's part of a vector to `work`, with a way to read the parts before it in
+    /// Hands each panel's part of a vector to `solve`, with a way to read the parts before it in
     /// `order`. Threads take the parts in turn, so only the last of those can still be unfinished,
     /// and only in the hands of a thread that is running.
     fn part_by_part<'v>(
         &self,
         order: impl Iterator<Item = (usize, &'v mut [f64])> + Send,
         threads: Threads,
-        work: impl Fn(usize, &mut [f64], &dyn Fn(usize) -> &'v [f64]) + Sync,
+        solve: impl Fn(usize, &mut [f64], &dyn Fn(usize) -> &'v [f64]) + Sync,
     ) {
         let finished = vec![OnceLock::new(); self.0.len()];
         // The wait is shorter than waking from sleep would be.
@@ -114,8 +115,8 @@ impl<'a> Panels<'a> {
                 None => std::thread::yield_now(),
             }
         };
-        threads.in_turn(self.size().pow(2) / 2, order, |(p, part)| {
-            work(p, part, &solved);
+        threads.in_turn(work([self.size(); 2]) / 2.0, order, |(p, part)| {
+            solve(p, part, &solved);
             finished[p].get_or_init(|| &*part);
         });
     }

@@ -14,6 +14,11 @@ use crate::{Cg, Estimate, LinalgError, Noisy, Operator, Preconditioner};
 const FIRST_PROBES: usize = 23;
 const MOST_PROBES: usize = 1024;
 
+/// The preconditioner's rank and neighbours: the least that are of use, and the most, which keep
+/// memory linear in the rows.
+const RANKS: [f64; 2] = [128.0, 768.0];
+const NEIGHBOURS: [f64; 2] = [32.0, 192.0];
+
 /// The Gaussian log-density at scale, by preconditioned conjugate gradients.
 ///
 /// One batch of solves gives everything. The targets' give the quadratic term. Probes from
@@ -46,11 +51,20 @@ pub struct Iterative {
     pub neighbours: Option<usize>,
     /// Running past this is an error. Default: 2,000.
     pub max_iterations: usize,
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub non_exhaustive: (),
 }
 
 impl Default for Iterative {
     fn default() -> Self {
-        Self { tolerance: 2e-3, rank: None, neighbours: None, max_iterations: 2000 }
+        Self {
+            tolerance: 2e-3,
+            rank: None,
+            neighbours: None,
+            max_iterations: 2000,
+            non_exhaustive: (),
+        }
     }
 }
 
@@ -68,12 +82,36 @@ impl Iterative {
         Preconditioner::new(covariance, rank, neighbours, rng)
     }
 
+    /// About the most bytes that an estimate on this many rows holds.
+    pub fn memory(&self, rows: usize) -> f64 {
+        // The low-rank factor is held twice, as are the sparse one's weights and indices. The
+        // batch keeps about ten vectors for each of its columns.
+        let (rank, neighbours) = self.sizes(rows);
+        let each_row = 16 * rank.min(rows) + 24 * neighbours.min(rows) + 80 * (FIRST_PROBES + 1);
+        rows as f64 * each_row as f64
+    }
+
+    /// The same settings, with the automatic sizes cut until [`Self::memory`] is within `bytes`, or
+    /// until they are the least that are of use. The cost is more iterations.
+    #[must_use]
+    pub fn within(self, rows: usize, bytes: f64) -> Self {
+        let fixed = Self { rank: Some(0), neighbours: Some(0), ..self }.memory(rows);
+        let share = ((bytes - fixed) / (self.memory(rows) - fixed)).min(1.0);
+        let cut = |size: usize, least: f64| Some((share * size as f64).max(least) as usize);
+        let (rank, neighbours) = self.sizes(rows);
+        Self {
+            rank: self.rank.or(cut(rank, RANKS[0])),
+            neighbours: self.neighbours.or(cut(neighbours, NEIGHBOURS[0])),
+            ..self
+        }
+    }
+
     fn sizes(&self, rows: usize) -> (usize, usize) {
         let effort = (Self::default().tolerance / self.tolerance).powf(0.25).clamp(1.0, 3.0);
         let n = rows as f64;
         let scaled = |size: f64| (effort * size) as usize;
-        let rank = scaled((n * n / 1.5e6).clamp(128.0, 768.0));
-        let neighbours = scaled((0.9 * n.sqrt()).clamp(32.0, 192.0));
+        let rank = scaled((n * n / 1.5e6).clamp(RANKS[0], RANKS[1]));
+        let neighbours = scaled((0.9 * n.sqrt()).clamp(NEIGHBOURS[0], NEIGHBOURS[1]));
         (self.rank.unwrap_or(rank), self.neighbours.unwrap_or(neighbours))
     }
 

@@ -57,13 +57,23 @@ impl LanczosDensity {
         probes: MatRef<'_, f64>,
     ) -> Result<(LogDensity, Vec<f64>), LinalgError> {
         let density = self.evaluate(operator, y, probes)?;
-        let (u, v) = self.quadrature.log_weights(operator, -0.5 * y.ncols() as f64)?;
+        let gradient = self.gradient(operator, &density)?;
+        Ok((density, gradient))
+    }
+
+    /// The gradient of `density`, which [`Self::evaluate`] has just estimated for this operator.
+    pub fn gradient(
+        &mut self,
+        operator: &mut (impl Operator + Differentiable),
+        density: &LogDensity,
+    ) -> Result<Vec<f64>, LinalgError> {
+        let alpha = density.solution.as_ref();
+        let (u, v) = self.quadrature.log_weights(operator, -0.5 * alpha.ncols() as f64)?;
         let mut gradient = operator.pullback(u, v);
-        let by_quadratic = operator.pullback(density.solution.as_ref(), density.solution.as_ref());
-        for (total, part) in gradient.iter_mut().zip(by_quadratic) {
+        for (total, part) in gradient.iter_mut().zip(operator.pullback(alpha, alpha)) {
             *total = finite("the gradient", *total + 0.5 * part)?;
         }
-        Ok((density, gradient))
+        Ok(gradient)
     }
 
     /// The quadrature behind the last estimate, with each probe's share.

@@ -20,7 +20,7 @@ use smallvec::SmallVec;
 use super::Quadrature;
 use super::lanczos::{Basis, Lanczos, Run};
 use super::tridiagonal::FEW_STEPS;
-use crate::threads::for_each;
+use crate::threads::{Threads, work};
 use crate::vector::{add_terms, dot, scale};
 use crate::{LinalgError, Operator};
 
@@ -42,10 +42,14 @@ impl Quadrature {
         let mut outcomes = vec![Ok(()); count];
         let runs =
             self.lanczos.runs.iter_mut().zip(sensitivities.chunks_mut(area)).zip(&mut outcomes);
-        for_each(runs, count * area * (steps + 150), |((run, sensitivity), outcome)| {
-            *outcome = run.decompose(steps);
-            log_sensitivity(run, factor * run.norm * run.norm / count as f64, sensitivity);
-        });
+        Threads::all().for_each(
+            work([3, count, area, steps + 150]),
+            runs,
+            |((run, sensitivity), outcome)| {
+                *outcome = run.decompose(steps);
+                log_sensitivity(run, factor * run.norm * run.norm / count as f64, sensitivity);
+            },
+        );
         outcomes.into_iter().collect::<Result<(), _>>()?;
 
         let is_exact = self.lanczos.is_exact();
@@ -67,29 +71,33 @@ impl Quadrature {
                 operator.apply(layout.matrix_mut(current), layout.matrix(next));
             }
             let columns = current.chunks_mut(n).zip(left.chunks_mut(n)).enumerate();
-            for_each(columns, count * (n + 100) * (2 * steps + 4), |(c, (mu, left))| {
-                let run = &runs[c];
-                let basis = Basis::new(vectors, layout, c, count);
-                let g = &sensitivities[c * area..];
-                let k = run.diagonal.len();
+            Threads::all().for_each(
+                work([6, count, n + 100, steps + 2]),
+                columns,
+                |(c, (mu, left))| {
+                    let run = &runs[c];
+                    let basis = Basis::new(vectors, layout, c, count);
+                    let g = &sensitivities[c * area..];
+                    let k = run.diagonal.len();
 
-                if !run.exhausted && j + 1 < k {
-                    add_terms(
-                        mu,
-                        [
-                            (g[(k - 1) * k + j + 1] * run.coupling[k - 1], basis.vector(k)),
-                            (-run.diagonal[j + 1], &next[c * n..][..n]),
-                            (-run.coupling[j + 1], &after[c * n..][..n]),
-                        ],
-                    );
-                    basis.project_out(j + 2, mu);
-                    scale(mu, 1.0 / run.coupling[j]);
-                    add_terms(left, [(2.0, &*mu)]);
-                }
-                if j < k {
-                    add_terms(left, (0..k).map(|i| (g[j * k + i], basis.vector(i))));
-                }
-            });
+                    if !run.exhausted && j + 1 < k {
+                        add_terms(
+                            mu,
+                            [
+                                (g[(k - 1) * k + j + 1] * run.coupling[k - 1], basis.vector(k)),
+                                (-run.diagonal[j + 1], &next[c * n..][..n]),
+                                (-run.coupling[j + 1], &after[c * n..][..n]),
+                            ],
+                        );
+                        basis.project_out(j + 2, mu);
+                        scale(mu, 1.0 / run.coupling[j]);
+                        add_terms(left, [(2.0, &*mu)]);
+                    }
+                    if j < k {
+                        add_terms(left, (0..k).map(|i| (g[j * k + i], basis.vector(i))));
+                    }
+                },
+            );
         }
         Ok((layout.matrix(left), layout.matrix(&vectors[..steps * stride])))
     }

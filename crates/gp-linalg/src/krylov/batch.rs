@@ -5,7 +5,7 @@ use faer::{Mat, MatRef};
 use super::tridiagonal::Spectrum;
 use super::{Cg, Solution};
 use crate::error::{check_positive, check_size, check_vectors, finite};
-use crate::operator::checked_size;
+use crate::operator::{check_interrupted, checked_size};
 use crate::vector::{add_terms, columns, columns_mut, dot, scale};
 use crate::{LinalgError, Operator};
 
@@ -246,6 +246,7 @@ impl<'a> Batch<'a> {
     fn step(&mut self) -> Result<(), LinalgError> {
         let n = self.b.nrows();
         self.operator.apply(columns_mut(&mut self.scratch, n), columns(&self.directions, n));
+        check_interrupted(self.operator)?;
         let mut alphas = Vec::new();
         for (slot, &c) in self.active.iter().enumerate() {
             let direction = &self.directions[slot * n..][..n];
@@ -281,6 +282,7 @@ impl<'a> Batch<'a> {
     fn restart_from_true_residuals(&mut self) -> Result<bool, LinalgError> {
         let mut products = Mat::zeros(self.b.nrows(), self.b.ncols());
         self.operator.apply(products.as_mut(), self.x.as_ref());
+        check_interrupted(self.operator)?;
         self.active.clear();
         self.residuals.clear();
         let mut progressing = true;

@@ -2,8 +2,9 @@ use faer::{MatMut, MatRef};
 
 use super::tridiagonal::{FEW_STEPS, PerStep, Spectrum};
 use crate::error::{check_size, finite};
+use crate::operator::check_interrupted;
 use crate::operator::checked_size;
-use crate::threads::for_each;
+use crate::threads::{Threads, work};
 use crate::vector::{add_terms, columns, columns_mut, dot, scale};
 use crate::{LinalgError, Operator};
 
@@ -166,10 +167,15 @@ impl Lanczos {
             self.vectors.resize((step + 2) * stride, 0.0);
             let (known, next) = self.vectors.split_at_mut((step + 1) * stride);
             operator.apply(layout.matrix_mut(next), layout.matrix(&known[step * stride..]));
+            check_interrupted(operator)?;
             let runs = self.runs.iter_mut().zip(next.chunks_mut(padded)).enumerate();
-            for_each(runs, (size + 100) * (step + 4) * count, |(c, (run, next))| {
-                extend(run, Basis::new(known, layout, c, count), next);
-            });
+            Threads::all().for_each(
+                work([3, count, size + 100, step + 4]),
+                runs,
+                |(c, (run, next))| {
+                    extend(run, Basis::new(known, layout, c, count), next);
+                },
+            );
             self.steps += 1;
             finite(
                 "the operator's product",

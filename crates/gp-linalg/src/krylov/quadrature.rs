@@ -3,12 +3,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{Lanczos, checkpoints};
 use crate::error::check_positive;
-use crate::threads::for_each;
+use crate::threads::{Threads, work};
 use crate::{Estimate, LinalgError, Operator};
 
 /// How many Lanczos steps to take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Steps {
     /// Until the estimate changes by far less than its standard error. Needing more than `most`
     /// is an error. This is the default, with `most` at 2,000.
@@ -120,12 +121,16 @@ impl Quadrature {
     ) -> Result<Estimate, LinalgError> {
         self.lanczos.advance(operator, steps)?;
         let mut samples = vec![Ok(0.0); self.lanczos.runs.len()];
-        let work = 100 * self.steps_taken().pow(2) * samples.len();
-        for_each(self.lanczos.runs.iter_mut().zip(&mut samples), work, |(run, sample)| {
-            *sample = run
-                .decompose(1)
-                .and_then(|()| Ok(run.norm * run.norm * run.spectrum.quadrature(function)?));
-        });
+        let work = work([300, self.steps_taken(), self.steps_taken(), samples.len()]);
+        Threads::all().for_each(
+            work,
+            self.lanczos.runs.iter_mut().zip(&mut samples),
+            |(run, sample)| {
+                *sample = run
+                    .decompose(1)
+                    .and_then(|()| Ok(run.norm * run.norm * run.spectrum.quadrature(function)?));
+            },
+        );
         self.samples = samples.into_iter().collect::<Result<_, _>>()?;
         Estimate::checked(&self.samples)
     }

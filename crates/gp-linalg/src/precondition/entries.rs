@@ -66,4 +66,8 @@ impl Operator for Noisy<'_> {
     fn columns(&self) -> usize {
         if self.noise.len() == self.size() { self.matrix.columns() } else { self.noise.len() }
     }
+
+    fn is_interrupted(&self) -> bool {
+        self.matrix.is_interrupted()
+    }
 }

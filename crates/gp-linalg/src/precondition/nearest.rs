@@ -1,5 +1,6 @@
 /// The rows nearest to one point, in the distance that a covariance itself defines:
 /// d²(i, j) = Kᵢᵢ + Kⱼⱼ − 2 Kᵢⱼ. It needs no coordinates, so it serves every kernel.
+#[doc(hidden)]
 #[derive(Clone, Debug)]
 pub struct Nearest {
     count: usize,

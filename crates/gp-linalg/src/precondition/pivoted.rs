@@ -6,6 +6,8 @@ use rand::{Rng, RngExt};
 use super::Entries;
 use super::entries::checked_diagonal;
 use crate::error::finite;
+use crate::operator::check_interrupted;
+use crate::threads::work;
 use crate::{LinalgError, Threads};
 
 /// Pivots are tried this many at a time, so that the work is matrix products.
@@ -65,13 +67,14 @@ impl PivotedCholesky {
         let diagonal = checked_diagonal(matrix)?;
         let n = diagonal.len();
         let rank = rank.min(diagonal.len());
-        let mut this = Self {
-            factor: Mat::with_capacity(n, rank),
-            pivots: Vec::new(),
-            remainder: diagonal.clone(),
-        };
-        this.factor.resize_with(n, 0, |_, _| 0.0);
+        let mut factor = Mat::new();
+        factor
+            .try_reserve(n, rank)
+            .map_err(|_| LinalgError::OutOfMemory { rows: n, columns: rank })?;
+        factor.resize_with(n, 0, |_, _| 0.0);
+        let mut this = Self { factor, pivots: Vec::new(), remainder: diagonal.clone() };
         while this.pivots.len() < rank && this.remainder.iter().sum::<f64>() > tolerance.max(0.0) {
+            check_interrupted(matrix)?;
             let room = rank - this.pivots.len();
             let (pivots, triangle) = match &mut rng {
                 Some(rng) => this.draw(matrix, &diagonal, room, *rng),
@@ -193,7 +196,7 @@ impl PivotedCholesky {
         let (old, mut new) = self.factor.split_at_col_mut(rank);
         matrix.block(&(0..n).collect::<Vec<_>>(), pivots, new.as_mut());
         Threads::all().multiply(new.as_mut(), Accum::Add, old.as_ref(), known.transpose(), -1.0);
-        Threads::all().over_columns(new.transpose_mut(), pivots.len().pow(2), &|_, rows| {
+        Threads::all().over_columns(new.transpose_mut(), work([pivots.len(); 2]), &|_, rows| {
             solve_lower_triangular_in_place(triangle, rows, faer::Par::Seq)
         });
         for column in rank..rank + pivots.len() {

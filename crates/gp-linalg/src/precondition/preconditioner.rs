@@ -6,7 +6,7 @@ use super::entries::{check_variances, checked_diagonal};
 use super::sparse_factor::{Remainder, SparseFactor};
 use super::{Noisy, PivotedCholesky};
 use crate::operator::checked_size;
-use crate::vector::columns_mut;
+use crate::vector::{columns_mut, zeros};
 use crate::{Cholesky, LinalgError, Operator, Probes, Threads};
 
 /// An approximation P = F Fᵀ + (BᵀB)⁻¹ of K + diag(noise) that is easy to invert and to sample.
@@ -46,7 +46,8 @@ impl Preconditioner {
             PivotedCholesky::random(covariance.matrix, rank, least_noise.max(1e-11 * trace), rng)?;
         let negligible = low_rank.remainder.iter().sum::<f64>() <= 10.0 * least_noise;
         let rank = low_rank.pivots.len();
-        let factor = by_rows(low_rank.factor.as_ref());
+        let mut factor = zeros(n, rank)?;
+        copy_by_rows(low_rank.factor.as_ref(), &mut factor);
         drop(low_rank);
         let remainder = Remainder {
             matrix: covariance.matrix,
@@ -140,15 +141,20 @@ impl Operator for Preconditioner {
     }
 }
 
-/// The entries, row after row. Copying in bands keeps both sides in cache.
+/// The entries, row after row.
 fn by_rows(matrix: MatRef<'_, f64>) -> Vec<f64> {
+    let mut out = vec![0.0; matrix.nrows() * matrix.ncols()];
+    copy_by_rows(matrix, &mut out);
+    out
+}
+
+/// Copying in bands keeps both sides in cache.
+fn copy_by_rows(matrix: MatRef<'_, f64>, out: &mut [f64]) {
     const BAND: usize = 64;
     let width = matrix.ncols();
-    let mut out = vec![0.0; matrix.nrows() * width];
     for (band, out) in out.chunks_mut(BAND * width.max(1)).enumerate() {
         let rows = out.len() / width;
         MatMut::from_row_major_slice_mut(out, rows, width)
             .copy_from(matrix.subrows(band * BAND, rows));
     }
-    out
 }

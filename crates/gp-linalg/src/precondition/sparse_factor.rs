@@ -8,7 +8,8 @@ use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
 use super::{Entries, Nearest};
-use crate::vector::{add_terms, columns};
+use crate::operator::check_interrupted;
+use crate::vector::{add_terms, columns, zeros};
 use crate::{Cholesky, LinalgError, Threads};
 
 /// The remainder, by its parts.
@@ -59,9 +60,10 @@ impl SparseFactor {
         order.shuffle(rng);
         let nearest = nearest_earlier(remainder, &order, neighbours);
 
-        let mut product = vec![0.0; n * rank.max(1)];
+        let mut product = zeros(n, rank.max(1))?;
         let regress =
             |gathered: &mut Vec<f64>, ((i, nearest), product): ((usize, Vec<u32>), &mut [f64])| {
+                check_interrupted(remainder.matrix)?;
                 let rows: Vec<usize> =
                     nearest.into_iter().map(|row| row as usize).chain([i]).collect();
                 gathered.clear();
@@ -153,6 +155,9 @@ fn nearest_earlier(remainder: &Remainder<'_>, order: &[usize], length: usize) ->
         let mut block = Mat::zeros(EARLIER, points.len());
         let mut searches = vec![Nearest::new(length); points.len()];
         for (chunk, earlier) in order[..start + points.len()].chunks(EARLIER).enumerate() {
+            if remainder.matrix.is_interrupted() {
+                break;
+            }
             let first = chunk * EARLIER;
             remainder.matrix.block(earlier, points, block.subrows_mut(0, earlier.len()));
             for (j, search) in searches.iter_mut().enumerate() {

@@ -4,7 +4,7 @@ use rand::Rng;
 use crate::error::check_positive;
 use crate::krylov::checkpoints;
 use crate::operator::checked_size;
-use crate::{Lanczos, LinalgError, Operator, Probes, operator};
+use crate::{Lanczos, LinalgError, Operator, Probes, Threads, operator};
 
 /// The eigenpairs at one end of the spectrum, by Lanczos.
 ///
@@ -78,7 +78,10 @@ impl Extreme {
             // The vectors already found are moved below the whole spectrum.
             let known = as_matrix(&found);
             let below = -2.0 * norm;
-            let along = |v: MatRef<'_, f64>| &known * (known.transpose() * v);
+            let along = |v: MatRef<'_, f64>| {
+                let threads = Threads::all();
+                threads.product(known.as_ref(), threads.product(known.transpose(), v).as_ref())
+            };
             let deflated = operator(n, |mut out, v| {
                 let part = along(v);
                 matrix.apply(out.as_mut(), (v - &part).as_ref());
@@ -95,7 +98,7 @@ impl Extreme {
             }
             // A run that outlasts its subspace strays into the vectors that were moved.
             let before = found.len();
-            let is_new = |pair: &Pair| (known.transpose() * &pair.1).norm_l2() < 0.5;
+            let is_new = |pair: &Pair| along(pair.1.as_mat()).norm_l2() < 0.5;
             found.extend(pairs.into_iter().filter(is_new));
             if found.len() == before {
                 return Err(LinalgError::NotConverged {
@@ -139,7 +142,9 @@ impl Extreme {
             reached = lanczos.leftover(0) * top.iter().map(last_entry).fold(0.0, f64::max) / norm;
             if reached <= self.tolerance {
                 let pair = |k: usize| {
-                    (spectrum.values[k], lanczos.basis(0) * ColRef::from_slice(spectrum.vector(k)))
+                    let weights = ColRef::from_slice(spectrum.vector(k)).as_mat();
+                    let vector = Threads::all().product(lanczos.basis(0), weights);
+                    (spectrum.values[k], vector.col(0).to_owned())
                 };
                 return Ok((top.into_iter().map(pair).collect(), norm));
             }

@@ -1,9 +1,18 @@
+use dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::householder::{
+    apply_block_householder_sequence_on_the_left_in_place_scratch as reflect_scratch,
+    apply_block_householder_sequence_on_the_left_in_place_with_conj as reflect,
+};
+use faer::linalg::qr::no_pivoting::factor::{
+    qr_in_place, qr_in_place_scratch, recommended_block_size,
+};
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
-use faer::{Mat, MatRef, Par};
+use faer::{Conj, Mat, MatRef, Par};
 
 use crate::error::{check_probe_count, check_vectors};
 use crate::operator::checked_size;
-use crate::{Estimate, LinalgError, Operator};
+use crate::vector::dot;
+use crate::{Estimate, LinalgError, Operator, Threads};
 
 /// A way to estimate an operator's trace or diagonal from [`Probes`](crate::Probes).
 ///
@@ -17,6 +26,7 @@ use crate::{Estimate, LinalgError, Operator};
 /// # Ok::<(), gp_linalg::LinalgError>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum TraceEstimator {
     /// The average of zᵀA z, at one product a probe. Its error falls as 1/√probes.
     Hutchinson,
@@ -78,29 +88,47 @@ impl TraceEstimator {
 
         // Leaving out probe c turns the projector Q Qᵀ into Q (I − s sᵀ) Qᵀ, with s column c of
         // `left_out`. So one factorisation serves every probe.
-        let qr = y.qr();
-        let q = qr.compute_thin_Q();
-        let left_out = left_out_directions(qr.thin_R());
+        let (q, r) = thin_qr(y.clone());
+        let left_out = left_out_directions(r.as_ref());
         let z = apply(q.as_ref())?;
+        let times = |left: &Mat<f64>, right: &Mat<f64>| {
+            Threads::all().product(left.as_ref(), right.as_ref())
+        };
         let kept = |v: MatRef<'_, f64>| {
-            let along = q.transpose() * v;
-            let lost: Vec<f64> =
-                (0..count).map(|c| left_out.col(c).transpose() * along.col(c)).collect();
+            let along = Threads::all().product(q.transpose(), v);
+            let lost = |c: usize| dot(left_out.col_as_slice(c), along.col_as_slice(c));
+            let lost: Vec<f64> = (0..count).map(lost).collect();
             Mat::from_fn(count, count, |k, c| along[(k, c)] - left_out[(k, c)] * lost[c])
         };
         let (left, right) = if both_sides {
             let kept = kept(probes);
-            (probes - &q * &kept, &y - &z * &kept)
+            (probes - times(&q, &kept), &y - times(&z, &kept))
         } else {
-            (probes.to_owned(), &y - &q * kept(y.as_ref()))
+            (probes.to_owned(), &y - times(&q, &kept(y.as_ref())))
         };
-        let q_lost = &q * &left_out;
-        let z_lost = &z * &left_out;
-        let sketched: Vec<f64> = (0..n).map(|i| q.row(i) * z.row(i).transpose()).collect();
+        let q_lost = times(&q, &left_out);
+        let z_lost = times(&z, &left_out);
+        let sketched = |i: usize| (0..count).map(|c| q[(i, c)] * z[(i, c)]).sum();
+        let sketched: Vec<f64> = (0..n).map(sketched).collect();
         Ok(Mat::from_fn(n, count, |i, c| {
             sketched[i] - q_lost[(i, c)] * z_lost[(i, c)] + left[(i, c)] * right[(i, c)]
         }))
     }
+}
+
+/// Q and R of a tall matrix. faer's own `qr` would read its process-wide parallelism.
+fn thin_qr(mut matrix: Mat<f64>) -> (Mat<f64>, Mat<f64>) {
+    let (n, count) = matrix.shape();
+    let block = recommended_block_size::<f64>(n, count);
+    let mut reflectors = Mat::zeros(block, count);
+    let to_factor = qr_in_place_scratch::<f64>(n, count, block, Par::Seq, Default::default());
+    let mut scratch = MemBuffer::new(to_factor.or(reflect_scratch::<f64>(n, block, count)));
+    let stack = MemStack::new(&mut scratch);
+    qr_in_place(matrix.as_mut(), reflectors.as_mut(), Par::Seq, stack, Default::default());
+    let mut q = Mat::identity(n, count);
+    reflect(matrix.as_ref(), reflectors.as_ref(), Conj::No, q.as_mut(), Par::Seq, stack);
+    let r = Mat::from_fn(count, count, |i, j| if i <= j { matrix[(i, j)] } else { 0.0 });
+    (q, r)
 }
 
 /// The columns of R⁻ᵀ, at unit length. Pivots are kept off zero, for an operator of low rank.

@@ -23,5 +23,5 @@ pub(crate) fn unwatched(_: usize, _: f64) -> std::ops::ControlFlow<()> {
 /// Runs a job of many parallel stages inside the pool, so that its threads are woken only once.
 pub(crate) fn in_pool<T: Send>(multiply_adds: usize, job: impl FnOnce() -> T + Send) -> T {
     let width = gp_kernels::VectorWidth::default();
-    gp_linalg::Threads::all().enter(multiply_adds, || width.install(job))
+    gp_linalg::Threads::all().enter(multiply_adds as f64, || width.install(job))
 }
