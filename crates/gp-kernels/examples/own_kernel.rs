@@ -15,7 +15,7 @@ pub struct Cauchy {
     lengthscale: Param,
     variance: Param,
 }
-parameters!(Cauchy { lengthscale, variance });
+parameters!(Cauchy { lengthscale: Lengthscale, variance: Variance });
 
 impl Pairwise for Cauchy {
     const NAME: &'static str = "cauchy";

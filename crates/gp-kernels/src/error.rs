@@ -33,6 +33,9 @@ pub enum KernelError {
         "the two sets of points are unrelated; make the second with `Points::others` and the same kernel"
     )]
     UnrelatedPoints,
+    /// A pass over the pairs was asked to stop, and its output is incomplete.
+    #[error("the computation was interrupted")]
+    Interrupted,
     /// [`check_gradient`](crate::check_gradient) found a wrong derivative.
     #[error("the derivative by {by} is {analytic:e}, but finite differences give {numeric:e}")]
     WrongGradient { by: String, analytic: f64, numeric: f64 },
@@ -50,11 +53,13 @@ impl KernelError {
     }
 
     /// `Ok` if the two sizes agree, and otherwise [`KernelError::Shape`].
+    #[doc(hidden)]
     pub fn check_size(what: &'static str, expected: usize, found: usize) -> Result<(), Self> {
         if expected == found { Ok(()) } else { Err(Self::Shape { what, expected, found }) }
     }
 
     /// `Ok` if every value is finite, and otherwise an error that points at the first that is not.
+    #[doc(hidden)]
     pub fn check_finite(what: &'static str, values: MatRef<'_, f64>) -> Result<(), KernelError> {
         if values.is_all_finite() {
             return Ok(());

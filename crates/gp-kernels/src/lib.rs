@@ -12,6 +12,6 @@ pub use engine::{Adjoint, Encoding, Leaves, Points, Weights};
 pub use error::KernelError;
 pub use kernel::{Gradient, Kernel, Start, check_gradient, mean_and_spread};
 pub use kernels::*;
-pub use params::{Param, Parameters, Prior, Transform};
+pub use params::{Param, Parameters, Prior, Role, Transform};
 pub use simd::VectorWidth;
 pub use {faer, rayon, serde};

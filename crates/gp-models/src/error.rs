@@ -73,6 +73,7 @@ impl From<OptimError<GpError>> for GpError {
             OptimError::Objective { step, source } => source.at_step(step),
             OptimError::NotFinite { step } => Self::Diverged { step },
             OptimError::Setting(requirement) => Self::Setting(requirement),
+            _ => Self::Setting("the optimiser failed"),
         }
     }
 }

@@ -1,8 +1,9 @@
 use serde::{Deserialize, Serialize};
 
 /// The function applied after every layer but the last.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Activation {
     /// max(x, 0), with slope 0 at 0.
     Relu,

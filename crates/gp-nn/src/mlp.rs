@@ -11,6 +11,7 @@ use crate::{Activation, NnError};
 
 /// How weights start. Both draw from a normal cut off at two deviations; biases start at zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Init {
     /// Variance 1 / inputs.
     LeCun,
@@ -133,6 +134,16 @@ impl Mlp {
                 self.parameters[weights].iter_mut().for_each(|weight| *weight *= factor);
             }
         }
+    }
+
+    /// The function after every layer but the last.
+    pub fn activation(&self) -> Activation {
+        self.activation
+    }
+
+    /// Whether [`Self::with_residuals`] was asked for.
+    pub fn has_residuals(&self) -> bool {
+        self.residual
     }
 
     /// The widths, from the inputs to the outputs.

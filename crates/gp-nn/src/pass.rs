@@ -116,6 +116,8 @@ impl Mlp {
         let blocks = rows.div_ceil(BLOCK_ROWS);
         let parameters = self.parameters().len();
         let most_groups = ((1 << 25) / parameters).clamp(2, MOST_GROUPS);
-        blocks.div_ceil(most_groups).max(2_000_000usize.div_ceil(BLOCK_ROWS * parameters))
+        blocks
+            .div_ceil(most_groups)
+            .max(2_000_000usize.div_ceil(parameters.saturating_mul(BLOCK_ROWS)))
     }
 }

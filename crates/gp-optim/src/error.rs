@@ -1,6 +1,7 @@
 /// Why a minimisation failed. `E` is the objective's own error.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages document the fields")]
+#[non_exhaustive]
 pub enum OptimError<E> {
     /// The objective failed at a point that the method could not back away from.
     #[error("at step {step}: {source}")]

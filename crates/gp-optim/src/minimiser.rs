@@ -76,6 +76,7 @@ pub struct Report {
 /// Why a run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Stop {
     /// The gradient, or the gain over the last steps, fell below its tolerance.
     Converged,

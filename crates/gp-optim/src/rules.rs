@@ -53,6 +53,7 @@ impl<A: Update, B: Update> Update for Chain<A, B> {
 /// A limit on the gradient.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Clip {
     /// Each entry is held within ± this.
     Entries(f64),

@@ -15,6 +15,7 @@ use crate::error::require;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[allow(missing_docs, reason = "each variant's text documents its fields")]
+#[non_exhaustive]
 pub enum Schedule {
     /// The same rate throughout.
     Constant(f64),

@@ -48,7 +48,7 @@ impl Points {
         const PANEL: usize = 16 * TILE;
         self.check_related(other)?;
         check_shape(out.shape(), self.len(), other.len())?;
-        let threads = self.worth_threads(self.len() * other.len() / (1 + usize::from(lower)), 0);
+        let threads = self.worth_threads(self.pairs_with(other) / if lower { 2.0 } else { 1.0 }, 0);
         let panels = column_chunks(out, TILE).enumerate().flat_map(|(j, strip)| {
             let first = if lower { j } else { 0 };
             let below = strip.split_at_row_mut(first * TILE).1;

@@ -1,4 +1,5 @@
 use std::any::Any;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use faer::{ColRef, MatRef};
@@ -19,6 +20,8 @@ pub struct Encoding {
     pub(super) offset: usize,
     /// How many tiles the subtree needs to be evaluated and pulled back.
     pub(super) tiles: usize,
+    /// A digest of whatever tells this node from another with the same parameters.
+    identity: u64,
     origin: Vec<f64>,
     /// Whether the origin came from the set that these points will be compared with.
     inherits: bool,
@@ -52,6 +55,34 @@ impl Encoding {
             state.downcast_mut().expect("a state of another type was just dropped"),
             &mut self.children[0],
         )
+    }
+
+    /// Records the settings, other than parameters, that the encoding depends on. Points are then
+    /// refused as [`others`](crate::Points::others) of points that were encoded under different ones.
+    pub fn identify(&mut self, settings: impl Hash) {
+        let mut hasher = DefaultHasher::new();
+        settings.hash(&mut hasher);
+        self.identity = hasher.finish();
+    }
+
+    /// Whether kernels of the same structure and settings made the two.
+    pub(super) fn has_kernel_of(&self, other: &Self) -> bool {
+        let same_node = match (&self.node, &other.node) {
+            (Node::Leaf(own), Node::Leaf(others)) => {
+                own.kind() == others.kind() && self.width == other.width
+            }
+            (Node::Combined(own), Node::Combined(others)) => own == others,
+            (Node::Wrapper, Node::Wrapper) => true,
+            _ => false,
+        };
+        same_node
+            && self.identity == other.identity
+            && self.children.len() == other.children.len()
+            && self
+                .children
+                .iter()
+                .zip(&other.children)
+                .all(|(own, other)| own.has_kernel_of(other))
     }
 
     /// Makes this a sum or a product, and returns its operands' encodings.
@@ -146,6 +177,7 @@ impl Encoding {
             children,
             features,
             width,
+            identity: self.identity,
             origin: self.origin.clone(),
             ..Self::default()
         }
@@ -159,6 +191,7 @@ impl Encoding {
     pub(super) fn inherit(&mut self, reference: &Self) {
         self.origin.clone_from(&reference.origin);
         self.inherits = true;
+        self.identity = 0;
         self.children.resize_with(reference.children.len(), Self::default);
         self.children
             .iter_mut()
@@ -169,6 +202,7 @@ impl Encoding {
     /// Forgets inherited origins.
     pub(super) fn stand_alone(&mut self) {
         self.inherits = false;
+        self.identity = 0;
         self.children.iter_mut().for_each(Self::stand_alone);
     }
 

@@ -26,6 +26,11 @@ pub(crate) struct Sink<'a> {
 
 /// The second stage of a kernel: features to covariances, a tile at a time.
 pub(crate) trait Formula: Debug + Send + Sync {
+    /// Tells it from other formulas that have the same numbers: its type, and a variant or a degree.
+    fn kind(&self) -> (&'static str, u32) {
+        (std::any::type_name::<Self>(), 0)
+    }
+
     /// How many numbers of its own it differentiates.
     fn scalars(&self) -> usize;
 

@@ -88,7 +88,12 @@ impl Points {
         self.stamp = reference.stamp;
         self.family = reference.family;
         self.width = reference.width;
-        self.fill(kernel, x)
+        self.fill(kernel, x)?;
+        if self.root.has_kernel_of(&reference.root) {
+            return Ok(());
+        }
+        self.len = 0;
+        Err(KernelError::UnrelatedPoints)
     }
 
     fn fill(
@@ -196,23 +201,33 @@ impl Points {
         if related { Ok(()) } else { Err(KernelError::UnrelatedPoints) }
     }
 
+    /// The number of pairs, as a float, since it can overflow a 32-bit `usize`.
+    pub(super) fn pairs_with(&self, other: &Self) -> f64 {
+        self.len as f64 * other.len as f64
+    }
+
     /// Whether a pass over `pairs` pairs, with `extra` multiply-adds for each, is worth waking
     /// other threads for.
-    pub(super) fn worth_threads(&self, pairs: usize, extra: usize) -> bool {
+    pub(super) fn worth_threads(&self, pairs: f64, extra: usize) -> bool {
+        /// About the multiply-adds that one radial profile takes.
         const PROFILE: usize = 30;
-        pairs.saturating_mul(PROFILE + self.adjoint_lanes + extra) > 2_000_000
+        /// Less work than this is done before another thread would have woken.
+        const GRAIN: f64 = 2e6;
+        pairs * (PROFILE + self.adjoint_lanes + extra) as f64 > GRAIN
             && rayon::current_num_threads() > 1
     }
 }
 
-/// Enough to notice a training step or another kernel, without reading a whole network.
+/// Enough to notice a training step, without reading a whole network.
 fn stamp(kernel: &(impl Kernel + ?Sized)) -> u64 {
+    const SAMPLED: usize = 16;
     let mut hasher = DefaultHasher::new();
     Walk::run(kernel, false, |_, entry| match entry {
         Entry::Param(param) => hasher.write_u64(param.value().to_bits()),
-        Entry::Block { values, .. } => {
-            values.iter().take(4).for_each(|value| hasher.write_u64(value.to_bits()))
-        }
+        Entry::Block { values, .. } => values
+            .iter()
+            .step_by(1 + values.len() / SAMPLED)
+            .for_each(|value| hasher.write_u64(value.to_bits())),
     });
     hasher.finish()
 }

@@ -1,18 +1,21 @@
 //! From a weight on each pair to a gradient by each feature.
 
+use std::sync::atomic::AtomicBool;
+
 use faer::linalg::matmul::matmul;
 use faer::{Accum, MatRef, Par};
 
 use super::covariance::copy;
 use super::evaluate::Site;
 use super::points::check_shape;
-use super::schedule::{self, Blocks};
+use super::schedule::{self, Blocks, Pass};
 use super::tile::{view_mut, with_scratch};
 use super::{Adjoint, Lane, Points, TILE, Tile};
 use crate::KernelError;
 
 /// The derivative W = ∂L/∂K of an objective by a covariance matrix.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Weights<'a> {
     /// Every entry.
     Dense(MatRef<'a, f64>),
@@ -111,13 +114,25 @@ impl Points {
         weights: &[Weights<'_>],
         adjoint: &mut Adjoint,
     ) -> Result<(), KernelError> {
+        self.gram_pullback_until(weights, adjoint, &AtomicBool::new(false))
+    }
+
+    /// [`Self::gram_pullback`], which ends early with [`KernelError::Interrupted`] if another thread
+    /// sets `stop`.
+    pub fn gram_pullback_until(
+        &self,
+        weights: &[Weights<'_>],
+        adjoint: &mut Adjoint,
+        stop: &AtomicBool,
+    ) -> Result<(), KernelError> {
         let n = self.len();
         weights.iter().try_for_each(|w| w.check(n, n))?;
         let len = adjoint.reset(self, weights.len());
-        let threads = self.worth_threads(n * n / 2, self.pullback_cost(weights));
+        let threads = self.worth_threads(self.pairs_with(self) / 2.0, self.pullback_cost(weights));
+        let pass = Pass { threads, stop };
         schedule::triangle(
             &mut Blocks::new(&mut adjoint.lanes, len),
-            threads,
+            pass,
             &|i, j, rows, columns| {
                 let site = self.site(self, i, j);
                 if let Some(columns) = columns {
@@ -133,7 +148,7 @@ impl Points {
                     .for_each(|(sum, other)| *sum += other);
             },
         );
-        Ok(())
+        pass.outcome()
     }
 
     /// Pulls a weight matrix back through K(self, others), into an adjoint for each side. The
@@ -149,10 +164,11 @@ impl Points {
         weights.check(self.len(), others.len())?;
         let len = own_adjoint.reset(self, 1);
         others_adjoint.reset(others, 1);
-        let threads = self.worth_threads(self.len() * others.len(), self.pullback_cost(&[weights]));
+        let threads = self.worth_threads(self.pairs_with(others), self.pullback_cost(&[weights]));
         let mut rows = Blocks::new(&mut own_adjoint.lanes, len);
         let mut columns = Blocks::new(&mut others_adjoint.lanes, len);
-        schedule::rectangle(&mut rows, &mut columns, threads, &|i, j, rows, columns| {
+        let pass = Pass { threads, stop: &AtomicBool::new(false) };
+        schedule::rectangle(&mut rows, &mut columns, pass, &|i, j, rows, columns| {
             self.pull_back_tile(
                 self.site(others, i, j),
                 &[weights],

@@ -4,7 +4,11 @@
 //! together only quadrants that share no block, fixes the order of every addition. The result
 //! has the same bits on any number of threads, and the recursion keeps its operands in cache.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use rayon::prelude::*;
+
+use crate::KernelError;
 
 /// Below this many tiles, a task is not split further among threads.
 const GRAIN: usize = 4;
@@ -37,29 +41,47 @@ impl<'a, T> Blocks<'a, T> {
 /// Visits tile (i, j) with the outputs of block i and, unless it is the same block, of block j.
 pub(super) type Visit<'a, T> = dyn Fn(usize, usize, &mut [T], Option<&mut [T]>) + Sync + 'a;
 
-fn join(threads: bool, first: impl FnOnce() + Send, second: impl FnOnce() + Send) {
-    if threads {
-        rayon::join(first, second);
-    } else {
-        first();
-        second();
+/// How a pass over the tiles runs.
+#[derive(Clone, Copy)]
+pub(super) struct Pass<'a> {
+    pub threads: bool,
+    /// Once it is set, the remaining tiles are skipped.
+    pub stop: &'a AtomicBool,
+}
+
+impl Pass<'_> {
+    pub fn outcome(self) -> Result<(), KernelError> {
+        if self.stop.load(Ordering::Relaxed) { Err(KernelError::Interrupted) } else { Ok(()) }
+    }
+
+    /// The same pass, for a part of it that has this many tiles.
+    fn over(self, tiles: usize) -> Self {
+        Self { threads: self.threads && tiles > GRAIN, ..self }
+    }
+
+    fn join(self, first: impl FnOnce() + Send, second: impl FnOnce() + Send) {
+        if self.outcome().is_err() {
+            return;
+        }
+        if self.threads {
+            rayon::join(first, second);
+        } else {
+            first();
+            second();
+        }
     }
 }
 
 /// Visits each tile on or below the diagonal.
-pub(super) fn triangle<T: Send>(blocks: &mut Blocks<'_, T>, threads: bool, visit: &Visit<'_, T>) {
+pub(super) fn triangle<T: Send>(blocks: &mut Blocks<'_, T>, pass: Pass<'_>, visit: &Visit<'_, T>) {
     match blocks.count() {
         0 => {}
         1 => visit(blocks.first, blocks.first, blocks.items, None),
         count => {
-            let threads = threads && count * count > 2 * GRAIN;
+            let pass = pass.over(count.saturating_mul(count).div_ceil(2));
             let [mut low, mut high] = blocks.halves();
-            join(
-                threads,
-                || triangle(&mut low, threads, visit),
-                || triangle(&mut high, threads, visit),
-            );
-            rectangle(&mut high, &mut low, threads, visit);
+            pass.join(|| triangle(&mut low, pass, visit), || triangle(&mut high, pass, visit));
+            rectangle(&mut high, &mut low, pass, visit);
         }
     }
 }
@@ -68,7 +90,7 @@ pub(super) fn triangle<T: Send>(blocks: &mut Blocks<'_, T>, threads: bool, visit
 pub(super) fn rectangle<T: Send>(
     rows: &mut Blocks<'_, T>,
     columns: &mut Blocks<'_, T>,
-    threads: bool,
+    pass: Pass<'_>,
     visit: &Visit<'_, T>,
 ) {
     if rows.count() <= 1 || columns.count() <= 1 {
@@ -79,14 +101,14 @@ pub(super) fn rectangle<T: Send>(
         }
         return;
     }
-    let threads = threads && rows.count() * columns.count() > GRAIN;
+    let pass = pass.over(rows.count().saturating_mul(columns.count()));
     let [mut top, mut bottom] = rows.halves();
     let [mut left, mut right] = columns.halves();
     let quadrant = |rows: &mut Blocks<'_, T>, columns: &mut Blocks<'_, T>| {
-        rectangle(rows, columns, threads, visit)
+        rectangle(rows, columns, pass, visit)
     };
-    join(threads, || quadrant(&mut top, &mut left), || quadrant(&mut bottom, &mut right));
-    join(threads, || quadrant(&mut top, &mut right), || quadrant(&mut bottom, &mut left));
+    pass.join(|| quadrant(&mut top, &mut left), || quadrant(&mut bottom, &mut right));
+    pass.join(|| quadrant(&mut top, &mut right), || quadrant(&mut bottom, &mut left));
 }
 
 /// Runs jobs that share no output, each with its position.

@@ -17,6 +17,10 @@ pub(crate) struct Distance {
 }
 
 impl Formula for Distance {
+    fn kind(&self) -> (&'static str, u32) {
+        (self.profile.name(), 0)
+    }
+
     fn scalars(&self) -> usize {
         1 + usize::from(self.profile.has_shape())
     }

@@ -16,6 +16,10 @@ impl Dot {
 }
 
 impl Formula for Dot {
+    fn kind(&self) -> (&'static str, u32) {
+        ("dot", self.degree)
+    }
+
     fn scalars(&self) -> usize {
         1
     }

@@ -27,6 +27,17 @@ pub(crate) struct Correlation<R> {
 }
 
 impl Profile {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Rbf => "rbf",
+            Self::Matern12 => "matern12",
+            Self::Matern32 => "matern32",
+            Self::Matern52 => "matern52",
+            Self::RationalQuadratic(_) => "rational_quadratic",
+            Self::PoweredExponential(_) => "powered_exponential",
+        }
+    }
+
     /// The constant under the square root, which is folded into the features.
     pub fn stretch(self) -> f64 {
         match self {

@@ -1,4 +1,4 @@
-use faer::{Mat, MatRef};
+use faer::{Mat, MatRef, unzip, zip};
 
 use crate::params::Entry;
 use crate::{Kernel, KernelError, Weights, mean_and_spread};
@@ -16,7 +16,7 @@ pub fn check_gradient<K: Kernel + Clone>(
     let weights = Mat::from_fn(x.nrows(), x.nrows(), |i, j| ((1 + 3 * i + 7 * j * j) as f64).sin());
     let total = |kernel: &K, x: MatRef<'_, f64>| {
         let gram = kernel.gram(x)?;
-        Ok(gram.col_iter().zip(weights.col_iter()).map(|(k, w)| k.transpose() * w).sum::<f64>())
+        Ok(zip!(&gram, &weights).map(|unzip!(k, w)| k * w).sum())
     };
     let rounding = 1e-8 * kernel.gram(x)?.norm_l1();
     let compare = |by: String, analytic: f64, at: &dyn Fn(f64) -> Result<f64, KernelError>| {

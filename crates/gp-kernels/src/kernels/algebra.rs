@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::text::operand;
 use crate::engine::Operation;
 use crate::params::{Entry, EntryMut, Walk};
-use crate::{Encoding, Kernel, KernelError, Leaves, Parameters, Start, parameters};
+use crate::{Encoding, Kernel, KernelError, Leaves, Parameters, Role, Start, parameters};
 
 /// The operands of a [`Sum`] or a [`Product`]: a pair of kernels, or a `Vec` of them.
 pub trait Parts: Parameters + Send + Sync {
@@ -60,10 +60,9 @@ fn start(
     data: Start<'_>,
 ) -> Result<(), KernelError> {
     let count = parts.len() as f64;
-    let is_open = |(name, entry): &(String, Entry<'_>)| {
-        name.contains("variance") && matches!(entry, Entry::Param(param) if param.is_automatic())
-    };
-    let carrier = parts.iter().position(|part| part.parameters().iter().any(is_open));
+    // A kernel of the user's own may have a variance without saying so.
+    let open = |role: Role| parts.iter().position(|part| has_automatic(&**part, role));
+    let carrier = open(Role::Variance).or_else(|| open(Role::Other));
     parts.into_iter().enumerate().try_for_each(|(index, part)| {
         let mut data = data.clone();
         // Terms share the variance. In a product, the first factor that is free to carries it.
@@ -79,6 +78,14 @@ fn start(
         };
         part.start(data)
     })
+}
+
+fn has_automatic(kernel: &dyn Kernel, role: Role) -> bool {
+    let mut found = false;
+    Walk::roles(kernel, |own, entry| {
+        found |= own == role && matches!(entry, Entry::Param(param) if param.is_automatic());
+    });
+    found
 }
 
 macro_rules! combination {

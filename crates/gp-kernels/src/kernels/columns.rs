@@ -44,6 +44,7 @@ impl Default for Picked {
 
 impl<K: Kernel> Kernel for Columns<K> {
     fn encode(&self, x: MatRef<'_, f64>, encoding: &mut Encoding) -> Result<(), KernelError> {
+        encoding.identify(&self.columns);
         let (Picked(picked, _), inner) = encoding.wrapper();
         self.pick(x, picked)?;
         self.kernel.encode(picked.as_ref(), inner)

@@ -24,7 +24,7 @@ pub struct Linear {
     variance: PerColumn,
     centre: Vec<f64>,
 }
-parameters!(Linear as "linear" { variance });
+parameters!(Linear as "linear" { variance: Variance });
 kernel_operators!(Linear);
 
 /// (shift + Σ σₖ² xₖ x′ₖ)^degree, for polynomials up to that degree. It measures x as [`Linear`]
@@ -37,7 +37,7 @@ pub struct Polynomial {
     shift: Param,
     centre: Vec<f64>,
 }
-parameters!(Polynomial as "polynomial" { variance, shift });
+parameters!(Polynomial as "polynomial" { variance: Variance, shift });
 kernel_operators!(Polynomial);
 
 impl Default for Linear {
@@ -111,6 +111,7 @@ fn encode(
     }
     let stds: Vec<f64> =
         variance.values("variances", x.ncols())?.into_iter().map(f64::sqrt).collect();
+    encoding.identify(bytemuck::cast_slice::<f64, u64>(centre));
     encoding.leaf(formula, x, x.ncols(), |f, i, _| {
         (x[(i, f)] - centre.get(f).unwrap_or(&0.0)) * stds[f]
     })

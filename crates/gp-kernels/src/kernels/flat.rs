@@ -20,7 +20,7 @@ macro_rules! flat_kernel {
         pub struct $name {
             variance: Param,
         }
-        parameters!($name as $text { variance });
+        parameters!($name as $text { variance: Variance });
         kernel_operators!($name);
 
         impl $name {

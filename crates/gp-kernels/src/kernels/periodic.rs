@@ -22,7 +22,7 @@ pub struct Periodic {
     period: PerColumn,
     variance: Param,
 }
-parameters!(Periodic as "periodic" { lengthscale, period, variance });
+parameters!(Periodic as "periodic" { lengthscale: Lengthscale, period, variance: Variance });
 kernel_operators!(Periodic);
 
 /// Each column becomes a point on a circle of this radius over ℓ, and the rest is an RBF.

@@ -94,7 +94,7 @@ macro_rules! radial_kernel {
             variance: Param,
             $($shape: Param,)?
         }
-        parameters!($name as $text { lengthscale, variance $(, $shape)? });
+        parameters!($name as $text { lengthscale: Lengthscale, variance: Variance $(, $shape)? });
         kernel_operators!($name);
 
         impl $name {

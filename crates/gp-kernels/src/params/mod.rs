@@ -6,12 +6,14 @@
 
 mod param;
 mod prior;
+mod role;
 mod set;
 mod transform;
 mod walk;
 
 pub use param::Param;
 pub use prior::Prior;
+pub use role::Role;
 pub use set::Parameters;
 pub use transform::Transform;
 pub use walk::{Entry, EntryMut, Walk};

@@ -209,8 +209,13 @@ impl Param {
     }
 
     pub(super) fn free(&self) -> f64 {
+        self.free_at(self.value)
+    }
+
+    /// The free coordinate at which it has this value, or is as near as its bounds allow.
+    pub fn free_at(&self, value: f64) -> f64 {
         let (step, clamp) = self.frame();
-        clamp.invert((self.transform.free(self.value) - self.anchor) / step)
+        clamp.invert((self.transform.free(value) - self.anchor) / step)
     }
 
     /// The value at a free coordinate, and its derivative by that coordinate.

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[allow(missing_docs, reason = "the formulas document the fields")]
+#[non_exhaustive]
 pub enum Prior {
     /// p(v) ∝ exp(−(v − mean)² / 2 std²)
     Normal { mean: f64, std: f64 },

@@ -1,4 +1,4 @@
-use super::{Entry, EntryMut, Param, Walk};
+use super::{Entry, EntryMut, Param, Role, Walk};
 use crate::KernelError;
 
 /// Anything with named parameters: a kernel, a network, a whole model.
@@ -69,6 +69,13 @@ pub trait Parameters {
             _ => {}
         });
         free
+    }
+
+    /// The role of each entry of the free vector.
+    fn free_roles(&self) -> Vec<Role> {
+        let mut roles = Vec::new();
+        Walk::roles(self, |role, entry| roles.resize(roles.len() + entry.free_len(), role));
+        roles
     }
 
     /// For each entry of the free vector, whether it is a weight that weight decay is meant for.

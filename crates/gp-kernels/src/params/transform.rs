@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 /// For an interval, give any of these [bounds](super::Param::bounded).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Transform {
     /// value = eᵘ, which makes steps relative and so independent of units.
     #[default]

@@ -1,6 +1,6 @@
 use std::fmt::Display;
 
-use super::{Param, Parameters};
+use super::{Param, Parameters, Role};
 
 /// What a traversal meets.
 #[derive(Clone, Copy, Debug)]
@@ -52,7 +52,8 @@ impl Entry<'_> {
 pub struct Walk<'a, 'f> {
     /// Absent where nobody reads the names, which is every training step.
     names: Option<Names>,
-    visit: &'f mut dyn FnMut(&str, Entry<'a>),
+    role: Role,
+    visit: &'f mut dyn FnMut(&str, Role, Entry<'a>),
 }
 
 #[derive(Default)]
@@ -67,12 +68,28 @@ impl<'a> Walk<'a, '_> {
         named: bool,
         mut visit: impl FnMut(&str, Entry<'a>),
     ) {
-        set.walk(&mut Walk { names: named.then(Names::default), visit: &mut visit });
+        let visit = &mut |name: &str, _, entry| visit(name, entry);
+        set.walk(&mut Walk { names: named.then(Names::default), role: Role::Other, visit });
+    }
+
+    pub(crate) fn roles<P: Parameters + ?Sized>(
+        set: &'a P,
+        mut visit: impl FnMut(Role, Entry<'a>),
+    ) {
+        let visit = &mut |_: &str, role, entry| visit(role, entry);
+        set.walk(&mut Walk { names: None, role: Role::Other, visit });
+    }
+
+    /// Walks `inner`, whose entries have this role.
+    pub fn role(&mut self, role: Role, inner: impl FnOnce(&mut Self)) {
+        let outer = std::mem::replace(&mut self.role, role);
+        inner(self);
+        self.role = outer;
     }
 
     /// Reports an entry under the current name.
     pub fn entry(&mut self, entry: Entry<'a>) {
-        (self.visit)(self.names.as_ref().map_or("", |names| &names.path), entry);
+        (self.visit)(self.names.as_ref().map_or("", |names| &names.path), self.role, entry);
     }
 
     /// Walks `inner` with `name` appended to the current name. A second `rbf` becomes `rbf_2`.
@@ -135,13 +152,13 @@ impl<P: Parameters> Parameters for Option<P> {
 /// Implements [`Parameters`] by listing a struct's fields, in the order that gradients use.
 ///
 /// `as "name"` puts them all under one name, a field marked `..` adds no name of its own, and
-/// generics go first, in brackets.
+/// generics go first, in brackets. A field may be followed by a colon and its [`Role`].
 ///
 /// ```
 /// use gp_kernels::{Param, Parameters, parameters};
 ///
 /// struct Ramp { slope: Param, knots: Vec<Param> }
-/// parameters!(Ramp as "ramp" { slope, knots });
+/// parameters!(Ramp as "ramp" { slope: Variance, knots });
 ///
 /// let ramp = Ramp { slope: 1.0.into(), knots: vec![2.0.into(), 3.0.into()] };
 /// let names: Vec<String> = ramp.parameters().into_iter().map(|(name, _)| name).collect();
@@ -171,6 +188,12 @@ macro_rules! parameters {
         $crate::Parameters::walk(&$self.$field, $walk);
         $crate::parameters!(@walk $self $walk $($($rest)*)?);
     };
+    (@walk $self:ident $walk:ident $field:ident: $role:ident $(, $($rest:tt)*)?) => {
+        $walk.role($crate::Role::$role, |walk| {
+            $crate::parameters!(@walk $self walk $field);
+        });
+        $crate::parameters!(@walk $self $walk $($($rest)*)?);
+    };
     (@walk $self:ident $walk:ident $field:ident $(, $($rest:tt)*)?) => {
         $walk.scope(stringify!($field), |walk| $crate::Parameters::walk(&$self.$field, walk));
         $crate::parameters!(@walk $self $walk $($($rest)*)?);
@@ -178,7 +201,7 @@ macro_rules! parameters {
     (@walk_mut $self:ident $visit:ident .. $($rest:tt)*) => {
         $crate::parameters!(@walk_mut $self $visit $($rest)*);
     };
-    (@walk_mut $self:ident $visit:ident $field:tt $(, $($rest:tt)*)?) => {
+    (@walk_mut $self:ident $visit:ident $field:tt $(: $role:ident)? $(, $($rest:tt)*)?) => {
         $crate::Parameters::walk_mut(&mut $self.$field, $visit);
         $crate::parameters!(@walk_mut $self $visit $($($rest)*)?);
     };

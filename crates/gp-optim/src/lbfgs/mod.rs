@@ -34,6 +34,9 @@ pub struct Lbfgs {
     pub value_tolerance: f64,
     /// The most that any coordinate may move in one step. Default: no limit.
     pub longest_step: f64,
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub non_exhaustive: (),
 }
 
 impl Default for Lbfgs {
@@ -44,6 +47,7 @@ impl Default for Lbfgs {
             gradient_tolerance: 1e-6,
             value_tolerance: 1e-9,
             longest_step: f64::MAX,
+            non_exhaustive: (),
         }
     }
 }
