@@ -34,7 +34,7 @@ impl Fitted {
     pub fn kernel(&self) -> &AnyKernel {
         match self {
             Self::Gaussian(posterior) => posterior.model().kernel(),
-            Self::Variational(posterior) => posterior.model().prior().kernel(),
+            Self::Variational(posterior) => posterior.model().kernel(),
         }
     }
 

@@ -261,7 +261,7 @@ fn classes_and_counts_are_fitted_saved_and_checked() {
     let scores = folder.json(&(fit("a.csv", "level", "softmax") + " --plot classes.svg"));
     assert!(
         scores["accuracy"] == 1.0
-            && scores["solver"] == "sparse"
+            && scores["solver"] == "cholesky"
             && scores["nlpd"].as_f64().unwrap() < 0.3
     );
     let (predicted, _) = folder.run("predict model.json new.csv").unwrap();

@@ -13,5 +13,5 @@ pub use error::KernelError;
 pub use kernel::{Gradient, Kernel, Start, check_gradient, mean_and_spread};
 pub use kernels::*;
 pub use params::{Param, Parameters, Prior, Role, Transform};
-pub use simd::VectorWidth;
+pub use simd::{VectorWidth, exp_in_place};
 pub use {faer, rayon, serde};

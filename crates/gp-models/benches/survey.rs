@@ -106,7 +106,7 @@ fn training_steps(c: &mut Criterion) {
     });
     case(c, "solver/iterative-20011", 0, || step(Gp::default(), 20_011, 5));
     case(c, "solver/sparse", 4 * 3001 * 512 * 512, || {
-        step(Gp::default().with_solver(Solver::sparse()), 3001, 5)
+        step(Gp::default().with_solver(sparse(512)), 3001, 5)
     });
 
     // Eight steps in the caller's own parallel loop, and from eight threads at once.
@@ -123,6 +123,11 @@ fn training_steps(c: &mut Criterion) {
     });
 }
 
+/// The peers are timed with a fixed number of inducing points.
+fn sparse(inducing: usize) -> Solver {
+    Solver::Sparse(Sparse { inducing, learn: false })
+}
+
 fn likelihoods(c: &mut Criterion) {
     use gp_models::likelihood::AnyLikelihood as Any;
     let (x, y) = regression(1000, 5);
@@ -137,6 +142,7 @@ fn likelihoods(c: &mut Criterion) {
         let latents = 1 + 2 * usize::from(matches!(likelihood, Any::Softmax(_)));
         case(c, &format!("variational/{name}"), (3 + 3 * latents) * 1000 * 256 * 256, || {
             let mut trainer = Gp::default()
+                .with_solver(sparse(256))
                 .with_likelihood(likelihood.clone())
                 .trainer(&x, &y, 10_000, 1_000_000)
                 .unwrap();
@@ -145,7 +151,11 @@ fn likelihoods(c: &mut Criterion) {
             move || trainer.step(x, y).unwrap()
         });
         let fit = LazyLock::new(|| {
-            Gp::default().with_likelihood(likelihood.clone()).condition(&x, &y).unwrap()
+            Gp::default()
+                .with_solver(sparse(256))
+                .with_likelihood(likelihood.clone())
+                .condition(&x, &y)
+                .unwrap()
         });
         case(c, &format!("variational-nlpd/{name}"), 0, || {
             || fit.predict(&x).unwrap().nlpd(&y).unwrap()
@@ -210,7 +220,7 @@ fn large_posteriors(c: &mut Criterion) {
     for (name, solver, n) in [
         ("9973", Solver::Cholesky, 9973),
         ("iterative", Solver::Auto, 10_007),
-        ("sparse", Solver::sparse(), 100_003),
+        ("sparse", sparse(512), 100_003),
     ] {
         let (x, y) = regression(n, 5);
         let model = Gp::default().with_solver(solver);

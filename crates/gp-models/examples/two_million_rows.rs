@@ -20,7 +20,7 @@ fn main() -> Result<(), GpError> {
     let started = Instant::now();
     let one_pass = BatchTraining { steps: Some(ROWS / 1024), ..BatchTraining::default() };
     let fit = Gp::default()
-        .with_solver(Solver::sparse())
+        .with_solver(Solver::Sparse(Sparse { inducing: 512, learn: false }))
         .on_batches()
         .with_training(one_pass)
         .fit(&x, &y)?;

@@ -4,7 +4,7 @@ use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 
-use crate::GpError;
+use crate::error::GpError;
 
 /// Data that can be viewed, without a copy, as a matrix with a row for each point.
 ///
@@ -47,6 +47,8 @@ pub(crate) struct Data {
     pub y: Mat<f64>,
     /// The noise variance that is known for each row; zeros if none is.
     pub known_noise: Vec<f64>,
+    /// Under a likelihood, rough values of each latent function; otherwise no columns.
+    pub guesses: Mat<f64>,
 }
 
 impl Data {
@@ -64,7 +66,22 @@ impl Data {
         KernelError::check_size("rows of y, to match x", x.nrows(), y.nrows())?;
         let known_noise = known_stds
             .map_or_else(|| Ok(vec![0.0; x.nrows()]), |stds| noise_variances(stds, x.nrows()))?;
-        Ok(Self { x: x.to_owned(), y: y.to_owned(), known_noise })
+        Ok(Self {
+            x: x.to_owned(),
+            y: y.to_owned(),
+            known_noise,
+            guesses: Mat::zeros(x.nrows(), 0),
+        })
+    }
+
+    /// No rows, for a posterior that holds none.
+    pub fn none(columns: usize) -> Self {
+        Self {
+            x: Mat::zeros(0, columns),
+            y: Mat::zeros(0, 1),
+            known_noise: Vec::new(),
+            guesses: Mat::new(),
+        }
     }
 
     pub fn rows(&self) -> usize {
@@ -72,33 +89,16 @@ impl Data {
     }
 
     pub fn select(&self, rows: &[usize]) -> Self {
-        let pick = |matrix: &Mat<f64>| {
-            Mat::from_fn(rows.len(), matrix.ncols(), |i, j| matrix[(rows[i], j)])
-        };
         Self {
-            x: pick(&self.x),
-            y: pick(&self.y),
+            x: select_rows(self.x.as_ref(), rows),
+            y: select_rows(self.y.as_ref(), rows),
             known_noise: rows.iter().map(|&row| self.known_noise[row]).collect(),
+            guesses: select_rows(self.guesses.as_ref(), rows),
         }
     }
 
-    /// At most `count` rows, drawn without replacement and kept in order.
     pub fn sample(&self, count: usize, seed: u64) -> Self {
-        let mut rows: Vec<usize> = (0..self.rows()).collect();
-        let (drawn, _) = rows.partial_shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(seed), count);
-        drawn.sort_unstable();
-        self.select(drawn)
-    }
-
-    /// The rows, grouped by their input, in order of first appearance.
-    pub fn replicates(&self) -> Vec<Vec<usize>> {
-        let mut order: Vec<usize> = (0..self.rows()).collect();
-        let bits = |row: usize| self.x.row(row).iter().map(|value| value.to_bits());
-        order.sort_by(|&a, &b| bits(a).cmp(bits(b)));
-        let mut groups: Vec<Vec<usize>> =
-            order.chunk_by(|&a, &b| bits(a).eq(bits(b))).map(<[usize]>::to_vec).collect();
-        groups.sort_unstable_by_key(|rows| rows[0]);
-        groups
+        self.select(&sample_rows(self.rows(), count, seed))
     }
 
     /// The data without its copied rows, if it has any.
@@ -109,7 +109,7 @@ impl Data {
     pub fn without_copies(&self) -> Option<Self> {
         let mut kept = Vec::new();
         let mut true_repeats = 0;
-        for rows in self.replicates() {
+        for rows in replicates(self.x.as_ref()) {
             let agree = rows.iter().all(|&row| self.y.row(row) == self.y.row(rows[0]));
             true_repeats += if agree { 0 } else { rows.len() - 1 };
             kept.extend(&rows[..if agree { 1 } else { rows.len() }]);
@@ -118,28 +118,71 @@ impl Data {
         (self.rows() - kept.len() > 4 * true_repeats).then(|| self.select(&kept))
     }
 
+    /// These rows and then `more`, without guesses.
     pub fn followed_by(&self, more: &Self) -> Result<Self, GpError> {
-        KernelError::check_size(
-            "columns of x, to match the training data",
-            self.x.ncols(),
-            more.x.ncols(),
-        )?;
+        check_columns(self.x.ncols(), more.x.as_ref())?;
         KernelError::check_size(
             "columns of y, to match the training data",
             self.y.ncols(),
             more.y.ncols(),
         )?;
-        let known_noise = [&self.known_noise[..], &more.known_noise].concat();
         Ok(Self {
             x: faer::concat![[self.x], [more.x]],
             y: faer::concat![[self.y], [more.y]],
-            known_noise,
+            known_noise: [&self.known_noise[..], &more.known_noise].concat(),
+            guesses: Mat::zeros(self.rows() + more.rows(), 0),
         })
     }
 }
 
+pub(crate) fn check_columns(expected: usize, x: MatRef<'_, f64>) -> Result<(), KernelError> {
+    KernelError::check_size("columns of x, to match the training data", expected, x.ncols())
+}
+
+/// One of the independent random streams that a seed stands for.
+pub(crate) fn random_stream(seed: u64, stream: u64) -> Xoshiro256PlusPlus {
+    Xoshiro256PlusPlus::seed_from_u64(seed ^ stream.rotate_left(32))
+}
+
+/// At most `count` of this many rows, drawn without replacement and kept in order.
+pub(crate) fn sample_rows(rows: usize, count: usize, seed: u64) -> Vec<usize> {
+    let mut rows: Vec<usize> = (0..rows).collect();
+    let (drawn, _) = rows.partial_shuffle(&mut random_stream(seed, 0), count);
+    drawn.sort_unstable();
+    drawn.to_vec()
+}
+
+pub(crate) fn select_rows(matrix: MatRef<'_, f64>, rows: &[usize]) -> Mat<f64> {
+    Mat::from_fn(rows.len(), matrix.ncols(), |i, j| matrix[(rows[i], j)])
+}
+
+/// Matrices of this many columns, each below the last.
+pub(crate) fn stacked<'a>(
+    parts: impl Iterator<Item = &'a Mat<f64>> + Clone,
+    columns: usize,
+) -> Mat<f64> {
+    let mut whole = Mat::zeros(parts.clone().map(Mat::nrows).sum(), columns);
+    let mut first = 0;
+    for part in parts {
+        whole.subrows_mut(first, part.nrows()).copy_from(part);
+        first += part.nrows();
+    }
+    whole
+}
+
+/// The rows, grouped by their input, in order of first appearance.
+pub(crate) fn replicates(x: MatRef<'_, f64>) -> Vec<Vec<usize>> {
+    let mut order: Vec<usize> = (0..x.nrows()).collect();
+    let bits = |row: usize| x.row(row).iter().map(|value| value.to_bits());
+    order.sort_by(|&a, &b| bits(a).cmp(bits(b)));
+    let mut groups: Vec<Vec<usize>> =
+        order.chunk_by(|&a, &b| bits(a).eq(bits(b))).map(<[usize]>::to_vec).collect();
+    groups.sort_unstable_by_key(|rows| rows[0]);
+    groups
+}
+
 /// The squares of standard deviations that the user gave, one for each row.
-pub(crate) fn noise_variances(stds: &[f64], rows: usize) -> Result<Vec<f64>, GpError> {
+fn noise_variances(stds: &[f64], rows: usize) -> Result<Vec<f64>, GpError> {
     KernelError::check_size("rows of the known noise", rows, stds.len())?;
     let square = |(row, &value): (usize, &f64)| {
         if value >= 0.0 && (value * value).is_finite() {
@@ -156,9 +199,4 @@ pub(crate) fn noise_variances(stds: &[f64], rows: usize) -> Result<Vec<f64>, GpE
 pub(crate) fn zeroed(buffer: &mut Mat<f64>, (rows, columns): (usize, usize)) {
     buffer.resize_with(rows, columns, |_, _| 0.0);
     buffer.fill(0.0);
-}
-
-/// Σᵢⱼ aᵢⱼ bᵢⱼ
-pub(crate) fn inner(a: MatRef<'_, f64>, b: MatRef<'_, f64>) -> f64 {
-    a.col_iter().zip(b.col_iter()).map(|(a, b)| a.transpose() * b).sum()
 }

@@ -26,16 +26,15 @@ pub enum GpError {
     /// A setting is out of range, or does not go with another.
     #[error("invalid setting: {0}")]
     Setting(&'static str),
-    /// The operation needs a Cholesky factor, and this posterior is matrix-free.
+    /// The operation needs a Cholesky factor, which this solver does not have.
     #[error("{0} needs the Cholesky solver")]
     NeedsCholesky(&'static str),
     /// The work would not fit the memory budget. Both sizes are in bytes.
     #[error(
-        "{what} would need {} of memory, but the budget is {}; raise the budget, or {}",
-        size(*needed), size(*budget),
-        if what.contains("Cholesky") { "use the iterative or the sparse solver" } else { "ask for less" }
+        "{what} would need {} of memory, but the budget is {}; raise the budget, or {remedy}",
+        size(*needed), size(*budget)
     )]
-    TooLarge { what: &'static str, needed: u64, budget: u64 },
+    TooLarge { what: &'static str, needed: u64, budget: u64, remedy: &'static str },
     /// The work fits the budget, but the system refused this many bytes.
     #[error("{what} would need {} of memory, which the system will not give", size(*needed))]
     OutOfMemory { what: &'static str, needed: u64 },
@@ -56,10 +55,18 @@ pub enum GpError {
 }
 
 impl GpError {
+    /// Whether a computation ended because it was asked to.
+    pub(crate) fn is_interruption(&self) -> bool {
+        *self == Self::Linalg(LinalgError::Interrupted)
+    }
+
     /// What was usable at the start, and is not after some steps, was moved there by training.
     pub(crate) fn at_step(self, step: usize) -> Self {
         match self {
-            Self::Input(_) | Self::Linalg(LinalgError::NotFinite { .. }) if step > 0 => {
+            Self::Input(KernelError::NotFinite { .. } | KernelError::InvalidParameter { .. })
+            | Self::Linalg(LinalgError::NotFinite { .. })
+                if step > 0 =>
+            {
                 Self::Diverged { step }
             }
             other => other,

@@ -1,30 +1,41 @@
 #![doc = include_str!("../README.md")]
 
 mod any;
+mod batches;
 mod data;
 mod deep;
 mod error;
+mod fit;
+mod inference;
 pub mod likelihood;
+mod memory;
 mod model;
 mod normal;
+mod objective;
+mod observation;
 mod posterior;
-mod solver;
-mod sparse;
+mod recipe;
+mod saved;
+mod sites;
 mod training;
-mod variational;
+mod watch;
 
 pub use any::{AnyKernel, ParseError};
+pub use batches::Trainer;
 pub use data::AsMatrix;
-pub use deep::{Deep, DeepRecipe, FeatureMap};
+pub use deep::{Checkpoint, Deep, FeatureMap, NetworkTraining};
 pub use error::GpError;
-pub use model::{Gp, Mean, Noise, Objective};
-pub use posterior::{InputGradients, Posterior, Prediction, Report};
-pub use solver::{Solver, SolverKind};
-pub use sparse::Sparse;
-pub use training::{Checkpoint, Evidence, Loss, NetworkTraining, Progress, Training};
-pub use variational::{
-    BatchTraining, Trainer, VariationalGp, VariationalPosterior, VariationalPrediction,
+pub use fit::Training;
+pub use inference::sparse::Sparse;
+pub use inference::{Solver, SolverKind};
+pub use model::{BatchTraining, GaussianNoise, Gp, Objective, Observed, VariationalGp};
+pub use objective::{Evidence, Loss};
+pub use observation::{Mean, Noise};
+pub use posterior::{
+    InputGradients, Posterior, Prediction, Report, VariationalPosterior, VariationalPrediction,
 };
+pub use recipe::DeepRecipe;
+pub use training::Progress;
 pub use {
     faer, gp_kernels as kernels, gp_linalg as linalg, gp_nn as nn, gp_optim as optim, rand, rayon,
     serde,

@@ -30,7 +30,7 @@ pub struct Options {
     /// How to solve with the covariance matrix
     #[arg(long, default_value = "auto")]
     solver: SolverName,
-    /// The most inducing points; it implies --solver sparse [default: 512, or 256 for other likelihoods]
+    /// The most inducing points; it implies --solver sparse [default: as many as help]
     #[arg(long, value_name = "M")]
     inducing: Option<usize>,
     /// The most memory that dense matrices may take
@@ -63,7 +63,7 @@ enum LikelihoodName {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum SolverName {
-    /// Cholesky up to 10,000 rows, and iterative past that; sparse for other likelihoods
+    /// Whichever suits the kernel, the likelihood and the number of rows
     Auto,
     Cholesky,
     Iterative,
@@ -84,18 +84,13 @@ impl Options {
     fn solver(&self) -> Result<Solver> {
         let exact = matches!(self.solver, SolverName::Cholesky | SolverName::Iterative);
         ensure!(self.memory >= 0.0, "--memory takes a size in GB, which cannot be negative");
-        ensure!(
-            !exact || (self.inducing.is_none() && self.likelihood == LikelihoodName::Gaussian),
-            "--inducing, and every likelihood but the Gaussian, need --solver sparse",
-        );
+        ensure!(!exact || self.inducing.is_none(), "--inducing needs --solver sparse");
         Ok(match (self.solver, self.inducing) {
             (_, Some(inducing)) => Solver::Sparse(Sparse { inducing, ..Sparse::default() }),
             (SolverName::Cholesky, _) => Solver::Cholesky,
             (SolverName::Iterative, _) => Solver::iterative(),
-            (SolverName::Sparse, _) if self.likelihood == LikelihoodName::Gaussian => {
-                Solver::sparse()
-            }
-            _ => Solver::Auto,
+            (SolverName::Sparse, _) => Solver::sparse(),
+            (SolverName::Auto, _) => Solver::Auto,
         })
     }
 

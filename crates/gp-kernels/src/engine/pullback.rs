@@ -28,6 +28,23 @@ pub enum Weights<'a> {
 }
 
 impl Weights<'_> {
+    /// The diagonal of a square W, which is the derivative by a variance added to each row.
+    pub fn diagonal(self) -> Vec<f64> {
+        match self {
+            Self::Dense(w) | Self::Symmetric(w) => {
+                w.diagonal().column_vector().iter().copied().collect()
+            }
+            Self::Diagonal(w) => w.to_vec(),
+            Self::LowRank(u, v) => {
+                let mut sums = faer::Col::zeros(u.nrows());
+                for (u, v) in u.col_iter().zip(v.col_iter()) {
+                    faer::zip!(&mut sums, u, v).for_each(|faer::unzip!(sum, u, v)| *sum += u * v);
+                }
+                sums.iter().copied().collect()
+            }
+        }
+    }
+
     fn check(self, rows: usize, columns: usize) -> Result<(), KernelError> {
         match self {
             Self::Dense(w) => check_shape(w.shape(), rows, columns),

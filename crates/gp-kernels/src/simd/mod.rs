@@ -31,3 +31,18 @@ macro_rules! vectorised {
     };
 }
 pub(crate) use vectorised;
+
+/// Replaces each value, which must not be positive, by its exponential.
+#[doc(hidden)]
+pub fn exp_in_place(values: &mut [f64]) {
+    vectorised! {
+        fn exp<'a, S>(simd, values: &'a mut [f64]) -> () {
+            let whole = values.len() - values.len() % Pack::<S, 2>::LEN;
+            for at in (0..whole).step_by(Pack::<S, 2>::LEN) {
+                Pack::<S, 2>::load(simd, values, at).exp().store(values, at);
+            }
+            values[whole..].iter_mut().for_each(|value| *value = value.exp());
+        }
+    }
+    exp(VectorWidth::default().0, values);
+}

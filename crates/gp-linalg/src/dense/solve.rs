@@ -128,7 +128,7 @@ fn parts(panel: MatRef<'_, f64>) -> (MatRef<'_, f64>, MatRef<'_, f64>) {
 }
 
 #[inline(always)]
-fn column(matrix: MatRef<'_, f64>, j: usize) -> &[f64] {
+pub(super) fn column(matrix: MatRef<'_, f64>, j: usize) -> &[f64] {
     matrix.col(j).try_as_col_major().expect("the factor's columns are contiguous").as_slice()
 }
 

@@ -1,11 +1,13 @@
 use dyn_stack::{MemBuffer, MemStack, StackReq};
-use faer::{MatMut, MatRef};
+use faer::reborrow::IntoConst;
+use faer::{Mat, MatMut, MatRef};
 
 use super::factor::{invert_factor, square_inverse, squared_lengths};
 use super::objective::{check_derivative, factor_and_solve};
 use super::{leave_one_out_in_place, leave_one_out_scratch, log_density_scratch};
 use crate::LinalgError;
 use crate::error::check_size;
+use crate::vector::{add_terms, dot};
 
 /// The log-density of [`log_density_in_place`](super::log_density_in_place), in stages, on storage
 /// that is kept from one matrix to the next.
@@ -94,6 +96,26 @@ impl Workspace {
         squared_lengths(view(&mut self.entries, self.size).as_ref())
     }
 
+    /// K⁻¹v, from the inverse of the factor.
+    ///
+    /// # Panics
+    /// As [`Self::inverse_diagonal`] does, or if `v` has another number of rows.
+    pub fn solve(&mut self, v: MatRef<'_, f64>) -> Mat<f64> {
+        self.invert_factor();
+        assert_eq!((self.holds, self.size), (Stage::InverseFactor, v.nrows()));
+        let inverse = view(&mut self.entries, self.size).into_const();
+        let below = |j: usize| &super::solve::column(inverse, j)[j..];
+        let mut solution = Mat::zeros(v.nrows(), v.ncols());
+        for (c, v) in v.col_iter().enumerate() {
+            let column = solution.col_as_slice_mut(c);
+            v.iter()
+                .enumerate()
+                .for_each(|(j, &entry)| add_terms(&mut column[j..], [(entry, below(j))]));
+            (0..column.len()).for_each(|j| column[j] = dot(below(j), &column[j..]));
+        }
+        solution
+    }
+
     /// The lower triangle of the derivative by K, given the α that the density left.
     ///
     /// # Panics
@@ -106,7 +128,7 @@ impl Workspace {
         if std::mem::replace(&mut self.holds, Stage::Derivative) == Stage::InverseFactor {
             square_inverse(matrix.as_mut(), -0.5 * alpha.ncols() as f64, Some(alpha));
         }
-        let derivative = faer::reborrow::IntoConst::into_const(matrix);
+        let derivative = matrix.into_const();
         check_derivative(derivative).map(|()| derivative)
     }
 }

@@ -11,7 +11,7 @@ use gp_nn::Mlp;
 pub use parse::ParseError;
 use serde::{Deserialize, Serialize};
 
-use crate::Deep;
+use crate::deep::Deep;
 
 macro_rules! any_kernel {
     ($($variant:ident($type:ty)),* $(,)?) => {

@@ -24,6 +24,14 @@ pub trait FeatureMap: Send + Sync {
         Vec::new()
     }
 
+    /// Anything besides its type and its weights that the features depend on, so that two maps are
+    /// not taken for each other.
+    fn settings(&self) -> impl std::hash::Hash
+    where
+        Self: Sized,
+    {
+    }
+
     /// Writes the features of each row of `x`.
     fn forward(&self, x: MatRef<'_, f64>, tape: &mut Self::Tape, features: MatMut<'_, f64>);
 
@@ -62,6 +70,10 @@ impl FeatureMap for Mlp {
 
     fn biases(&self) -> Vec<Range<usize>> {
         self.layers().into_iter().map(|(_, biases)| biases).collect()
+    }
+
+    fn settings(&self) -> impl std::hash::Hash {
+        (self.widths(), self.activation(), self.has_residuals())
     }
 
     fn forward(&self, x: MatRef<'_, f64>, tape: &mut Self::Tape, mut features: MatMut<'_, f64>) {

@@ -3,13 +3,14 @@ use std::fmt;
 use faer::{Mat, MatMut, MatRef};
 use gp_kernels::params::{Entry, EntryMut, Walk};
 use gp_kernels::{
-    Encoding, Kernel, KernelError, Leaves, Parameters, Start, kernel_operators, mean_and_spread,
+    Encoding, Kernel, KernelError, Leaves, Parameters, Role, Start, kernel_operators,
+    mean_and_spread,
 };
 use serde::{Deserialize, Serialize};
 
 use super::feature_map::{FeatureMap, check_inputs};
-use crate::data::zeroed;
-use crate::{AsMatrix, GpError};
+use crate::data::{AsMatrix, zeroed};
+use crate::error::GpError;
 
 /// The deep kernel k(g(x), g(x′)) of Wilson et al. (2016): a base kernel k on the features of a
 /// map g, such as an [`Mlp`](gp_nn::Mlp). Both are trained together.
@@ -33,7 +34,7 @@ pub struct Deep<F, K> {
     map: F,
     base: K,
     standardises: bool,
-    /// Each column's mean, then each column's inverse spread. Empty until the data is seen.
+    /// Each column's mean, then each column's inverse standard deviation. Empty until the data is seen.
     standardiser: Vec<f64>,
     frozen: bool,
 }
@@ -133,23 +134,18 @@ impl<F: FeatureMap, K: Kernel> Parameters for Deep<F, K> {
         walk.scope("deep", |walk| {
             let weights = self.map.weights();
             let mut done = 0;
-            let mut block = |name: &str, values: &'a [f64]| {
+            let mut block = |name: &str, decays: bool, values: &'a [f64]| {
+                let entry = Entry::Block { values, fixed: self.frozen, decays };
                 if !values.is_empty() {
-                    walk.scope(name, |walk| {
-                        walk.entry(Entry::Block {
-                            values,
-                            fixed: self.frozen,
-                            decays: name == "weights",
-                        })
-                    });
+                    walk.role(Role::Weight, |walk| walk.scope(name, |walk| walk.entry(entry)));
                 }
             };
             for biases in self.map.biases() {
-                block("weights", &weights[done..biases.start]);
+                block("weights", true, &weights[done..biases.start]);
                 done = biases.end;
-                block("biases", &weights[biases]);
+                block("biases", false, &weights[biases]);
             }
-            block("weights", &weights[done..]);
+            block("weights", true, &weights[done..]);
             self.base.walk(walk);
         });
     }
@@ -162,6 +158,9 @@ impl<F: FeatureMap, K: Kernel> Parameters for Deep<F, K> {
 
 impl<F: FeatureMap, K: Kernel> Kernel for Deep<F, K> {
     fn encode(&self, x: MatRef<'_, f64>, encoding: &mut Encoding) -> Result<(), KernelError> {
+        let standardiser: Vec<u64> =
+            self.standardiser.iter().map(|entry| entry.to_bits()).collect();
+        encoding.identify((std::any::type_name::<F>(), self.map.settings(), standardiser));
         let (pass, inner) = encoding.wrapper::<Pass<F::Tape>>();
         self.forward(x, pass)?;
         self.base.encode(pass.features.as_ref(), inner)
@@ -205,11 +204,10 @@ impl<F: FeatureMap, K: Kernel> Kernel for Deep<F, K> {
     fn start(&mut self, data: Start<'_>) -> Result<(), KernelError> {
         check_inputs(&self.map, data.x)?;
         if self.standardises && self.standardiser.is_empty() {
-            let (means, spreads): (Vec<f64>, Vec<f64>) =
+            let (means, stds): (Vec<f64>, Vec<f64>) =
                 data.x.col_iter().map(mean_and_spread).unzip();
             // A constant column is dropped: nothing could be learned about its weights.
-            let factors =
-                spreads.into_iter().map(|spread| if spread > 0.0 { 1.0 / spread } else { 0.0 });
+            let factors = stds.into_iter().map(|std| if std > 0.0 { 1.0 / std } else { 0.0 });
             self.standardiser = means.into_iter().chain(factors).collect();
         }
         let mut pass = Pass::default();

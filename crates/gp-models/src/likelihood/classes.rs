@@ -1,8 +1,8 @@
 use std::sync::OnceLock;
 
-use faer::Mat;
-use gp_kernels::parameters;
-use gp_linalg::{Cholesky, Probes, Threads};
+use faer::{Mat, MatRef};
+use gp_kernels::{exp_in_place, parameters};
+use gp_linalg::{Cholesky, Probes, Threads, inner};
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use serde::{Deserialize, Serialize};
@@ -83,7 +83,7 @@ impl Univariate for Bernoulli {
 #[serde(deny_unknown_fields)]
 pub struct Softmax {
     classes: usize,
-    /// A column for each draw: few for training, and many for prediction.
+    /// A row for each draw: few for training, and many for prediction.
     #[serde(skip)]
     draws: OnceLock<[Mat<f64>; 2]>,
 }
@@ -109,13 +109,11 @@ impl Softmax {
         let draw = |pairs: usize| {
             let mut half =
                 Probes::Normal.draw(classes, pairs, &mut Xoshiro256PlusPlus::seed_from_u64(0));
-            let moments = Mat::from_fn(classes, classes, |a, b| {
-                half.row(a) * half.row(b).transpose() / pairs as f64
-            });
+            let moments = Threads::ONE.product(half.as_ref(), half.transpose()) / pairs as f64;
             Cholesky::new(moments)
                 .expect("there are more draws than classes")
                 .whiten(half.as_mut(), Threads::ONE);
-            faer::concat![[half, -&half]]
+            faer::concat![[half.transpose()], [-half.transpose()]]
         };
         // Drawn outside the lock: a thread that waits in the pool may take up a job that comes here.
         self.draws.get().unwrap_or_else(|| {
@@ -123,26 +121,55 @@ impl Softmax {
             self.draws.get_or_init(|| draws)
         })
     }
+}
 
-    /// Hands over each draw, with its logits less their largest, and the exponentials of those.
-    fn for_each_draw(
-        draws: &Mat<f64>,
-        f: Latent<'_>,
-        mut visit: impl FnMut(&[f64], &[f64], &[f64]),
-    ) {
-        let stds: Vec<f64> = f.variance.iter().map(|variance| variance.sqrt()).collect();
-        let classes = f.mean.len();
-        let mut logits = Vec::with_capacity(classes * draws.ncols());
-        for draw in (0..draws.ncols()).map(|s| draws.col_as_slice(s)) {
-            let logit = |c: usize| f.mean[c] + stds[c] * draw[c];
-            let largest = (0..classes).map(logit).fold(f64::MIN, f64::max);
-            logits.extend((0..classes).map(|c| logit(c) - largest));
+/// The softmax of each of some draws. Its vectors hold class after class, so that loops run along the draws.
+struct Draws {
+    /// ln p(y | f) at each draw.
+    log_densities: Vec<f64>,
+    probabilities: Vec<f64>,
+}
+
+impl Draws {
+    fn new(normals: &Mat<f64>, y: usize, f: Latent<'_>) -> Self {
+        let count = normals.nrows();
+        let mut odds = Vec::with_capacity(count * f.mean.len());
+        for (c, (mean, variance)) in f.mean.iter().zip(f.variance).enumerate() {
+            let std = variance.sqrt();
+            odds.extend(normals.col_as_slice(c).iter().map(|normal| mean + std * normal));
         }
-        let odds: Vec<f64> =
-            logits.iter().map(|&logit| if logit == 0.0 { 1.0 } else { logit.exp() }).collect();
-        for (s, (logits, odds)) in logits.chunks(classes).zip(odds.chunks(classes)).enumerate() {
-            visit(draws.col_as_slice(s), logits, odds);
+        let across = |odds: &[f64], start: f64, combine: fn(f64, f64) -> f64| {
+            let mut all = vec![start; count];
+            odds.chunks(count).for_each(|class| {
+                all.iter_mut().zip(class).for_each(|(all, odds)| *all = combine(*all, *odds))
+            });
+            all
+        };
+        let largest = across(&odds, f64::MIN, |a, b| if b > a { b } else { a });
+        odds.chunks_mut(count).for_each(|class| {
+            class.iter_mut().zip(&largest).for_each(|(logit, largest)| *logit -= largest)
+        });
+        let mut log_densities = odds[y * count..][..count].to_vec();
+        exp_in_place(&mut odds);
+        let mut shares = across(&odds, 0.0, |a, b| a + b);
+        for (log_density, total) in log_densities.iter_mut().zip(&mut shares) {
+            *log_density -= total.ln();
+            *total = total.recip();
         }
+        odds.chunks_mut(count).for_each(|class| {
+            class.iter_mut().zip(&shares).for_each(|(odds, share)| *odds *= share)
+        });
+        Self { log_densities, probabilities: odds }
+    }
+
+    /// The probabilities, with a column for each class.
+    fn matrix(&self) -> MatRef<'_, f64> {
+        let count = self.log_densities.len();
+        MatRef::from_column_major_slice(
+            &self.probabilities,
+            count,
+            self.probabilities.len() / count,
+        )
     }
 }
 
@@ -187,44 +214,26 @@ impl Likelihood for Softmax {
     }
 
     fn expected_log_density(&self, y: f64, f: Latent<'_>, slopes: LatentSlopes<'_>) -> f64 {
-        let draws = &self.draws()[0];
-        let mut value = 0.0;
-        let weight = 1.0 / draws.ncols() as f64;
-        slopes.mean.fill(0.0);
-        slopes.variance.fill(0.0);
-        Self::for_each_draw(draws, f, |draw, logits, odds| {
-            let total: f64 = odds.iter().sum();
-            value += weight * (logits[y as usize] - total.ln());
-            for (c, odds) in odds.iter().enumerate() {
-                let slope = weight * (f64::from(c == y as usize) - odds / total);
-                slopes.mean[c] += slope;
-                slopes.variance[c] += slope * draw[c];
-            }
-        });
-        slopes
-            .variance
-            .iter_mut()
-            .zip(f.variance)
-            .for_each(|(slope, variance)| *slope *= 0.5 / variance.sqrt());
-        value
+        let normals = &self.draws()[0];
+        let count = normals.nrows() as f64;
+        let draws = Draws::new(normals, y as usize, f);
+        for (c, probabilities) in draws.matrix().col_iter().enumerate() {
+            slopes.mean[c] = f64::from(c == y as usize) - probabilities.sum() / count;
+            // The normals sum to zero, so the class's own indicator drops out.
+            let by_std = -inner(probabilities.as_mat(), normals.subcols(c, 1)) / count;
+            slopes.variance[c] = 0.5 * by_std / f.variance[c].sqrt();
+        }
+        draws.log_densities.iter().sum::<f64>() / count
     }
 
     fn log_predictive(&self, y: f64, f: Latent<'_>) -> f64 {
-        let mut logs = Vec::new();
-        Self::for_each_draw(&self.draws()[1], f, |_, logits, odds| {
-            logs.push(logits[y as usize] - odds.iter().sum::<f64>().ln())
-        });
+        let logs = Draws::new(&self.draws()[1], y as usize, f).log_densities;
         log_sum_exp(&logs) - (logs.len() as f64).ln()
     }
 
     fn probabilities(&self, f: Latent<'_>) -> Option<Vec<f64>> {
-        let draws = &self.draws()[1];
-        let mut sums = vec![0.0; self.latents()];
-        Self::for_each_draw(draws, f, |_, _, odds| {
-            let weight = (odds.iter().sum::<f64>() * draws.ncols() as f64).recip();
-            sums.iter_mut().zip(odds).for_each(|(sum, odds)| *sum += weight * odds)
-        });
-        Some(sums)
+        let draws = Draws::new(&self.draws()[1], 0, f);
+        Some(draws.matrix().col_iter().map(|class| class.sum() / class.nrows() as f64).collect())
     }
 
     fn moments(&self, _: Latent<'_>) -> Option<(f64, f64)> {

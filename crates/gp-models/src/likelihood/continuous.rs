@@ -60,8 +60,8 @@ impl Univariate for Gaussian {
 }
 
 fn suggest_noise(param: &mut Param, y: &[f64]) {
-    let (level, spread) = mean_and_spread(ColRef::from_slice(y));
-    let size = [spread, level.abs()].into_iter().find(|size| *size > 0.0).unwrap_or(1.0);
+    let (level, std) = mean_and_spread(ColRef::from_slice(y));
+    let size = [std, level.abs()].into_iter().find(|size| *size > 0.0).unwrap_or(1.0);
     param.suggest(0.3 * size, 1e-4 * size, 10.0 * size);
 }
 
@@ -71,7 +71,8 @@ fn suggest_noise(param: &mut Param, y: &[f64]) {
 pub struct StudentT {
     /// Automatic by default.
     pub scale: Param,
-    /// Automatic by default: it starts at 4, and stays above 2, where the variance is finite.
+    /// Automatic by default: it starts at 4, and stays above 2, where the variance is finite. At 2 or
+    /// below, a prediction has an infinite variance, and its mean is the centre of its distribution.
     pub degrees_of_freedom: Param,
 }
 parameters!(StudentT as "student_t" { scale, degrees_of_freedom });
@@ -114,7 +115,7 @@ impl Univariate for StudentT {
 
     fn conditional_moments(&self, f: f64) -> Option<(f64, f64)> {
         let nu = self.degrees_of_freedom.value();
-        (nu > 2.0).then(|| (f, self.scale.value().powi(2) * nu / (nu - 2.0)))
+        Some((f, self.scale.value().powi(2) * (nu / (nu - 2.0).max(0.0))))
     }
 
     fn marginal_moments(&self, mean: f64, variance: f64) -> Option<(f64, f64)> {

@@ -4,6 +4,8 @@ mod any;
 mod classes;
 mod continuous;
 mod counts;
+mod expectations;
+mod outliers;
 mod quadrature;
 mod quantile;
 mod univariate;
@@ -12,9 +14,16 @@ pub use any::AnyLikelihood;
 pub use classes::{Bernoulli, Softmax};
 pub use continuous::{Gaussian, StudentT};
 pub use counts::Poisson;
+pub(crate) use expectations::Expectations;
 use gp_kernels::Parameters;
 pub(crate) use quantile::quantile;
 pub use univariate::Univariate;
+
+use crate::data::Data;
+use crate::error::GpError;
+
+/// A likelihood may divide by a latent standard deviation, so none is quite zero.
+pub(crate) const LEAST_VARIANCE: f64 = 1e-200;
 
 /// The posterior of the latent functions at one point, each an independent normal.
 #[derive(Clone, Copy, Debug)]
@@ -86,4 +95,33 @@ pub trait Likelihood: Parameters + Send + Sync {
 
     /// The mean of a target whose one latent value is `f`: a probability, a rate or a level.
     fn response(&self, f: f64) -> Option<f64>;
+}
+
+impl std::fmt::Debug for dyn Likelihood + '_ {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl dyn Likelihood + '_ {
+    /// Checks that `y` is one column of targets that it can have.
+    pub(crate) fn check_targets(&self, y: faer::MatRef<'_, f64>) -> Result<(), GpError> {
+        gp_kernels::KernelError::check_size("columns of y", 1, y.ncols())?;
+        y.col(0).iter().enumerate().try_for_each(|(row, &value)| {
+            self.check(value).map_err(|expected| GpError::InvalidTarget { row, value, expected })
+        })
+    }
+
+    /// The targets that starting values are taken from.
+    pub(crate) fn typical_targets(&self, data: &Data) -> Vec<f64> {
+        let y = data.y.col_as_slice(0);
+        if self.is_heavy_tailed() { outliers::replaced(data.x.as_ref(), y) } else { y.to_vec() }
+    }
+
+    /// Rough values of each latent function, a column for each.
+    pub(crate) fn guesses(&self, y: &[f64]) -> faer::Mat<f64> {
+        let columns: Vec<Vec<f64>> =
+            (0..self.latents()).map(|latent| self.guess(y, latent)).collect();
+        faer::Mat::from_fn(y.len(), columns.len(), |i, c| columns[c][i])
+    }
 }

@@ -2,16 +2,24 @@
 
 use std::sync::LazyLock;
 
-use faer::{Mat, Side};
-
 use crate::normal;
 
-/// The 20-point Gauss–Hermite rule for a standard normal, by Golub and Welsch's method.
+/// The 20-point Gauss–Hermite rule for a standard normal. Its nodes are the zeros of the Hermite
+/// polynomial He₂₀, which lie within ±8 and at least 0.6 apart.
 pub(super) static HERMITE: LazyLock<Vec<(f64, f64)>> = LazyLock::new(|| {
-    let jacobi = Mat::from_fn(20, 20, |i, j| if i == j + 1 { (i as f64).sqrt() } else { 0.0 });
-    let eigen =
-        jacobi.self_adjoint_eigen(Side::Lower).expect("a small tridiagonal matrix has eigenvalues");
-    (0..20).map(|k| (eigen.S()[k], eigen.U()[(0, k)].powi(2))).collect()
+    const NODES: u32 = 20;
+    // The orthonormal polynomials of the degrees NODES − 1 and NODES, by their recurrence.
+    let hermite = |x: f64| {
+        (0..NODES).map(f64::from).fold((0.0, 1.0), |(before, last), k| {
+            (last, (x * last - k.sqrt() * before) / (k + 1.0).sqrt())
+        })
+    };
+    let newton = |x: f64, _| x - hermite(x).1 / (f64::from(NODES).sqrt() * hermite(x).0);
+    let cells = (-160..160)
+        .map(|k| f64::from(k) / 20.0)
+        .filter(|&x| hermite(x).1 * hermite(x + 0.05).1 < 0.0);
+    let nodes = cells.map(|x| (0..8).fold(x, newton));
+    nodes.map(|x| (x, (f64::from(NODES) * hermite(x).0.powi(2)).recip())).collect()
 });
 
 /// Past this many deviations from the mean, a normal has no mass that a heavy tail could match.

@@ -1,27 +1,26 @@
-use std::sync::Arc;
-
-use faer::Mat;
 use gp_kernels::Kernel;
 
-use super::{Backend, Posterior, State};
-use crate::data::Data;
-use crate::error::require;
-use crate::model::Model;
-use crate::solver::{Method, unwatched};
-use crate::{AsMatrix, GpError};
+use super::{Posterior, Report, State};
+use crate::data::{AsMatrix, Data};
+use crate::error::{GpError, require};
+use crate::model::{Model, Observed};
+use crate::watch::UNWATCHED;
 
-impl<K: Kernel> Posterior<K> {
-    /// Conditions on more rows, at the same parameters. By Cholesky it costs O(n²) a row, and
-    /// otherwise a new solve, for which inducing points are chosen again unless they were given or
-    /// learned. After an error, the posterior is as it was.
+impl<K: Kernel, L: Observed> Posterior<K, L> {
+    /// Conditions on more rows, at the same parameters. By Cholesky and with Gaussian noise it costs
+    /// O(n²) a row. Otherwise it solves again, and chooses inducing points again unless they were
+    /// given or learned. After an error, the posterior is as it was.
     pub fn append(&mut self, x: impl AsMatrix, y: impl AsMatrix) -> Result<(), GpError> {
         require(
-            self.model.noise.known().is_none(),
+            self.model.0.observation.noise.known.is_none(),
             "this model's noise is known by row; use `append_with_noise`",
         )?;
-        self.state.append(&mut self.model, &Data::new(x.as_matrix(), y.as_matrix(), None)?)
+        let more = self.model.0.erased().data(x.as_matrix(), y.as_matrix())?;
+        self.state.append(&mut self.model.0, &more)
     }
+}
 
+impl<K: Kernel> Posterior<K> {
     /// [`Self::append`] for a model with [`Noise::per_row`](crate::Noise::per_row), given the new
     /// rows' standard deviations.
     pub fn append_with_noise(
@@ -31,48 +30,48 @@ impl<K: Kernel> Posterior<K> {
         stds: &[f64],
     ) -> Result<(), GpError> {
         require(
-            self.model.noise.known().is_some(),
+            self.model.0.observation.noise.known.is_some(),
             "this model's noise is the same for every row; use `append`",
         )?;
-        self.state
-            .append(&mut self.model, &Data::new(x.as_matrix(), y.as_matrix(), Some(stds))?)?;
-        self.model.noise.append(stds);
+        let more = Data::new(x.as_matrix(), y.as_matrix(), Some(stds))?;
+        self.state.append(&mut self.model.0, &more)?;
+        self.model.0.observation.noise.known.get_or_insert_default().extend(stds);
         Ok(())
     }
 }
 
 impl State {
     fn append(&mut self, model: &mut Model<'_>, more: &Data) -> Result<(), GpError> {
-        let old = self.data.rows();
-        let data = self.data.followed_by(more)?;
-        let method = model.method(data.rows())?;
-        if let (Backend::Dense(cholesky), Method::Cholesky) = (&mut self.backend, method) {
-            let points = super::state::encode(model, &data)?;
-            let mut residuals = Mat::new();
-            let noise = model.diagonal_noise(&data, self.report.jitter);
-            model.residuals(data.x.as_ref(), data.y.as_ref(), &mut residuals)?;
-            let added = points.select(&(old..data.rows()).collect::<Vec<_>>());
-            let mut columns = points.covariance_with(&added)?;
-            (old..data.rows()).for_each(|i| columns[(i, i - old)] += noise[i]);
-            if cholesky.extend(columns.as_ref()).is_ok() {
-                let solved = cholesky
-                    .log_density(residuals.as_ref())
-                    .and_then(|value| Ok((value, cholesky.solve(residuals.as_ref())?)));
-                let (value, alpha) = solved.inspect_err(|_| cholesky.truncate(old))?;
-                self.report.log_marginal_likelihood = value + model.log_jacobian(data.rows());
+        self.require_rows()?;
+        let mut data = self.data.followed_by(more)?;
+        model.guess(&mut data);
+        let profile = model.profile(&data)?;
+        if let Some(solved) = self
+            .solved
+            .get_mut()
+            .filter(|solved| solved.sites.is_none() && profile.kind == self.report.solver)
+        {
+            let regression = model.regression(&data, None)?;
+            let problem = regression
+                .problem(model.common(data.x.as_ref(), self.report.jitter, &UNWATCHED), 0);
+            if let Some(mut estimate) = solved.parts[0].extend(problem)? {
+                estimate.value += model.observation.log_jacobian(data.rows());
+                self.report.record(estimate);
+                solved.regression = regression;
                 self.data = data;
-                self.points = Arc::new(points);
-                self.noise = noise;
-                self.alpha = alpha;
                 return Ok(());
             }
         }
-        // The new rows need more jitter than the factor has, or there is no factor.
+        let known = self.solved.get().and_then(|solved| solved.sites.as_ref());
+        let sites = known.zip(model.guessed_sites(&data)).map(|(known, all)| known.extended(all));
+        let mut grown =
+            Self::deferred(data, Report { solver: profile.kind, ..self.report.clone() });
+        // The old inducing points may not cover the new rows.
         let before = model.inducing.clone();
-        let renewed = model
-            .renew_inducing(&data)
-            .and_then(|()| Self::new(model, data, method, self.report.clone(), &mut unwatched));
-        *self = renewed.inspect_err(|_| model.inducing = before)?;
-        Ok(())
+        model.inducing.take_if(|points| !(points.given || points.learn));
+        let outcome = model
+            .ensure_inducing(&grown.data, &UNWATCHED)
+            .and_then(|()| grown.solve(model, model.solver, sites, &UNWATCHED));
+        outcome.inspect_err(|_| model.inducing = before).map(|()| *self = grown)
     }
 }

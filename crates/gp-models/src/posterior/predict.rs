@@ -1,199 +1,193 @@
-//! Means and variances, a bounded batch of points at a time.
+//! Each point on its own, a bounded batch of points at a time.
 
-use faer::linalg::matmul::matmul;
-use faer::{Accum, Mat, MatRef, Par};
+use faer::{Mat, MatMut, MatRef};
 use gp_kernels::{Kernel, KernelError, Points};
-use gp_linalg::Threads;
-use rayon::prelude::*;
 
-use super::{Backend, Posterior, Prediction, State};
-use crate::model::Model;
-use crate::{AsMatrix, GpError};
+use super::{Posterior, Prediction, State};
+use crate::data::{AsMatrix, stacked};
+use crate::error::GpError;
+use crate::inference::Marginals;
+use crate::model::{GaussianNoise, Model, Observed};
+use crate::watch::UNWATCHED;
 
-/// Of the shared process at some points: a mean for each target, and a latent variance.
-type Moments = (Mat<f64>, Vec<f64>);
+/// How the function's posterior changes with the point at which it is taken.
+///
+/// Each matrix has a column for each input, and a row for each point. With several targets or
+/// latent functions, they follow one another.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct InputGradients {
+    /// Of the mean.
+    pub mean: Mat<f64>,
+    /// Of the variance, with or without Gaussian noise.
+    pub variance: Mat<f64>,
+}
 
-impl<K: Kernel> Posterior<K> {
-    /// The mean, the latent variance and the noisy variance at each row of `x`.
+impl<K: Kernel, L: Observed> Posterior<K, L> {
+    /// The predictive distribution at each row of `x`.
     ///
     /// With a matrix-free solver, the variances are upper bounds, usually within a few percent of
     /// the noisy variance. [`Self::covariance`] gives exact ones to check a few against.
-    pub fn predict(&self, x: impl AsMatrix) -> Result<Prediction, GpError> {
-        self.state.predict(&self.model, x.as_matrix())
+    pub fn predict(&self, x: impl AsMatrix) -> Result<Prediction<L::Borrowed<'_>>, GpError> {
+        Ok(self
+            .state
+            .predict(&self.model.0, x.as_matrix())?
+            .under(self.model.0.components.1.borrowed()))
     }
 
-    /// The mean alone, laid out as in a [`Prediction`]. It costs O(n) a point, and not O(n²).
+    /// The mean of a new target alone, laid out as in a [`Prediction`]. With Gaussian noise it costs
+    /// O(n) a point, and not O(n²).
     pub fn predict_mean(&self, x: impl AsMatrix) -> Result<Vec<f64>, GpError> {
-        self.state.predict_mean(&self.model, x.as_matrix())
+        match self.model.0.likelihood() {
+            Some(_) => self.predict(x)?.mean(),
+            None => self.state.latent_means(&self.model.0, x.as_matrix()),
+        }
     }
 
     /// The posterior of each term of a kernel that is a sum, in order. Their means and the model's
-    /// mean function add up to [`Self::predict_mean`]. A term has no noise.
+    /// mean function add up to the function's mean. A term has no noise.
     pub fn predict_terms(&self, x: impl AsMatrix) -> Result<Vec<Prediction>, GpError> {
-        self.state.predict_terms(&self.model, x.as_matrix())
+        let model = self.model.0.erased();
+        let terms =
+            Points::new(model.kernel(), self.state.known_inputs(model, 1)?.as_ref())?.terms();
+        let term = |index| {
+            assemble(model, &self.state.marginals(model, x.as_matrix(), Some(index))?, |_| 0.0)
+        };
+        (0..terms.len()).map(term).collect()
     }
 
-    /// The prediction of each training row from all the others, in closed form.
-    pub fn leave_one_out(&self) -> Result<Prediction, GpError> {
-        self.state.leave_one_out(&self.model)
+    /// The prediction of each training row from all the others, in closed form. Under a likelihood
+    /// the other rows keep their sites, so it is approximate (Vehtari et al., 2016).
+    pub fn leave_one_out(&self) -> Result<Prediction<L::Borrowed<'_>>, GpError> {
+        Ok(self.state.leave_one_out(&self.model.0)?.under(self.model.0.components.1.borrowed()))
+    }
+
+    /// The gradients of the function's mean and variance, by the input, at each row of `x`.
+    pub fn input_gradients(&self, x: impl AsMatrix) -> Result<InputGradients, GpError> {
+        self.state.input_gradients(&self.model.0, x.as_matrix())
     }
 }
 
 impl State {
-    pub(super) fn predict(
+    fn marginals(
         &self,
         model: &Model<'_>,
         x: MatRef<'_, f64>,
-    ) -> Result<Prediction, GpError> {
-        let batches = in_batches(&self.points, &model.kernel, x, |_, queries, threads| {
-            self.moments(&self.points, &queries, threads)
-        })?;
-        let jitter = self.latent_jitter(model);
-        let noise = model.noise.std().powi(2);
-        let mut prediction = self.assemble(model, batches.iter(), jitter, |_| noise)?;
-        model.add_mean(x, &mut prediction.mean)?;
-        Ok(prediction)
+        term: Option<usize>,
+    ) -> Result<Vec<Marginals>, GpError> {
+        let queries = self.queries(model, x)?;
+        self.solved(model)?.parts.iter().map(|part| part.marginals(queries, term)).collect()
     }
 
-    pub(super) fn predict_mean(
+    /// Of the function, and of the function plus any Gaussian noise.
+    pub fn predict(&self, model: &Model<'_>, x: MatRef<'_, f64>) -> Result<Prediction, GpError> {
+        let noise = model.observation.noise.std().powi(2);
+        assemble(model, &self.marginals(model, x, None)?, |_| noise)?.shifted(model, x)
+    }
+
+    /// The function's means, target after target.
+    pub(super) fn latent_means(
         &self,
         model: &Model<'_>,
         x: MatRef<'_, f64>,
     ) -> Result<Vec<f64>, GpError> {
-        let batches = in_batches(&self.points, &model.kernel, x, |x, queries, _| {
-            let mut means = Mat::zeros(x.nrows(), self.alpha.ncols());
-            self.points.cross_product(&queries, self.alpha.as_ref(), means.as_mut())?;
-            Ok((means, Vec::new()))
-        })?;
-        let mut mean = self.assemble(model, batches.iter(), 0.0, |_| 0.0)?.mean;
-        model.add_mean(x, &mut mean)?;
-        Ok(mean)
-    }
-
-    fn predict_terms(
-        &self,
-        model: &Model<'_>,
-        x: MatRef<'_, f64>,
-    ) -> Result<Vec<Prediction>, GpError> {
-        let terms = self.points.terms();
-        let batches = in_batches(&self.points, &model.kernel, x, |_, queries, threads| {
-            terms
-                .iter()
-                .zip(queries.terms())
-                .map(|(term, queries)| self.moments(term, &queries, threads))
-                .collect::<Result<Vec<_>, _>>()
-        })?;
-        (0..terms.len())
-            .map(|term| {
-                self.assemble(model, batches.iter().map(|batch| &batch[term]), 0.0, |_| 0.0)
-            })
-            .collect()
+        let queries = self.queries(model, x)?;
+        let of_part = |part: &dyn crate::inference::Conditioned| {
+            Ok(Marginals { means: part.means(queries)?, variances: Vec::new() })
+        };
+        let parts = self
+            .solved(model)?
+            .parts
+            .iter()
+            .map(|part| of_part(&**part))
+            .collect::<Result<Vec<_>, GpError>>()?;
+        Ok(assemble(model, &parts, |_| 0.0)?.shifted(model, x)?.mean)
     }
 
     fn leave_one_out(&self, model: &Model<'_>) -> Result<Prediction, GpError> {
-        let Backend::Dense(cholesky) = &self.backend else {
-            return Err(GpError::NeedsCholesky("leave-one-out prediction"));
-        };
-        let precisions = cholesky.inverse_diagonal();
-        let mut means = Mat::new();
-        model.residuals(self.data.x.as_ref(), self.data.y.as_ref(), &mut means)?;
-        means -=
-            Mat::from_fn(means.nrows(), means.ncols(), |i, j| self.alpha[(i, j)] / precisions[i]);
-        let noise = |i: usize| self.data.known_noise[i] + model.noise.std.value().powi(2);
-        let latent = precisions
+        self.require_rows()?;
+        let solved = self.solved(model)?;
+        let common = model.common(self.data.x.as_ref(), self.report.jitter, &UNWATCHED);
+        let parts = solved
+            .parts
             .iter()
             .enumerate()
-            .map(|(i, precision)| (1.0 / precision - noise(i)).max(0.0))
-            .collect();
-        let mut prediction = self.assemble(model, [(means, latent)].iter(), 0.0, noise)?;
-        model.add_mean(self.data.x.as_ref(), &mut prediction.mean)?;
-        Ok(prediction)
+            .map(|(index, part)| part.leave_one_out(solved.regression.problem(common, index)));
+        let noise = |row: usize| solved.regression.noise[(row, 0)];
+        assemble(model, &parts.collect::<Result<Vec<_>, _>>()?, noise)?.shifted(model, common.x)
     }
 
-    /// `points` are the training points, under the whole kernel or under one of its terms.
-    fn moments(
-        &self,
-        points: &Points,
-        queries: &Points,
-        threads: Threads,
-    ) -> Result<Moments, GpError> {
-        let mut cross = points.covariance_with(queries)?;
-        let mut means = Mat::zeros(queries.len(), self.alpha.ncols());
-        matmul(means.as_mut(), Accum::Replace, cross.transpose(), &self.alpha, 1.0, Par::Seq);
-        let priors = queries.diagonal();
-        let explained: Vec<f64> = match &self.backend {
-            Backend::Dense(cholesky) => {
-                cholesky.whiten(cross.as_mut(), threads);
-                cross.col_iter().map(|column| column.squared_norm_l2()).collect()
-            }
-            Backend::Sparse { root, precision } => {
-                root.whiten(cross.as_mut(), threads);
-                crate::sparse::explained(cross.as_ref(), precision, threads)
-            }
-            Backend::MatrixFree(summary, _) => summary.explained(&cross, &priors)?,
-        };
-        Ok((
-            means,
-            priors
-                .iter()
-                .zip(explained)
-                .map(|(prior, explained)| (prior - explained).max(0.0))
-                .collect(),
-        ))
-    }
-
-    /// Joins batches, and takes them to each target's units.
-    fn assemble<'a>(
+    fn input_gradients(
         &self,
         model: &Model<'_>,
-        batches: impl Iterator<Item = &'a Moments> + Clone,
-        jitter: f64,
-        noise: impl Fn(usize) -> f64,
-    ) -> Result<Prediction, GpError> {
-        let mut mean = Vec::new();
-        let mut latent_variance = Vec::new();
-        let mut variance = Vec::new();
-        let targets = self.alpha.ncols();
-        for j in 0..targets {
-            let scale = model.target_scale(j);
-            mean.extend(
-                batches.clone().flat_map(|(means, _)| means.col(j).iter()).map(|mean| scale * mean),
-            );
-            for (i, latent) in batches.clone().flat_map(|(_, variances)| variances).enumerate() {
-                latent_variance.push(scale * scale * (latent + jitter));
-                variance.push(scale * scale * (latent + jitter + noise(i)));
+        x: MatRef<'_, f64>,
+    ) -> Result<InputGradients, GpError> {
+        let queries = self.queries(model, x)?;
+        let mut means = Vec::new();
+        let mut variances = Vec::new();
+        for part in &self.solved(model)?.parts {
+            let mut slopes = part.slopes(queries)?;
+            let of_variance = slopes.pop().expect("the variance's slopes come last");
+            for of_mean in slopes {
+                let target = means.len();
+                let scale = model.observation.scale(target);
+                let slope = |i: usize, k: usize| {
+                    scale * of_mean[(i, k)] + model.observation.mean.slope(target, k)
+                };
+                means.push(Mat::from_fn(x.nrows(), x.ncols(), slope));
+                variances.push(scale * scale * &of_variance);
             }
         }
-        KernelError::check_finite("the predicted variance", variance.as_matrix())?;
-        Ok(Prediction { mean, latent_variance, variance, targets })
+        let [mean, variance] = [means, variances].map(|parts| stacked(parts.iter(), x.ncols()));
+        KernelError::check_finite("the mean's gradient", mean.as_ref())?;
+        KernelError::check_finite("the variance's gradient", variance.as_ref())?;
+        Ok(InputGradients { mean, variance })
     }
 }
 
-/// Encodes `x` beside `points` a batch at a time, and collects what `work` makes of each.
-pub(crate) fn in_batches<T: Send>(
-    points: &Points,
-    kernel: &(impl Kernel + ?Sized),
-    x: MatRef<'_, f64>,
-    work: impl Fn(MatRef<'_, f64>, Points, Threads) -> Result<T, GpError> + Sync,
-) -> Result<Vec<T>, GpError> {
-    KernelError::check_size(
-        "columns of x, to match the training data",
-        points.columns(),
-        x.ncols(),
-    )?;
-    // Enough points for matrix products to reach full speed, and fewer where each is a long column.
-    let size = if points.len() > 20_000 { 64 } else { 256 };
-    let count = x.nrows().div_ceil(size);
-    let batch = |index: usize| {
-        let x = x.subrows(index * size, size.min(x.nrows() - index * size));
-        let queries = points.others(kernel, x).map_err(|mut error| {
-            if let KernelError::NotFinite { row, .. } = &mut error {
-                *row += index * size;
-            }
-            error
-        })?;
-        work(x, queries, Threads::all().shared_by(count))
-    };
-    // In order, so that the error is always that of the first bad row.
-    (0..count).into_par_iter().map(batch).collect::<Vec<_>>().into_iter().collect()
+/// Takes the parts' marginals to each target's units, without the mean function.
+fn assemble(
+    model: &Model<'_>,
+    parts: &[Marginals],
+    noise: impl Fn(usize) -> f64,
+) -> Result<Prediction, GpError> {
+    let mut mean = Vec::new();
+    let mut latent_variance = Vec::new();
+    let mut variance = Vec::new();
+    let columns =
+        parts.iter().flat_map(|part| part.means.col_iter().map(|means| (means, &part.variances)));
+    for (target, (means, variances)) in columns.enumerate() {
+        let scale = model.observation.scale(target);
+        mean.extend(means.iter().map(|mean| scale * mean));
+        latent_variance.extend(variances.iter().map(|latent| scale * scale * latent));
+        variance.extend(
+            variances.iter().enumerate().map(|(i, latent)| scale * scale * (latent + noise(i))),
+        );
+    }
+    KernelError::check_finite("the predicted variance", variance.as_matrix())?;
+    let functions = model.observation.targets();
+    Ok(Prediction {
+        latent_mean: mean.clone(),
+        mean,
+        latent_variance,
+        variance,
+        functions,
+        observed: GaussianNoise,
+    })
+}
+
+impl Prediction {
+    /// Adds the mean function at `x`.
+    pub(super) fn shifted(
+        mut self,
+        model: &Model<'_>,
+        x: MatRef<'_, f64>,
+    ) -> Result<Self, GpError> {
+        let mut means =
+            MatMut::from_column_major_slice_mut(&mut self.mean, x.nrows(), self.functions);
+        model.observation.mean.add_to(x, 1.0, means.as_mut());
+        KernelError::check_finite("the predicted mean", means.as_ref())?;
+        self.latent_mean.copy_from_slice(&self.mean);
+        Ok(self)
+    }
 }

@@ -1,220 +1,196 @@
-use std::sync::Arc;
+use std::sync::OnceLock;
 
 use faer::{Mat, MatRef};
-use gp_kernels::{KernelError, Points};
-use gp_linalg::{Cg, Cholesky, Iterative, Noisy, Operator, Preconditioner, Threads};
 
 use super::Report;
-use super::local::Summary;
-use crate::GpError;
-use crate::data::Data;
+use crate::data::{Data, check_columns};
+use crate::error::{GpError, require};
+use crate::inference::sparse::{self, Distribution, Projector};
+use crate::inference::{Conditioned, Estimate, Jitter, Queries, Regression, Solver, Task};
 use crate::model::Model;
-use crate::solver::{Gram, Method, Square, Watcher, iterative_jitter, with_jitter};
-use crate::sparse::{Collapsed, Projector};
+use crate::objective::Evaluator;
+use crate::sites::Sites;
+use crate::watch::{UNWATCHED, Watch};
 
-/// The relative residual of a solve that stands in for an exact one.
-pub(super) const EXACT: f64 = 1e-9;
+/// The nats for each row that a posterior's sites may leave to gain. Its means are then within about
+/// a ten-thousandth of a standard deviation of their limit.
+const SITE_TOLERANCE: f64 = 1e-7;
 
-/// Everything that conditioning leaves, whatever the kernel's type.
+/// Everything that conditioning leaves, whatever the model's type.
 #[derive(Clone, Debug)]
-pub(super) struct State {
+pub(crate) struct State {
     pub data: Data,
-    /// The training points, or the inducing points.
-    pub points: Arc<Points>,
-    /// What each row adds to the kernel's diagonal.
-    pub noise: Vec<f64>,
-    /// The mean's weight on each of the points: K⁻¹ (y − m) / s, for an exact solver.
-    pub alpha: Mat<f64>,
-    pub backend: Backend,
     pub report: Report,
+    /// After training on batches, this stands in for the data.
+    pub distribution: Option<Distribution>,
+    /// Empty if the fit was stopped before a long solve. The first use then does it.
+    pub solved: OnceLock<Solved>,
 }
 
-/// What gives the variances.
 #[derive(Clone, Debug)]
-pub(super) enum Backend {
-    Dense(Cholesky),
-    MatrixFree(Summary, Iterative),
-    /// The factors of K_uu, and of the whitened inducing values' precision.
-    Sparse {
-        root: Cholesky,
-        precision: Cholesky,
-    },
+pub(crate) struct Solved {
+    /// The posterior of each of the regression's problems.
+    pub parts: Vec<Box<dyn Conditioned>>,
+    pub regression: Regression,
+    pub sites: Option<Sites>,
+}
+
+impl Solved {
+    /// Conditions on the data. Under a likelihood, `sites` may hold a good start.
+    pub fn new(
+        model: &Model<'_>,
+        solver: Solver,
+        data: &Data,
+        jitter: f64,
+        mut sites: Option<Sites>,
+        watch: &Watch,
+    ) -> Result<(Self, Estimate), GpError> {
+        let task = model.task(data);
+        let mut bound = None;
+        if model.likelihood().is_some() {
+            let mut evaluator = Evaluator::new(model, solver, task)?;
+            evaluator.sites = sites;
+            evaluator.site_tolerance = SITE_TOLERANCE;
+            evaluator.evidence.jitter = jitter;
+            bound = Some(evaluator.value(model, data, watch)?.value);
+            sites = evaluator.sites;
+        }
+        let regression = model.regression(data, sites.as_ref())?;
+        let common = model.common(data.x.as_ref(), jitter, watch);
+        let mut parts = Vec::new();
+        let mut total = Estimate::default();
+        for index in 0..task.solvers() {
+            let (part, estimate) =
+                solver.build(task)?.condition(regression.problem(common, index))?;
+            parts.push(part);
+            total.add(estimate);
+        }
+        total.value = bound.unwrap_or(total.value + model.observation.log_jacobian(data.rows()));
+        Ok((Self { parts, regression, sites }, total))
+    }
+
+    /// The posterior that was saved with this report, these sites and this [`Self::solution`].
+    pub fn restore(
+        model: &Model<'_>,
+        data: &Data,
+        report: &Report,
+        sites: Option<Sites>,
+        solution: MatRef<'_, f64>,
+    ) -> Result<Self, GpError> {
+        let task = Task { leave_one_out: false, ..model.task(data) };
+        let regression = model.regression(data, sites.as_ref())?;
+        let common = model.common(data.x.as_ref(), report.jitter, &UNWATCHED);
+        let width = solution.ncols() / task.solvers();
+        let restore = |index: usize| {
+            let mut solver = model.solver.rebuild(report.solver, task)?;
+            solver
+                .restore(regression.problem(common, index), solution.subcols(index * width, width))
+        };
+        let parts = (0..task.solvers()).map(restore).collect::<Result<_, _>>()?;
+        Ok(Self { parts, regression, sites })
+    }
+
+    /// What a saved model holds, so that loading needs no long solve. It may have no rows.
+    pub fn solution(&self) -> Mat<f64> {
+        let columns: Vec<_> =
+            self.parts.iter().flat_map(|part| part.solution()).flat_map(MatRef::col_iter).collect();
+        Mat::from_fn(columns.first().map_or(0, |column| column.nrows()), columns.len(), |i, j| {
+            columns[j][i]
+        })
+    }
 }
 
 impl State {
-    pub fn new(
+    /// A posterior that has yet to solve.
+    pub fn deferred(data: Data, report: Report) -> Self {
+        Self { data, report, distribution: None, solved: OnceLock::new() }
+    }
+
+    pub fn solve(
+        &mut self,
         model: &Model<'_>,
-        data: Data,
-        method: Method,
+        solver: Solver,
+        sites: Option<Sites>,
+        watch: &Watch,
+    ) -> Result<(), GpError> {
+        let (solved, estimate) =
+            Solved::new(model, solver, &self.data, self.report.jitter, sites, watch)?;
+        self.report.record(estimate);
+        self.solved = solved.into();
+        Ok(())
+    }
+
+    /// The posterior under which the model's inducing values have this distribution.
+    pub fn from_distribution(
+        model: &Model<'_>,
+        distribution: Distribution,
         mut report: Report,
-        watcher: &mut Watcher<'_>,
     ) -> Result<Self, GpError> {
-        report.solver = method.kind();
-        if method == Method::Sparse {
-            return Self::by_inducing_points(model, data, report);
-        }
-        let points = encode(model, &data)?;
-        let mut residuals = Mat::new();
-        model.residuals(data.x.as_ref(), data.y.as_ref(), &mut residuals)?;
-        if method != Method::Cholesky {
-            report.jitter = iterative_jitter(&points, &model.diagonal_noise(&data, 0.0));
-        }
-        let covariance =
-            Noisy { matrix: &Gram(&points), noise: &model.diagonal_noise(&data, report.jitter) };
-        let density = match method {
-            Method::Cholesky | Method::Sparse => {
-                return Self::by_cholesky(model, data, points, residuals, report);
-            }
-            Method::Iterative(settings) => {
-                settings.solve_with(covariance, residuals.as_ref(), &mut model.rng(0), watcher)?
-            }
-            Method::Lanczos(plan) => {
-                let (mut density, probes) = plan.estimator(model, data.rows());
-                let stored = plan.stored(&points, covariance.noise)?;
-                let operator: &dyn Operator = stored.as_ref().map_or(&covariance, |matrix| matrix);
-                density.evaluate(operator, residuals.as_ref(), probes.as_ref())?
-            }
+        model.check()?;
+        let mut projector = Projector::new(model.budget);
+        report.jitter = projector.begin(
+            model.kernel(),
+            model.inducing.as_ref(),
+            Jitter::new(model.jitter, report.jitter),
+        )?;
+        report.solver = sparse::KIND;
+        let latents = model.likelihood().map_or(0, |likelihood| likelihood.latents());
+        let columns = projector.points.columns();
+        distribution.check_shape(projector.points.len(), latents)?;
+        model.observation.check_shape(columns, latents)?;
+        let part = |c: usize| {
+            projector.posterior(
+                distribution.means.subcols(c, 1).to_owned(),
+                distribution.factors[c].clone(),
+                model.jitter,
+            )
         };
-        report.log_marginal_likelihood = density.value + model.log_jacobian(data.rows());
-        report.standard_error = density.standard_error;
-        report.iterations = density.iterations;
-        report.residual = density.residual;
-        Self::from_solution(model, data, points, density.solution, report)
-    }
-
-    fn by_cholesky(
-        model: &Model<'_>,
-        data: Data,
-        points: Points,
-        residuals: Mat<f64>,
-        mut report: Report,
-    ) -> Result<Self, GpError> {
-        let cholesky = with_jitter(&points, &mut report.jitter, |jitter| {
-            Ok(Cholesky::new(
-                Square::default().fill(&points, &model.diagonal_noise(&data, jitter))?,
-            )?)
-        })?;
-        report.log_marginal_likelihood =
-            cholesky.log_density(residuals.as_ref())? + model.log_jacobian(data.rows());
-        let noise = model.diagonal_noise(&data, report.jitter);
-        let alpha = cholesky.solve(residuals.as_ref())?;
+        let regression =
+            Regression { residuals: Mat::zeros(0, latents), noise: Mat::zeros(0, latents) };
+        let solved = Solved { parts: (0..latents).map(part).collect(), regression, sites: None };
         Ok(Self {
-            data,
-            points: Arc::new(points),
-            noise,
-            alpha,
-            backend: Backend::Dense(cholesky),
+            data: Data::none(columns),
             report,
+            distribution: Some(distribution),
+            solved: solved.into(),
         })
     }
 
-    fn by_inducing_points(
-        model: &Model<'_>,
-        data: Data,
-        mut report: Report,
-    ) -> Result<Self, GpError> {
-        let mut projector = Projector::new();
-        projector.begin(model, &mut report.jitter)?;
-        let Collapsed { value, precision, weights: alpha, .. } =
-            Collapsed::new(model, &data, &mut projector)?;
-        report.log_marginal_likelihood = value;
-        let backend = Backend::Sparse { root: projector.root, precision };
-        Ok(Self {
-            data,
-            points: Arc::new(projector.points),
-            noise: Vec::new(),
-            alpha,
-            backend,
-            report,
-        })
+    pub fn solved(&self, model: &Model<'_>) -> Result<&Solved, GpError> {
+        if let Some(solved) = self.solved.get() {
+            return Ok(solved);
+        }
+        // Solved outside the lock: a thread that waits in the pool may take up a job that comes here.
+        let (solved, _) =
+            Solved::new(model, model.solver, &self.data, self.report.jitter, None, &UNWATCHED)?;
+        Ok(self.solved.get_or_init(|| solved))
     }
 
-    /// What jitter adds to a latent variance. Jitter that only K_uu needed belongs to no query.
-    pub fn latent_jitter(&self, model: &Model<'_>) -> f64 {
-        model.jitter
-            + if let Backend::Sparse { .. } = self.backend { 0.0 } else { self.report.jitter }
+    pub fn require_rows(&self) -> Result<(), GpError> {
+        require(
+            self.distribution.is_none(),
+            "a posterior that was trained on batches holds no rows; `condition` its model on some",
+        )
     }
 
-    /// A matrix-free posterior whose solve has been done.
-    pub fn from_solution(
-        model: &Model<'_>,
-        data: Data,
-        points: Points,
-        alpha: Mat<f64>,
-        report: Report,
-    ) -> Result<Self, GpError> {
-        KernelError::check_size("rows of the solution", data.rows(), alpha.nrows())?;
-        KernelError::check_size("columns of the solution", data.y.ncols(), alpha.ncols())?;
-        KernelError::check_finite("the solution", alpha.as_ref())?;
-        let settings = if let crate::Solver::Iterative(settings) = model.solver {
-            settings
-        } else {
-            Iterative::default()
-        };
-        let noise = model.diagonal_noise(&data, report.jitter);
-        let summary =
-            Summary::new(&data, &points, &noise, 5.0 * settings.tolerance, &mut model.rng(0))?;
-        Ok(Self {
-            data,
-            points: Arc::new(points),
-            noise,
-            alpha,
-            backend: Backend::MatrixFree(summary, settings),
-            report,
-        })
+    /// Inputs that the kernel is known to accept: the rows, or else the inducing points.
+    pub fn known_inputs(&self, model: &Model<'_>, count: usize) -> Result<Mat<f64>, GpError> {
+        let inducing = model
+            .inducing
+            .as_ref()
+            .filter(|_| self.data.rows() == 0)
+            .map(|points| points.matrix())
+            .transpose()?;
+        let x = inducing.as_ref().unwrap_or(&self.data.x);
+        Ok(x.subrows(0, count.min(x.nrows())).to_owned())
     }
 
-    /// Something that applies K⁻¹ to working precision. Matrix-free, it builds a preconditioner,
-    /// which a posterior does not keep.
-    pub fn inverse(&self, model: &Model<'_>) -> Result<Inverse<'_>, GpError> {
-        Ok(match &self.backend {
-            Backend::Dense(cholesky) => Inverse::Dense(cholesky),
-            Backend::Sparse { root, precision } => Inverse::Sparse { root, precision },
-            Backend::MatrixFree(_, settings) => {
-                let covariance = Noisy { matrix: &Gram(&self.points), noise: &self.noise };
-                Inverse::MatrixFree(
-                    self,
-                    settings.preconditioner(covariance, &mut model.rng(0))?,
-                    settings.max_iterations,
-                )
-            }
-        })
-    }
-}
-
-/// The training points, without what a network keeps for its backward pass.
-pub(super) fn encode(model: &Model<'_>, data: &Data) -> Result<Points, GpError> {
-    Ok(Points::new(&model.kernel, data.x.as_ref())?.select(&(0..data.rows()).collect::<Vec<_>>()))
-}
-
-pub(super) enum Inverse<'a> {
-    Dense(&'a Cholesky),
-    /// L⁻ᵀ(I − B⁻¹) L⁻¹ stands in for K⁻¹.
-    Sparse {
-        root: &'a Cholesky,
-        precision: &'a Cholesky,
-    },
-    MatrixFree(&'a State, Preconditioner, usize),
-}
-
-impl Inverse<'_> {
-    /// K⁻¹ v. An iterative solve stops at this relative residual.
-    pub fn solve(&self, v: MatRef<'_, f64>, tolerance: f64) -> Result<Mat<f64>, GpError> {
-        Ok(match *self {
-            Self::Dense(cholesky) => cholesky.solve(v)?,
-            Self::Sparse { root, precision } => {
-                let mut whitened = v.to_owned();
-                root.whiten(whitened.as_mut(), Threads::ONE);
-                whitened -= precision.solve(whitened.as_ref())?;
-                root.whiten_transposed(whitened.as_mut(), Threads::ONE);
-                whitened
-            }
-            Self::MatrixFree(state, ref preconditioner, max_iterations) => {
-                let covariance = Noisy { matrix: &Gram(&state.points), noise: &state.noise };
-                Cg { tolerance, max_iterations }
-                    .solve_preconditioned(&covariance, preconditioner, v)?
-                    .x
-            }
-        })
+    pub fn queries<'a>(
+        &self,
+        model: &'a Model<'_>,
+        x: MatRef<'a, f64>,
+    ) -> Result<Queries<'a>, GpError> {
+        check_columns(self.data.x.ncols(), x)?;
+        Ok(Queries { kernel: model.kernel(), x, budget: model.budget })
     }
 }

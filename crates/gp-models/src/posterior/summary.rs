@@ -3,85 +3,94 @@ use std::fmt;
 use gp_kernels::params::Entry;
 use gp_kernels::{Kernel, Parameters};
 
-use super::Posterior;
+use super::{Posterior, Report, State};
+use crate::inference::sparse::NEGLIGIBLE;
+use crate::model::{Model, Observed};
 
-impl<K: Kernel> fmt::Display for Posterior<K> {
+impl<K: Kernel, L: Observed> fmt::Display for Posterior<K, L> {
     /// What was fitted and how it went, then each parameter in the data's own units.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let data = &self.state.data;
-        let report = self.report();
-        writeln!(f, "kernel    {}", self.model.kernel)?;
-        writeln!(
-            f,
-            "data      {} rows; x has {} column(s) and y has {}",
-            data.rows(),
-            data.x.ncols(),
-            data.y.ncols()
-        )?;
-        write!(f, "solver    {}", report.solver)?;
-        if report.solver == crate::SolverKind::Sparse {
-            write!(f, ", with {} inducing points", self.state.points.len())?;
-        }
-        if report.iterations > 0 {
-            write!(
-                f,
-                ": {} iterations, to a relative residual of {:.1e}",
-                report.iterations, report.residual
-            )?;
-        }
-        writeln!(f)?;
-        if self.model.noise.known().is_some() {
-            writeln!(
-                f,
-                "noise     known for each row, and taken to be {:.4e} at a new point",
-                self.model.noise.std()
-            )?;
-        }
-        if let Some(stop) = report.stop {
-            writeln!(
-                f,
-                "training  {stop} after {} steps ({} evaluations in all)",
-                report.history.len(),
-                report.evaluations
-            )?;
-        }
-        if report.copies > 0 {
-            writeln!(
-                f,
-                "copies    {} rows repeat others exactly, and were not trained on twice",
-                report.copies
-            )?;
-        }
-        write!(
-            f,
-            "ln p(y)   {}{:.2}",
-            if report.solver == crate::SolverKind::Sparse { "at least " } else { "" },
-            report.log_marginal_likelihood
-        )?;
-        if report.standard_error > 0.0 {
-            write!(f, " ± {:.2}", report.standard_error)?;
-        }
-        if report.jitter > 0.0 {
-            write!(f, "\njitter    {:.1e} had to be added to the diagonal", report.jitter)?;
-        }
-        write_parameters(f, &self.model)
+        write_outcome(f, &self.model.0, &self.state)?;
+        write_parameters(f, &self.model.0)
     }
 }
 
-/// A table, after a line break.
-pub(crate) fn write_parameters(f: &mut fmt::Formatter<'_>, model: &impl Parameters) -> fmt::Result {
+fn write_outcome(f: &mut fmt::Formatter<'_>, model: &Model<'_>, state: &State) -> fmt::Result {
+    let &Report { solver, stop, evaluations, copies, iterations, residual, jitter, .. } =
+        &state.report;
+    let (rows, columns) = state.data.x.shape();
+    writeln!(f, "kernel    {}", model.kernel())?;
+    if let Some(likelihood) = model.likelihood() {
+        writeln!(f, "targets   {}", likelihood.name())?;
+    }
+    if rows > 0 {
+        writeln!(
+            f,
+            "data      {rows} rows; x has {columns} column(s) and y has {}",
+            state.data.y.ncols()
+        )?;
+    }
+    write!(
+        f,
+        "solver    {solver}{}",
+        if state.distribution.is_some() { ", on batches" } else { "" }
+    )?;
+    let inducing = model.inducing.as_ref().filter(|_| solver == crate::inference::sparse::KIND);
+    if let Some(points) = inducing {
+        write!(f, ", with {} inducing points", points.len())?;
+    }
+    let unexplained = state.report.unexplained / rows as f64;
+    if unexplained > 2.0 * NEGLIGIBLE {
+        write!(f, "; more would help, since they leave {unexplained:.2} nats a row unexplained")?;
+    }
+    if iterations > 0 {
+        write!(f, ": {iterations} iterations, to a relative residual of {residual:.1e}")?;
+    }
+    writeln!(f)?;
+    let noise = &model.observation.noise;
+    if noise.known.is_some() {
+        writeln!(
+            f,
+            "noise     known for each row, and taken to be {:.4e} at a new point",
+            noise.std()
+        )?;
+    }
+    if let Some(stop) = stop {
+        writeln!(
+            f,
+            "training  {stop} after {} steps ({evaluations} evaluations in all)",
+            state.report.history.len()
+        )?;
+    }
+    if copies > 0 {
+        writeln!(
+            f,
+            "copies    {copies} rows repeat others exactly, and were not trained on twice"
+        )?;
+    }
+    let bound = if inducing.is_some() || model.likelihood().is_some() { "at least " } else { "" };
+    match (state.report.log_marginal_likelihood, state.report.standard_error) {
+        (0.0, _) => writeln!(f, "ln p(y)   not computed"),
+        (value, 0.0) => writeln!(f, "ln p(y)   {bound}{value:.2}"),
+        (value, error) => writeln!(f, "ln p(y)   {bound}{value:.2} ± {error:.2}"),
+    }?;
+    if jitter > 0.0 {
+        writeln!(f, "jitter    {jitter:.1e} had to be added to the diagonal")?;
+    }
+    Ok(())
+}
+
+fn write_parameters(f: &mut fmt::Formatter<'_>, model: &Model<'_>) -> fmt::Result {
     let parameters = model.parameters();
     let width = parameters.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
-    writeln!(f)?;
     for (name, entry) in parameters {
+        write!(f, "\n{name:width$}  ")?;
         match entry {
-            Entry::Param(param) => write!(f, "\n{name:width$}  {param}"),
-            Entry::Block { values, fixed, .. } => write!(
-                f,
-                "\n{name:width$}  {} values{}",
-                values.len(),
-                if fixed { " (fixed)" } else { "" }
-            ),
+            Entry::Param(param) => write!(f, "{param}"),
+            Entry::Block { values, fixed: true, .. } => {
+                write!(f, "{} values (fixed)", values.len())
+            }
+            Entry::Block { values, .. } => write!(f, "{} values", values.len()),
         }?;
     }
     Ok(())

@@ -3,59 +3,88 @@
 //! sample does.
 
 use faer::MatRef;
-use gp_kernels::{Points, VectorWidth, mean_and_spread};
+use gp_kernels::{Parameters, Points, VectorWidth, mean_and_spread};
 use rayon::prelude::*;
 
-use super::Evidence;
-use super::evaluator::Evaluator;
-use crate::GpError;
+use super::policy::{self, BLOCK_ROWS};
 use crate::data::Data;
+use crate::error::GpError;
 use crate::model::Model;
-use crate::solver::{Method, unwatched};
+use crate::objective::{Evaluator, Evidence};
+use crate::sites::Sites;
+use crate::watch::Watch;
 
-const MOST_ROWS: usize = 600;
-
-pub(super) struct Blocks {
-    pub blocks: Vec<Data>,
-    /// One for each thread.
+pub(crate) struct Blocks {
+    /// Each with its sites, once it has been evaluated under a likelihood.
+    blocks: Vec<(Data, Option<Sites>)>,
+    /// One for each block that is worked on at a time.
     evaluators: Vec<Evaluator>,
 }
 
 impl Blocks {
-    pub fn new(blocks: Vec<Data>) -> Self {
-        Self {
-            blocks,
-            evaluators: (0..rayon::current_num_threads())
-                .map(|_| Evaluator::new(Method::Cholesky))
-                .collect(),
+    pub fn new(model: &Model<'_>, blocks: Vec<Data>) -> Result<Self, GpError> {
+        let mut evaluators = Vec::new();
+        if let Some(largest) = blocks.iter().max_by_key(|block| block.rows()) {
+            for _ in 0..policy::side_by_side(model, largest.rows(), rayon::current_num_threads()) {
+                let mut evaluator = Evaluator::exact(model, largest)?;
+                evaluator.site_tolerance =
+                    policy::site_tolerance(policy::gain(model, policy::ROUGH_GAIN));
+                evaluators.push(evaluator);
+            }
         }
+        let mut this = Self { blocks: Vec::new(), evaluators };
+        this.replace(blocks);
+        Ok(this)
     }
 
-    pub fn of_neighbours(model: &Model<'_>, data: &Data) -> Result<Self, GpError> {
-        Ok(Self::new(neighbourhoods(model, data)?.iter().map(|rows| data.select(rows)).collect()))
+    /// At most `most` blocks of neighbours, evenly spaced among all of them.
+    pub fn of_neighbours(model: &Model<'_>, data: &Data, most: usize) -> Result<Self, GpError> {
+        let groups = neighbourhoods(model, data)?;
+        let kept = groups.iter().step_by(groups.len().div_ceil(most));
+        Self::new(model, kept.map(|rows| data.select(rows)).collect())
+    }
+
+    /// Takes other blocks of the same size, and keeps its buffers.
+    pub fn replace(&mut self, blocks: Vec<Data>) {
+        self.blocks = blocks.into_iter().map(|block| (block, None)).collect();
+    }
+
+    /// For a model so unlike the last that its sites would be a poor start.
+    pub fn forget_sites(&mut self) {
+        self.blocks.iter_mut().for_each(|(_, sites)| *sites = None);
+    }
+
+    pub fn rows(&self) -> usize {
+        self.blocks.iter().map(|(block, _)| block.rows()).sum()
+    }
+
+    /// About the multiply-adds of [`Self::evidence`].
+    pub fn work(&self) -> f64 {
+        self.evaluators
+            .first()
+            .map_or(0.0, |evaluator| evaluator.profile.work * self.blocks.len() as f64)
     }
 
     /// The sum of the blocks' objectives, without priors.
-    pub fn evidence(&mut self, model: &Model<'_>) -> Result<Evidence, GpError> {
+    pub fn evidence(&mut self, model: &Model<'_>, watch: &Watch) -> Result<Evidence, GpError> {
         let width = VectorWidth::default();
-        let share = self.blocks.len().div_ceil(self.evaluators.len());
-        let sum = |(blocks, evaluator): (&[Data], &mut Evaluator)| {
+        let share = self.blocks.len().div_ceil(self.evaluators.len().max(1)).max(1);
+        let sum = |(blocks, evaluator): (&mut [(Data, Option<Sites>)], &mut Evaluator)| {
             let mut total = Evidence::default();
-            for block in blocks {
+            for (block, sites) in blocks {
                 evaluator.evidence.jitter = 0.0;
-                width.install(|| evaluator.evaluate(model, block, &mut unwatched))?;
+                evaluator.sites = sites.take();
+                width.install(|| evaluator.evaluate(model, block, watch))?;
+                *sites = evaluator.sites.take();
                 total.add(1.0, &evaluator.evidence);
             }
             Ok(total)
         };
-        let mut parts: Vec<Evidence> = self
-            .blocks
-            .par_chunks(share)
-            .zip(&mut self.evaluators)
-            .map(sum)
-            .collect::<Result<_, GpError>>()?;
+        let shares = self.blocks.par_chunks_mut(share).zip(&mut self.evaluators);
+        let mut parts: Vec<Evidence> = shares.map(sum).collect::<Result<_, GpError>>()?;
         let mut total = parts.pop().unwrap_or_default();
         parts.iter().for_each(|part| total.add(1.0, part));
+        total.gradient.resize(model.parameter_count(), 0.0);
         Ok(total)
     }
 
@@ -65,18 +94,24 @@ impl Blocks {
         model: &mut Model<'_>,
         free: &[f64],
         gradient: &mut [f64],
+        watch: &Watch,
     ) -> Result<f64, GpError> {
-        gp_kernels::Parameters::set_free_values(model, free);
-        Ok(self.evidence(model)?.as_loss(model, free, gradient))
+        model.set_free_values(free);
+        Ok(self.evidence(model, watch)?.as_loss(model, free, gradient))
     }
 }
 
 /// The rows, cut into groups by what the model's kernel takes to be near.
-pub(super) fn neighbourhoods(model: &Model<'_>, data: &Data) -> Result<Vec<Vec<usize>>, GpError> {
-    let coordinates = Points::new(&model.kernel, data.x.as_ref())?.coordinates();
+pub(crate) fn neighbourhoods(model: &Model<'_>, data: &Data) -> Result<Vec<Vec<usize>>, GpError> {
+    let coordinates = Points::new(model.kernel(), data.x.as_ref())?.coordinates();
     let mut rows: Vec<usize> = (0..data.rows()).collect();
     let mut groups = Vec::new();
-    cut(coordinates.as_ref(), &mut rows, data.rows().div_ceil(MOST_ROWS), &mut groups);
+    cut(
+        coordinates.as_ref(),
+        &mut rows,
+        data.rows().div_ceil(policy::affordable_rows(model, BLOCK_ROWS)),
+        &mut groups,
+    );
     Ok(groups)
 }
 
@@ -91,11 +126,10 @@ fn cut(
         rows.sort_unstable();
         return groups.push(rows.to_vec());
     }
-    let spread = |k: usize| {
+    let std = |k: usize| {
         mean_and_spread(faer::Col::from_fn(rows.len(), |i| coordinates[(rows[i], k)]).as_ref()).1
     };
-    let widest =
-        (0..coordinates.ncols()).map(|k| (spread(k), k)).max_by(|a, b| a.0.total_cmp(&b.0));
+    let widest = (0..coordinates.ncols()).map(|k| (std(k), k)).max_by(|a, b| a.0.total_cmp(&b.0));
     let middle = rows.len() * (count / 2) / count;
     if let Some((_, k)) = widest {
         rows.select_nth_unstable_by(middle, |&a, &b| {

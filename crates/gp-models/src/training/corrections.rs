@@ -3,24 +3,28 @@
 //! The [`Blocks`] loss is minimised first. Each round then takes one gradient of the true loss,
 //! tilts the blocks' loss to have that gradient, and minimises it again. The blocks supply the
 //! curvature, so a few rounds do the work of a hundred steps, and a fixed point is a true optimum.
-//! No line search ever sees the noise, which costs about one nat in all.
+//! No line search ever sees the noise, which costs about one nat in all. It is a heuristic, akin to
+//! the first-order corrections of surrogate-based optimisation.
 
-use gp_kernels::{Kernel, Parameters};
-use gp_linalg::{Iterative, LinalgError};
-use gp_optim::{Minimiser, Stop};
+use gp_kernels::Parameters;
+use gp_optim::Stop;
 
-use super::blocks::Blocks;
-use super::evaluator::Evaluator;
-use super::run::Run;
+use super::{Blocks, Run, policy};
 use crate::data::Data;
+use crate::error::GpError;
+use crate::inference::Task;
 use crate::model::Model;
-use crate::solver::Method;
-use crate::{Gp, GpError, Report};
+use crate::objective::Evaluator;
+use crate::posterior::Report;
 
+/// Rounds converge about geometrically, so any after these would gain next to nothing.
 const MOST_ROUNDS: usize = 8;
 
 /// Training ends when a round promises less than this, in nats a row.
 const NEGLIGIBLE: f64 = 5e-4;
+
+/// Noise in the gradient promises a little under this many nats for each parameter, which are not there.
+const PHANTOM_GAIN: f64 = 1.0 / 30.0;
 
 /// A point, with the true loss and gradient there.
 #[derive(Clone)]
@@ -30,106 +34,124 @@ struct Measured {
     gradient: Vec<f64>,
 }
 
-/// Whichever of the models has the least loss on the blocks of the first. Detail that no random
-/// sample resolves shows only now.
-pub(super) fn best_on_blocks<K: Kernel>(models: Vec<Gp<K>>, data: &Data) -> Result<Gp<K>, GpError> {
-    let mut blocks = Blocks::of_neighbours(&models[0], data)?;
-    let scored = models.into_iter().map(|mut model| {
-        let free = model.free_values();
-        (blocks.loss(&mut model, &free, &mut free.clone()).unwrap_or(f64::INFINITY), model)
-    });
-    Ok(scored.min_by(|a, b| a.0.total_cmp(&b.0)).expect("there is a first model").1)
-}
+impl Run<'_> {
+    /// Takes the model to the optimum of `blocks`.
+    pub(super) fn train_on_blocks(
+        &mut self,
+        model: &mut Model<'_>,
+        blocks: &mut Blocks,
+    ) -> Result<(), GpError> {
+        self.begin("training on blocks of neighbours");
+        let mut free = model.free_values();
+        let mut lbfgs = self.lbfgs(policy::gain(model, 0.2 * NEGLIGIBLE) * blocks.rows() as f64);
+        self.minimise(&mut lbfgs, &mut free, |run, free, gradient| {
+            run.attend(blocks.work(), false, |watch| blocks.loss(model, free, gradient, watch))
+        })?;
+        model.set_free_values(&free);
+        Ok(())
+    }
 
-pub(super) fn train_on_blocks(
-    model: &mut Model<'_>,
-    data: &Data,
-    run: &mut Run<'_>,
-) -> Result<(), GpError> {
-    run.stage = "training on blocks of neighbours";
-    let mut free = model.free_values();
-    minimise(&mut Blocks::of_neighbours(model, data)?, model, &mut free, None, data.rows(), run)?;
-    model.set_free_values(&free);
-    Ok(())
-}
-
-/// The rounds that take the model from the blocks' optimum to the true one.
-pub(super) fn correct(
-    model: &mut Model<'_>,
-    data: &Data,
-    method: Method,
-    run: &mut Run<'_>,
-) -> Result<Report, GpError> {
-    let mut free = model.free_values();
-    // The value is only a guard here, and the gradient needs no more probes than the first batch.
-    let method = match method {
-        Method::Iterative(settings) => {
-            Method::Iterative(Iterative { tolerance: 3.0 * settings.tolerance, ..settings })
-        }
-        exact => exact,
-    };
-    let mut blocks = Blocks::of_neighbours(model, data)?;
-    let mut evaluator = Evaluator::new(method);
-    let mut history = Vec::new();
-    let mut last = None::<Measured>;
-    let mut damping = 1.0;
-    let mut rounds = 0;
-    let stop = loop {
-        if run.interrupted {
-            break Stop::Interrupted;
-        }
-        let measured = measure(&mut evaluator, model, data, &free, run);
-        history.extend(measured.as_ref().map(|here| here.loss));
-        let (here, retreated) = match (measured, &last) {
-            (Err(GpError::Linalg(LinalgError::Interrupted)), _) => break Stop::Interrupted,
-            (Err(error), None) => return Err(error),
-            (Err(_), Some(last)) => (last.clone(), true),
-            (Ok(here), last) => {
-                let slack = 1.0 + 6.0 * evaluator.evidence.standard_error;
-                last.as_ref()
-                    .and_then(|last| overshoot(last, &here, slack))
-                    .map_or((here, false), |retreat| (retreat, true))
+    /// The rounds that take the model from the blocks' optimum to the true one.
+    pub(super) fn correct(
+        &mut self,
+        model: &mut Model<'_>,
+        data: &Data,
+    ) -> Result<Report, GpError> {
+        let mut free = model.free_values();
+        let mut blocks = Blocks::of_neighbours(model, data, usize::MAX)?;
+        // The value is only a guard here.
+        let mut evaluator =
+            Evaluator::new(model, model.solver, Task { is_rough: true, ..model.task(data) })?;
+        evaluator.site_tolerance = policy::site_tolerance(NEGLIGIBLE);
+        let negligible = NEGLIGIBLE * data.rows() as f64 + PHANTOM_GAIN * free.len() as f64;
+        let mut history = Vec::new();
+        let mut last: Option<Measured> = None;
+        let mut damping = 1.0;
+        let mut stop = Stop::StepLimit;
+        let rounds = MOST_ROUNDS.min(self.max_steps.unwrap_or(MOST_ROUNDS)).max(1);
+        for round in 1..=rounds {
+            if self.interrupted {
+                break;
             }
-        };
-        damping = if retreated { 4.0 * damping } else { f64::max(1.0, 0.5 * damping) };
-        free.clone_from(&here.free);
-        rounds += 1;
-        if rounds >= MOST_ROUNDS.min(run.max_steps) {
-            break Stop::StepLimit;
+            let measured = self.measure(&mut evaluator, model, data, &free);
+            history.extend(measured.as_ref().map(|here| here.loss));
+            let slack = 1.0 + 6.0 * evaluator.evidence.standard_error;
+            let retreat = match (&measured, &last) {
+                _ if self.interrupted => break,
+                (_, None) => None,
+                (Ok(here), Some(last)) => overshoot(last, here, slack),
+                (Err(_), Some(last)) => Some(last.clone()),
+            };
+            damping = if retreat.is_some() { 4.0 * damping } else { f64::max(1.0, 0.5 * damping) };
+            let here = retreat.map_or(measured, Ok)?;
+            free.clone_from(&here.free);
+            if round == rounds {
+                break;
+            }
+            let promised = self.minimise_tilted(&mut blocks, model, &mut free, &here, damping)?;
+            last = Some(here);
+            if promised < negligible {
+                // Damping shrinks what a round can promise by up to its own factor.
+                stop =
+                    if promised * damping < negligible { Stop::Converged } else { Stop::Stalled };
+                break;
+            }
         }
-        run.stage = "correcting the blocks";
-        let promised =
-            minimise(&mut blocks, model, &mut free, Some((&here, damping)), data.rows(), run)?;
-        last = Some(here);
-        // Noise in the gradient promises about 1/50 nat for each parameter, which is not there.
-        let negligible = NEGLIGIBLE * data.rows() as f64 + free.len() as f64 / 30.0;
-        if promised < negligible && !run.interrupted {
-            // Damping shrinks what a round can promise by up to its own factor.
-            break if promised * damping < negligible { Stop::Converged } else { Stop::Stalled };
-        }
-    };
-    model.set_free_values(&free);
-    Ok(Report { stop: Some(stop), history, ..Report::default() })
-}
+        model.set_free_values(&free);
+        self.sites = evaluator.sites;
+        Ok(Report { stop: Some(stop), history, ..Report::default() })
+    }
 
-fn measure(
-    evaluator: &mut Evaluator,
-    model: &mut Model<'_>,
-    data: &Data,
-    free: &[f64],
-    run: &mut Run<'_>,
-) -> Result<Measured, GpError> {
-    model.set_free_values(free);
-    run.stage = "a gradient on all the rows";
-    run.evaluations = run.evaluations + 1;
-    evaluator
-        .evaluate(model, data, &mut |iteration, residual| run.report_solve(iteration, residual))?;
-    let mut gradient = free.to_vec();
-    Ok(Measured {
-        loss: evaluator.evidence.as_loss(model, free, &mut gradient),
-        free: free.to_vec(),
-        gradient,
-    })
+    fn measure(
+        &mut self,
+        evaluator: &mut Evaluator,
+        model: &mut Model<'_>,
+        data: &Data,
+        free: &[f64],
+    ) -> Result<Measured, GpError> {
+        self.begin("a gradient on all the rows");
+        self.evaluations += 1;
+        let profile = evaluator.profile;
+        let mut gradient = free.to_vec();
+        let loss = self.attend(profile.work, profile.iterates, |watch| {
+            evaluator.loss(model, data, free, &mut gradient, watch)
+        })?;
+        Ok(Measured { free: free.to_vec(), loss, gradient })
+    }
+
+    /// Minimises the blocks' loss from `truth`, tilted to have its gradient, and returns the gain.
+    /// Where the blocks are flat, damping holds each coordinate within a step of 1.
+    fn minimise_tilted(
+        &mut self,
+        blocks: &mut Blocks,
+        model: &mut Model<'_>,
+        free: &mut [f64],
+        truth: &Measured,
+        damping: f64,
+    ) -> Result<f64, GpError> {
+        self.begin("correcting the blocks");
+        let mut lbfgs = self.lbfgs(policy::gain(model, 0.2 * NEGLIGIBLE) * blocks.rows() as f64);
+        // The first evaluation is at `truth`, and shows what to add to the value and the gradient.
+        let mut tilt: Option<(f64, Vec<f64>)> = None;
+        let mut reached = truth.loss;
+        self.minimise(&mut lbfgs, free, |run, free, gradient| {
+            let mut loss = run
+                .attend(blocks.work(), false, |watch| blocks.loss(model, free, gradient, watch))?;
+            let differences =
+                || truth.gradient.iter().zip(&*gradient).map(|(truth, own)| truth - own).collect();
+            let (offset, slopes) = tilt.get_or_insert_with(|| (truth.loss - loss, differences()));
+            loss += *offset;
+            for (k, slope) in slopes.iter().enumerate() {
+                let moved = free[k] - truth.free[k];
+                let stiffness = damping * (1.0 + slope.abs());
+                loss += (slope + 0.5 * stiffness * moved) * moved;
+                gradient[k] += slope + stiffness * moved;
+            }
+            reached = reached.min(loss);
+            Ok(loss)
+        })?;
+        Ok(truth.loss - reached)
+    }
 }
 
 /// If the step from `last` went well past the minimum along it, an estimate of that minimum.
@@ -154,44 +176,4 @@ fn overshoot(last: &Measured, here: &Measured, slack: f64) -> Option<Measured> {
     let free = between(&last.free, &here.free);
     let gradient = between(&last.gradient, &here.gradient);
     Some(Measured { free, gradient, loss: last.loss.min(here.loss) })
-}
-
-/// Minimises the blocks' loss from `free`, tilted to match a true gradient if one is given, and
-/// returns the gain. Where the blocks are flat, damping holds each coordinate within a step of 1.
-fn minimise(
-    blocks: &mut Blocks,
-    model: &mut Model<'_>,
-    free: &mut [f64],
-    truth: Option<(&Measured, f64)>,
-    rows: usize,
-    run: &mut Run<'_>,
-) -> Result<f64, GpError> {
-    let start = free.to_vec();
-    let mut tilt = vec![0.0; free.len()];
-    let untilted = blocks.loss(model, free, &mut tilt)?;
-    let (level, damping) = truth.map_or((untilted, 0.0), |(truth, damping)| (truth.loss, damping));
-    (0..tilt.len())
-        .for_each(|k| tilt[k] = truth.map_or(0.0, |(truth, _)| truth.gradient[k] - tilt[k]));
-
-    let mut objective = |free: &[f64], gradient: &mut [f64]| {
-        let mut loss = blocks.loss(model, free, gradient)? + level - untilted;
-        for (k, tilt) in tilt.iter().enumerate() {
-            let moved = free[k] - start[k];
-            let stiffness = damping * (1.0 + tilt.abs());
-            loss += (tilt + 0.5 * stiffness * moved) * moved;
-            gradient[k] += tilt + stiffness * moved;
-        }
-        Ok::<_, GpError>(loss)
-    };
-    let mut reached = level;
-    let outcome = run.lbfgs(0.2 * NEGLIGIBLE * rows as f64).minimise_with(
-        free,
-        &mut objective,
-        &mut |at| {
-            reached = at.value;
-            run.report(at.step, at.most_steps, at.value)
-        },
-    )?;
-    run.evaluations += outcome.evaluations;
-    Ok(level - reached)
 }

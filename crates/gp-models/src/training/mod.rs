@@ -1,23 +1,23 @@
-//! From a model and data to fitted parameters.
+//! The default search for a model's parameters. It has these stages, and `policy` holds their sizes.
+//!
+//! 1. **Screening** (`restarts`): every start is trained on a small random sample.
+//! 2. **Shortlist** (`restarts`): the first start and the best few results, on a larger sample.
+//! 3. The winner is then taken to the optimum on all the rows, as the solver's profile suits:
+//!    - **Direct**, where a step is cheap and smooth: L-BFGS on the objective itself.
+//!    - **Blocks** and **corrections**, where it is costly or noisy: L-BFGS on blocks of neighbours,
+//!      corrected by a few true gradients.
+//!    - **Blocks** and **inducing points**, where the objective is a bound: the blocks find the
+//!      scales, the points are chosen to suit them, and L-BFGS runs on the bound.
 
-mod batches;
 mod blocks;
 mod corrections;
-mod evaluator;
-mod fit;
-mod held_out;
-mod loss;
-mod network;
+pub(crate) mod policy;
 mod restarts;
 mod run;
-mod settings;
-mod stages;
-mod trainable;
+mod search;
+mod shuffle;
 
-pub(crate) use batches::Batches;
-pub use loss::{Evidence, Loss};
-pub use network::{Checkpoint, NetworkTraining};
-pub(crate) use network::{check_weights, free_weights, has_network};
-pub(crate) use run::Run;
-pub use settings::{Progress, Training};
-pub(crate) use stages::{Depth, Stages};
+pub(crate) use blocks::{Blocks, neighbourhoods};
+pub use run::Progress;
+pub(crate) use run::{AnyMinimiser, Run};
+pub(crate) use shuffle::Batches;

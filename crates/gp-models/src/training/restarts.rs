@@ -1,145 +1,157 @@
-//! The default search: many starts on a few rows, a few on many, and the best on all of them.
+//! Screening and the shortlist: many starts on a few rows, and a few on many.
 
-use std::ops::ControlFlow;
-
-use gp_kernels::{Kernel, Parameters, VectorWidth};
+use gp_kernels::{Parameters, Role, VectorWidth};
 use rayon::prelude::*;
 
-use super::run::Run;
-use crate::Gp;
+use super::Run;
+use super::policy::{
+    self, MOST_LENGTHENING, ROUGH_GAIN, SCREENING_ROWS, SHORTLIST_ROWS, SHORTLISTED, TIE,
+};
 use crate::data::Data;
-use crate::solver::Method;
+use crate::error::GpError;
+use crate::model::{Components, Model, Spec};
+use crate::objective::Evaluator;
+use crate::watch::{UNWATCHED, Watch};
 
-/// A step on this many rows takes about half a millisecond.
-const HEAT_ROWS: usize = 300;
-/// And on this many, about thirty.
-const FINAL_ROWS: usize = 1500;
-/// How many of the heats' results reach the final, where the first start joins them.
-const FINALISTS: usize = 2;
-
-/// How far above its start a lengthscale may stay after training on a sample. A few rows can
-/// dismiss a column that all of them need, and far out on a logarithm no gradient brings it back.
-const TETHER: f64 = 3.0;
-
-/// Losses closer than this are the same optimum, and the earlier start keeps it.
-const TIE: f64 = 0.3;
+/// About how many evaluations a candidate takes.
+const EVALUATIONS: f64 = 50.0;
 
 #[derive(Clone)]
-struct Candidate<K> {
-    start: Gp<K>,
-    model: Gp<K>,
+struct Candidate<C> {
+    start: Spec<C>,
+    model: Spec<C>,
     loss: f64,
 }
 
-impl<K: Kernel + Clone> Candidate<K> {
-    fn new(start: Gp<K>) -> Self {
+impl<C: Components + Clone> Candidate<C> {
+    fn new(start: Spec<C>) -> Self {
         Self { model: start.clone(), start, loss: f64::INFINITY }
     }
 
     /// Trains on `sample`, and is then judged on `wider`, which may be the same rows.
-    fn compete(mut self, sample: &Data, wider: &Data, run: &mut Run<'_>) -> Self {
-        let trained = run
-            .train(
-                &mut self.model,
-                sample,
-                Method::Cholesky,
-                &mut run.lbfgs(2e-4 * sample.rows() as f64),
-            )
-            .is_ok();
-        self.loss = if trained { run.loss(&self.model, wider) } else { f64::INFINITY };
+    fn trained(mut self, sample: &Data, wider: &Data, run: &mut Run<'_>) -> Self {
+        if !policy::can_learn_from(&self.model, sample.rows(), wider.rows()) {
+            self.loss = loss(&self.model, wider, run).unwrap_or(f64::INFINITY);
+            return self;
+        }
+        let evaluator = Evaluator::exact(&self.model, sample);
+        let outcome = evaluator.and_then(|evaluator| {
+            run.refine(&mut self.model, sample, evaluator, ROUGH_GAIN, usize::MAX)
+        });
+        self.loss = outcome.and_then(|_| loss(&self.model, wider, run)).unwrap_or(f64::INFINITY);
         if sample.rows() == wider.rows() {
             return self;
         }
         // Detail too fine for the sample to resolve shows only in a start that was not trained on it.
-        let untrained = run.loss(&self.start, wider);
+        let untrained = loss(&self.start, wider, run).unwrap_or(f64::INFINITY);
         if untrained < self.loss {
             return Self { loss: untrained, ..Self::new(self.start) };
         }
         let mut free = self.model.free_values();
-        let start = self.start.free_values();
-        let mut at = 0;
-        for (name, entry) in self.start.parameters() {
-            if name.contains("lengthscale") && entry.free_len() == 1 {
-                free[at] = free[at].min(start[at] + TETHER);
+        for ((value, start), role) in
+            free.iter_mut().zip(self.start.free_values()).zip(self.start.free_roles())
+        {
+            if role == Role::Lengthscale {
+                *value = value.min(start + MOST_LENGTHENING);
             }
-            at += entry.free_len();
         }
         self.model.set_free_values(&free);
         self
     }
 }
 
-/// The starts, less any that equals an earlier one.
-pub(super) fn distinct<K: Kernel>(all: Vec<Gp<K>>) -> Vec<Gp<K>> {
-    let mut starts: Vec<Gp<K>> = Vec::new();
-    for other in all {
-        if starts.iter().all(|known| known.values() != other.values()) {
-            starts.push(other);
+/// The loss at the model's parameters, without a gradient. Sites need only rank it.
+fn loss(model: &Model<'_>, data: &Data, run: &mut Run<'_>) -> Result<f64, GpError> {
+    run.evaluations += 1;
+    let mut evaluator = Evaluator::exact(model, data)?;
+    evaluator.site_tolerance = ROUGH_GAIN;
+    Ok(-evaluator.value(model, data, &UNWATCHED)?.value - model.log_prior(&mut |_, _| {}))
+}
+
+impl Run<'_> {
+    /// The most promising point to refine on all the rows. If every start fails, it is the first,
+    /// whose error the caller then meets.
+    pub(super) fn most_promising<C: Components + Clone>(
+        &mut self,
+        starts: &[Spec<C>],
+        data: &Data,
+    ) -> Spec<C> {
+        let first = &starts[0];
+        if starts.len() == 1 {
+            return first.clone();
         }
+        let sample = |rows: usize| data.sample(policy::affordable_rows(first, rows), first.seed);
+        let [few, many, more] = [SCREENING_ROWS, SHORTLIST_ROWS, 2 * SHORTLIST_ROWS].map(sample);
+        self.begin("trying starts");
+        let mut ranked =
+            self.rank(starts.iter().cloned().map(Candidate::new).collect(), &few, &many);
+        // Under a likelihood, the shortlist would cost as much as all the other stages.
+        if few.rows() < many.rows() && first.likelihood().is_none() && !self.interrupted {
+            self.begin("comparing the best starts");
+            ranked.truncate(SHORTLISTED);
+            ranked.insert(0, Candidate::new(first.clone()));
+            ranked = self.rank(ranked, &many, &more);
+        }
+        ranked.into_iter().next().map_or_else(|| first.clone(), |best| best.model)
     }
-    starts
-}
 
-/// The most promising point to refine on all the rows. If every start fails, it is the first,
-/// whose error the caller then meets.
-pub(super) fn most_promising<K: Kernel + Clone>(
-    starts: &[Gp<K>],
-    data: &Data,
-    run: &mut Run<'_>,
-) -> Gp<K> {
-    let first = starts[0].clone();
-    let starts = starts.iter().cloned().map(Candidate::new).collect::<Vec<_>>();
-    if starts.len() == 1 {
-        return first;
-    }
-    let [few, many, more] =
-        [HEAT_ROWS, FINAL_ROWS, 2 * FINAL_ROWS].map(|rows| data.sample(rows, first.seed));
-    run.stage = "trying starts";
-    let mut ranked = round(&starts, &few, &many, run);
-    if few.rows() < many.rows() && !run.interrupted {
-        run.stage = "comparing the best starts";
-        ranked.truncate(FINALISTS);
-        ranked.insert(0, Candidate::new(first.clone()));
-        ranked = round(&ranked, &many, &more, run);
-    }
-    ranked.into_iter().next().map_or(first, |best| best.model)
-}
-
-/// The distinct optima that the entrants reach, best first.
-fn round<K: Kernel + Clone>(
-    entrants: &[Candidate<K>],
-    sample: &Data,
-    wider: &Data,
-    run: &mut Run<'_>,
-) -> Vec<Candidate<K>> {
-    let width = VectorWidth::default();
-    let max_steps = run.max_steps;
-    let mut ranked = Vec::<Candidate<K>>::new();
-    let mut done = 0;
-    // Problems this small gain little from threads of their own, so they run side by side.
-    for wave in entrants.chunks(2 * rayon::current_num_threads()) {
-        let results = wave.par_iter().with_max_len(1).map(|entrant| {
-            let mut quiet = Run::new(Box::new(|_| ControlFlow::Continue(())), max_steps);
-            (
-                width.install(|| entrant.clone().compete(sample, wider, &mut quiet)),
-                quiet.evaluations,
-            )
-        });
-        for (result, evaluations) in results.collect::<Vec<_>>() {
-            run.evaluations += evaluations;
-            if result.loss.is_finite()
-                && ranked.iter().all(|other| (other.loss - result.loss).abs() > TIE)
+    /// The distinct optima that the candidates reach, best first.
+    fn rank<C: Components + Clone>(
+        &mut self,
+        candidates: Vec<Candidate<C>>,
+        sample: &Data,
+        wider: &Data,
+    ) -> Vec<Candidate<C>> {
+        let first = candidates[0].model.erased();
+        let width = VectorWidth::default();
+        let max_steps = self.max_steps;
+        let train = |candidate: &Candidate<C>, watch: &Watch| {
+            let observer = Box::new(|_| watch.flow());
+            let mut quiet = Run { observer: Some(observer), max_steps, ..Run::default() };
+            let result = width.install(|| candidate.clone().trained(sample, wider, &mut quiet));
+            (result, quiet.evaluations)
+        };
+        // Problems this small gain little from threads of their own, so they run side by side.
+        let wave_size = policy::side_by_side(first, wider.rows(), 2 * rayon::current_num_threads());
+        let work = EVALUATIONS
+            * gp_linalg::work([
+                wave_size,
+                first.regressions(),
+                sample.rows(),
+                sample.rows(),
+                sample.rows() + sample.x.ncols(),
+            ]);
+        let mut ranked: Vec<Candidate<C>> = Vec::new();
+        let mut done = 0;
+        for wave in candidates.chunks(wave_size) {
+            let job = |watch: &Watch| {
+                Ok(wave
+                    .par_iter()
+                    .with_max_len(1)
+                    .map(|candidate| train(candidate, watch))
+                    .collect::<Vec<_>>())
+            };
+            for (result, evaluations) in self.attend(work, false, job).unwrap_or_default() {
+                self.evaluations += evaluations;
+                if result.loss.is_finite()
+                    && ranked.iter().all(|other| (other.loss - result.loss).abs() > TIE)
+                {
+                    ranked.insert(ranked.partition_point(|other| other.loss < result.loss), result);
+                }
+            }
+            done += wave.len();
+            if self.interrupted
+                || self
+                    .report(
+                        done,
+                        candidates.len(),
+                        ranked.first().map_or(f64::MAX, |best| best.loss),
+                    )
+                    .is_break()
             {
-                ranked.insert(ranked.partition_point(|other| other.loss < result.loss), result);
+                break;
             }
         }
-        done += wave.len();
-        if run
-            .report(done, entrants.len(), ranked.first().map_or(f64::MAX, |best| best.loss))
-            .is_break()
-        {
-            break;
-        }
+        ranked
     }
-    ranked
 }

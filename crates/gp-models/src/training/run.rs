@@ -1,113 +1,200 @@
+use std::cell::RefCell;
 use std::ops::ControlFlow;
 
 use gp_kernels::Parameters;
-use gp_optim::Lbfgs;
+use gp_linalg::LinalgError;
+use gp_optim::{Lbfgs, Minimiser, OptimError, Stop, ValueAndGradient};
 
-use super::Progress;
-use super::evaluator::Evaluator;
-use super::settings::{AnyMinimiser, Observer};
+use super::policy::{self, LONG_WORK, LONGEST_STEP, MOST_STEPS};
 use crate::data::Data;
+use crate::error::GpError;
 use crate::model::Model;
-use crate::posterior::log_marginal_likelihood;
-use crate::solver::{Method, unwatched};
-use crate::sparse::Projector;
-use crate::{GpError, Objective, Report};
+use crate::objective::Evaluator;
+use crate::posterior::Report;
+use crate::sites::Sites;
+use crate::watch::{UNWATCHED, Watch};
 
-/// What the stages of one fit share.
-pub(crate) struct Run<'a> {
-    observer: Box<Observer<'a>>,
-    pub max_steps: usize,
-    /// What progress reports call the current stage.
+/// Where a fit has got to.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Progress {
+    /// What the fit is doing, in a few words.
     pub stage: &'static str,
-    pub evaluations: usize,
-    pub interrupted: bool,
-    latest: Progress,
+    /// The steps taken so far in this stage.
+    pub step: usize,
+    /// The most that will be taken.
+    pub most_steps: usize,
+    /// The latest loss.
+    pub loss: f64,
+    /// During an iterative solve, its iteration and its largest relative residual.
+    pub solve: Option<(usize, f64)>,
 }
 
-impl<'a> Run<'a> {
-    pub(super) fn new(observer: Box<Observer<'a>>, max_steps: usize) -> Self {
-        Self {
-            observer,
-            max_steps,
-            stage: "training",
-            evaluations: 0,
-            interrupted: false,
-            latest: Progress::default(),
+pub(crate) type Observer<'a> = dyn FnMut(Progress) -> ControlFlow<()> + 'a;
+
+/// What the stages of one fit share.
+#[derive(Default)]
+pub(crate) struct Run<'a> {
+    pub observer: Option<Box<Observer<'a>>>,
+    /// The user's numbers of starts and of steps, if they gave any.
+    pub starts: Option<usize>,
+    pub max_steps: Option<usize>,
+    pub evaluations: usize,
+    pub interrupted: bool,
+    /// The sites that training ended on, for conditioning to start from.
+    pub sites: Option<Sites>,
+    pub latest: Progress,
+}
+
+impl Run<'_> {
+    /// Names the stage that progress reports are now of.
+    pub fn begin(&mut self, stage: &'static str) {
+        self.latest = Progress { stage, loss: self.latest.loss, ..Progress::default() };
+    }
+
+    /// Tells the observer of a step, and remembers if it asks to stop.
+    pub fn report(&mut self, step: usize, most_steps: usize, loss: f64) -> ControlFlow<()> {
+        self.latest = Progress { step, most_steps, loss, solve: None, ..self.latest };
+        self.tell()
+    }
+
+    fn tell(&mut self) -> ControlFlow<()> {
+        self.interrupted |=
+            self.observer.as_mut().is_some_and(|observer| observer(self.latest).is_break());
+        if self.interrupted { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
+    /// Runs a job of about this much work. If it is long or `iterates`, the observer hears from it
+    /// meanwhile, and can end it with an interruption.
+    pub fn attend<T: Send>(
+        &mut self,
+        work: f64,
+        iterates: bool,
+        job: impl FnOnce(&Watch) -> Result<T, GpError> + Send,
+    ) -> Result<T, GpError> {
+        if self.observer.is_none() || !(iterates || work > LONG_WORK) {
+            return job(&UNWATCHED);
         }
+        let listen = |iteration: Option<(usize, f64)>| {
+            self.latest.solve = iteration.or(self.latest.solve);
+            self.tell()
+        };
+        let outcome = Watch::run(listen, job);
+        self.latest.solve = None;
+        // Even a job that finished first is dropped, so that timing does not decide the result.
+        if self.interrupted { Err(LinalgError::Interrupted.into()) } else { outcome }
     }
 
     /// L-BFGS for the free vector, stopping when five steps gain less than `nats`.
     pub fn lbfgs(&self, nats: f64) -> Lbfgs {
-        // Longer steps would throw a logarithm onto the plateau where its gradient vanishes.
         Lbfgs {
-            max_steps: self.max_steps,
+            max_steps: self.max_steps.unwrap_or(MOST_STEPS),
             gradient_tolerance: 0.1 * nats,
             value_tolerance: nats,
-            longest_step: 3.0,
+            longest_step: LONGEST_STEP,
             ..Lbfgs::default()
         }
     }
 
+    /// Lowers `objective` from `free`, reporting each step. An interruption is no error here.
+    pub fn minimise(
+        &mut self,
+        minimiser: &mut dyn AnyMinimiser,
+        free: &mut [f64],
+        mut objective: impl FnMut(&mut Self, &[f64], &mut [f64]) -> Result<f64, GpError>,
+    ) -> Result<Report, GpError> {
+        let run = RefCell::new(self);
+        let mut objective = |free: &[f64], gradient: &mut [f64]| match &mut **run.borrow_mut() {
+            run if run.interrupted => Err(LinalgError::Interrupted.into()),
+            run => objective(run, free, gradient),
+        };
+        let outcome = minimiser.run(free, &mut objective, &mut |at| {
+            run.borrow_mut().report(at.step, at.most_steps, at.value)
+        });
+        let run = run.into_inner();
+        match outcome {
+            Err(_) if run.interrupted => {
+                Ok(Report { stop: Some(Stop::Interrupted), ..Report::default() })
+            }
+            Err(error) => Err(error.into()),
+            Ok(outcome) => {
+                run.evaluations += outcome.evaluations;
+                Ok(Report {
+                    stop: Some(outcome.stop),
+                    history: outcome.history,
+                    ..Report::default()
+                })
+            }
+        }
+    }
+
     /// Trains `model` on `data`, and leaves it at the last point.
-    pub(super) fn train(
+    pub fn train(
         &mut self,
         model: &mut Model<'_>,
         data: &Data,
-        method: Method,
+        mut evaluator: Evaluator,
         minimiser: &mut dyn AnyMinimiser,
     ) -> Result<Report, GpError> {
-        let mut evaluator = Evaluator::new(method);
-        let mut free = model.free_values();
+        let profile = evaluator.profile;
         let backs_off = minimiser.avoids_failures();
-        if method == Method::Sparse {
-            evaluator.evidence.jitter = Projector::training_jitter(model)?;
+        if let Some(points) = model.inducing.as_ref().filter(|_| profile.inducing.is_some()) {
+            evaluator.evidence.jitter = points.training_jitter(model.kernel(), model.jitter)?;
         }
-        let mut objective = |free: &[f64], gradient: &mut [f64]| {
-            let loss = evaluator.loss(model, data, free, gradient);
+        let mut free = model.free_values();
+        let report = self.minimise(minimiser, &mut free, |run, free, gradient| {
+            let loss = run.attend(profile.work, profile.iterates, |watch| {
+                evaluator.loss(model, data, free, gradient, watch)
+            });
             evaluator.may_add_jitter = !backs_off;
             loss
-        };
-        let run = minimiser.run(&mut free, &mut objective, &mut |at| {
-            self.report(at.step, at.most_steps, at.value)
         })?;
         model.set_free_values(&free);
-        self.evaluations += run.evaluations;
-        Ok(Report {
-            stop: Some(run.stop),
-            history: run.history,
-            jitter: evaluator.evidence.jitter,
-            ..Report::default()
-        })
+        self.sites = evaluator.sites;
+        Ok(Report { jitter: evaluator.evidence.jitter, ..report })
     }
 
-    /// Tells the observer, and remembers if it asks to stop.
-    pub fn report(&mut self, step: usize, most_steps: usize, loss: f64) -> ControlFlow<()> {
-        self.latest = Progress { stage: self.stage, step, most_steps, loss, solve: None };
-        self.tell(self.latest)
+    /// [`Self::train`] by L-BFGS, until it gains less than `gain` nats a row.
+    pub fn refine(
+        &mut self,
+        model: &mut Model<'_>,
+        data: &Data,
+        mut evaluator: Evaluator,
+        gain: f64,
+        most_steps: usize,
+    ) -> Result<Report, GpError> {
+        let gain = policy::gain(model, gain);
+        let mut lbfgs = self.lbfgs(gain * data.rows() as f64);
+        lbfgs.max_steps = lbfgs.max_steps.min(most_steps);
+        lbfgs.gradient_tolerance = policy::gradient_share(model) * lbfgs.value_tolerance;
+        evaluator.site_tolerance = policy::site_tolerance(gain);
+        self.train(model, data, evaluator, &mut lbfgs)
+    }
+}
+
+/// [`Minimiser`] with its error type settled, which lets it be boxed.
+pub(crate) trait AnyMinimiser {
+    fn run(
+        &mut self,
+        x: &mut [f64],
+        objective: &mut ValueAndGradient<'_, GpError>,
+        progress: &mut dyn FnMut(gp_optim::Progress<'_>) -> ControlFlow<()>,
+    ) -> Result<gp_optim::Report, OptimError<GpError>>;
+
+    fn avoids_failures(&self) -> bool;
+}
+
+impl<M: Minimiser> AnyMinimiser for M {
+    fn run(
+        &mut self,
+        x: &mut [f64],
+        objective: &mut ValueAndGradient<'_, GpError>,
+        progress: &mut dyn FnMut(gp_optim::Progress<'_>) -> ControlFlow<()>,
+    ) -> Result<gp_optim::Report, OptimError<GpError>> {
+        self.minimise_with(x, objective, progress)
     }
 
-    /// The same, for an iteration within a step.
-    pub fn report_solve(&mut self, iteration: usize, residual: f64) -> ControlFlow<()> {
-        self.tell(Progress { stage: self.stage, solve: Some((iteration, residual)), ..self.latest })
-    }
-
-    fn tell(&mut self, progress: Progress) -> ControlFlow<()> {
-        let flow = (self.observer)(progress);
-        self.interrupted |= flow.is_break();
-        flow
-    }
-
-    /// The loss at the model's parameters, without a gradient where that is cheaper. It is infinite
-    /// where it cannot be evaluated.
-    pub fn loss(&mut self, model: &Model<'_>, data: &Data) -> f64 {
-        self.evaluations += 1;
-        let density = match model.objective {
-            Objective::MarginalLikelihood => log_marginal_likelihood(model, data),
-            Objective::LeaveOneOut => {
-                let mut evaluator = Evaluator::new(Method::Cholesky);
-                evaluator.evaluate(model, data, &mut unwatched).map(|()| evaluator.evidence.value)
-            }
-        };
-        density.map_or(f64::INFINITY, |density| -density - model.log_prior(&mut |_, _| {}))
+    fn avoids_failures(&self) -> bool {
+        self.backs_off()
     }
 }

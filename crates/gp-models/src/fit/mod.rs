@@ -1,0 +1,238 @@
+//! A model's verbs, and which way of training each model takes.
+
+mod settings;
+
+use gp_kernels::Kernel;
+use gp_optim::Stop;
+pub use settings::Training;
+
+use crate::batches;
+use crate::data::{AsMatrix, Data};
+use crate::deep::{check_weights, free_weights, has_network};
+use crate::error::{GpError, require};
+use crate::inference::Task;
+use crate::likelihood::Likelihood;
+use crate::model::{Components, Gp, Model, Observed, Spec};
+use crate::objective::{Evaluator, Evidence};
+use crate::posterior::{Posterior, Report, State};
+use crate::training::policy::{BRIEF_WORK, FINAL_GAIN, MOST_ROWS_WITH_SITES, site_tolerance};
+use crate::training::{AnyMinimiser, Run};
+use crate::watch::UNWATCHED;
+
+impl<K: Kernel + Clone, L: Observed + Clone> Gp<K, L> {
+    /// Trains the parameters, and conditions on the data. `x` and `y` have a row for each point.
+    ///
+    /// Several starts are tried on samples of the rows, and the best is refined on all of them. A
+    /// kernel with a network is trained as [`NetworkTraining`](crate::NetworkTraining) says. Under
+    /// a likelihood, a network or more than 50,000 rows are trained [on batches](crate::BatchTraining).
+    pub fn fit(&self, x: impl AsMatrix, y: impl AsMatrix) -> Result<Posterior<K, L>, GpError> {
+        self.fit_with(x, y, Training::default())
+    }
+
+    /// [`Self::fit`], with other settings, an optimiser of your choice or a progress callback.
+    pub fn fit_with<'a>(
+        &self,
+        x: impl AsMatrix,
+        y: impl AsMatrix,
+        training: impl Into<Training<'a>>,
+    ) -> Result<Posterior<K, L>, GpError> {
+        let mut training = training.into();
+        check_weights(&self.0, free_weights(&self.0) as f64)?;
+        let (mut model, data) = self.0.observe(x.as_matrix(), y.as_matrix())?;
+        if training.minimiser.is_none() && needs_batches(&model, &data)? {
+            model.batches.get_or_insert_default();
+        }
+        model.erased().profile(&data)?;
+        if model.erased().task(&data).on_batches {
+            return fit_on_batches(&model, &data, training);
+        }
+        if let Some(mut minimiser) = training.minimiser.take() {
+            let mut model = model.started(&data, 0)?;
+            let report = run_minimiser(&mut model, &data, &mut *minimiser, &mut training)?;
+            return conclude(model, data, report, &mut training.run);
+        }
+        if has_network(&model) {
+            return fit_distinct_rows(&model, data, training, |rows, training| {
+                train_network(&model, rows, training)
+            });
+        }
+        training.refuse_network()?;
+        fit_distinct_rows(&model, data, training, |rows, training| {
+            training.run.search(&model, rows)
+        })
+    }
+
+    /// Conditions on the data at the current parameters, without training. Automatic parameters
+    /// take their starting values.
+    pub fn condition(
+        &self,
+        x: impl AsMatrix,
+        y: impl AsMatrix,
+    ) -> Result<Posterior<K, L>, GpError> {
+        let (mut model, data) = self.0.prepare(x.as_matrix(), y.as_matrix())?;
+        let Some(given) = model.distribution.take() else {
+            return conclude(model, data, Report::default(), &mut Run::default());
+        };
+        let report = Report {
+            log_marginal_likelihood: batches::evidence(&model, &given, &data)?.value,
+            ..Report::default()
+        };
+        model.batches.get_or_insert_default();
+        Ok(Posterior { state: State::from_distribution(&model, given, report)?, model: Gp(model) })
+    }
+
+    /// The log marginal likelihood and its gradient, at the current parameters. With inducing
+    /// points or a likelihood, it is the evidence lower bound.
+    pub fn log_marginal_likelihood(
+        &self,
+        x: impl AsMatrix,
+        y: impl AsMatrix,
+    ) -> Result<Evidence, GpError> {
+        let (model, data) = self.0.prepare(x.as_matrix(), y.as_matrix())?;
+        if let Some(given) = &model.distribution {
+            return batches::evidence(&model, given, &data);
+        }
+        let mut evaluator = Evaluator::new(
+            &model,
+            model.solver,
+            Task { leave_one_out: false, ..model.erased().task(&data) },
+        )?;
+        evaluator.with_errors = true;
+        evaluator.evaluate(&model, &data, &UNWATCHED).map(|()| evaluator.evidence)
+    }
+}
+
+impl<K: Kernel + Clone, L: Likelihood + Clone> Gp<K, L> {
+    /// The evidence lower bound, which is what [`Self::log_marginal_likelihood`] gives under a
+    /// likelihood: at the best distribution, or at the one that was [given](Self::with_distribution).
+    pub fn elbo(&self, x: impl AsMatrix, y: impl AsMatrix) -> Result<Evidence, GpError> {
+        self.log_marginal_likelihood(x, y)
+    }
+}
+
+fn needs_batches(model: &Model<'_>, data: &Data) -> Result<bool, GpError> {
+    Ok(model.likelihood().is_some()
+        && (has_network(model)
+            || data.rows() > MOST_ROWS_WITH_SITES && model.profile(data)?.inducing.is_some()))
+}
+
+fn fit_on_batches<K: Kernel + Clone, L: Observed + Clone>(
+    unstarted: &Spec<(K, L)>,
+    data: &Data,
+    mut training: Training<'_>,
+) -> Result<Posterior<K, L>, GpError> {
+    training.refuse_network()?;
+    require(
+        training.minimiser.is_none(),
+        "training on batches has its own optimiser; see `BatchTraining` and `Trainer`",
+    )?;
+    let mut model = if unstarted.distribution.is_some() || has_network(unstarted) {
+        unstarted.started(data, 0)?
+    } else {
+        let mut model = training.run.find_start(unstarted, data)?;
+        model.inducing.take_if(|points| !points.given);
+        model
+    };
+    model.batches.get_or_insert_default();
+    let state = batches::train(&mut model, data, &mut training.run)?;
+    Ok(Posterior { model: Gp(model), state })
+}
+
+/// Runs the user's own minimiser once, on all the rows.
+fn run_minimiser(
+    model: &mut Model<'_>,
+    data: &Data,
+    minimiser: &mut dyn AnyMinimiser,
+    training: &mut Training<'_>,
+) -> Result<Report, GpError> {
+    training.refuse_network()?;
+    let run = &mut training.run;
+    require(
+        run.max_steps.is_none() && run.starts.is_none_or(|starts| starts <= 1),
+        "an optimiser of your own has one start, and its own number of steps",
+    )?;
+    model.ensure_inducing(data, &UNWATCHED)?;
+    let mut evaluator = Evaluator::own(model, data)?;
+    evaluator.site_tolerance = site_tolerance(FINAL_GAIN);
+    require(
+        !(minimiser.avoids_failures() && evaluator.profile.is_noisy),
+        "a line search cannot use the iterative solver's noisy gradient; use the default training, Adam or Cholesky",
+    )?;
+    run.begin("training");
+    run.train(model, data, evaluator, minimiser)
+}
+
+fn train_network<C: Components + Clone>(
+    unstarted: &Spec<C>,
+    data: &Data,
+    training: &mut Training<'_>,
+) -> Result<(Spec<C>, Report), GpError> {
+    let mut model = unstarted.started(data, 0)?;
+    let settings = training.network.unwrap_or_default();
+    let Some(rows) = settings.hold_out(&model, data)? else {
+        return Ok((model, Report::default()));
+    };
+    let report = settings.train(
+        &mut model,
+        &rows,
+        training.checkpoint.take(),
+        &mut |_, _| {},
+        &mut training.run,
+    )?;
+    settings.calibrate(&mut model, &rows, &mut training.run).map(|()| (model, report))
+}
+
+/// Trains on the rows that are no copies of others, and conditions on all of them. Where the noise is
+/// not learned, as under a likelihood, copies can prove nothing about it.
+pub(crate) fn fit_distinct_rows<K: Kernel, L: Observed>(
+    unstarted: &Model<'_>,
+    data: Data,
+    mut training: Training<'_>,
+    train: impl FnOnce(&Data, &mut Training<'_>) -> Result<(Spec<(K, L)>, Report), GpError>,
+) -> Result<Posterior<K, L>, GpError> {
+    let distinct =
+        if unstarted.observation.noise.std.is_fixed() { None } else { data.without_copies() };
+    let rows = distinct.as_ref().unwrap_or(&data);
+    let (model, report) = train(rows, &mut training)?;
+    let copies = data.rows() - rows.rows();
+    conclude(model, data, Report { copies, ..report }, &mut training.run)
+}
+
+fn conclude<K: Kernel, L: Observed>(
+    mut model: Spec<(K, L)>,
+    data: Data,
+    report: Report,
+    run: &mut Run<'_>,
+) -> Result<Posterior<K, L>, GpError> {
+    Ok(Posterior { state: condition(&mut model, data, report, run)?, model: Gp(model) })
+}
+
+/// The last stage. A stop leaves a long solve to the posterior's first use.
+fn condition(
+    model: &mut Model<'_>,
+    data: Data,
+    report: Report,
+    run: &mut Run<'_>,
+) -> Result<State, GpError> {
+    run.begin("conditioning");
+    model.ensure_inducing(&data, &UNWATCHED)?;
+    let profile = model.profile(&data)?;
+    let sites = run.sites.take().filter(|sites| sites.targets.nrows() == data.rows());
+    let mut state = State::deferred(
+        data,
+        Report { solver: profile.kind, evaluations: run.evaluations, ..report },
+    );
+    if !run.interrupted {
+        let outcome = run.attend(profile.work, profile.iterates, |watch| {
+            state.solve(model, model.solver, sites.clone(), watch)
+        });
+        outcome.or_else(|error| if run.interrupted { Ok(()) } else { Err(error) })?;
+    }
+    if run.interrupted {
+        state.report.stop = Some(Stop::Interrupted);
+        if profile.work <= BRIEF_WORK && state.solved.get().is_none() {
+            state.solve(model, model.solver, sites, &UNWATCHED)?;
+        }
+    }
+    Ok(state)
+}

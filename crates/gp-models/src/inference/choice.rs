@@ -1,0 +1,171 @@
+use std::fmt;
+
+use faer::MatRef;
+use gp_kernels::Kernel;
+use gp_linalg::{Iterative, Steps, work};
+use serde::{Deserialize, Serialize};
+
+use super::sparse::Sparse;
+use super::{Inference, cholesky, finite_rank, iterative, lanczos, sparse};
+use crate::error::GpError;
+use crate::memory::Budget;
+
+/// Around here an iterative step becomes the faster, on most data.
+const MOST_DENSE_ROWS: usize = 10_000;
+
+/// Sites take several factorisations for each step and latent function. Past the cost of this many
+/// rows with one function, a fit takes over ten seconds, and inducing points are tried first.
+const MOST_DENSE_ROWS_WITH_SITES: usize = 4000;
+
+/// How a model solves with its covariance matrix, and takes its log-determinant.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+#[non_exhaustive]
+pub enum Solver {
+    /// Finite rank where the kernel has one. Otherwise Cholesky up to 10,000 rows, if it fits the
+    /// memory budget, and iterative past that. With a likelihood, Cholesky up to 4,000 rows (fewer
+    /// for many classes), and sparse past that.
+    #[default]
+    Auto,
+    /// Exactly, in O(n³) time and O(n²) memory.
+    Cholesky,
+    /// Matrix-free, by preconditioned conjugate gradients, to a stated tolerance. It takes O(n²)
+    /// time and O(n) memory.
+    Iterative(Iterative),
+    /// Matrix-free, by stochastic Lanczos quadrature with no preconditioner, for small or
+    /// well-conditioned problems. The probes are drawn once from the model's seed, and the gradient
+    /// is the exact derivative of the estimate. A matrix smaller than the Lanczos vectors is
+    /// stored, if it takes little of the memory budget.
+    Lanczos {
+        /// How many sign probes to average over.
+        probes: usize,
+        /// How many Lanczos steps to take.
+        steps: Steps,
+    },
+    /// An approximation through m inducing points (Titsias, 2009), in O(n m²) time. Its objective
+    /// is a lower bound on the marginal likelihood.
+    Sparse(Sparse),
+    /// Exactly, in O(n r²) time, for a sum of linear and constant terms with r columns in all. It
+    /// needs some noise on every row.
+    FiniteRank,
+}
+
+/// The solver that was used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant is documented in `Solver`")]
+pub enum SolverKind {
+    #[default]
+    Cholesky,
+    Iterative,
+    Lanczos,
+    Sparse,
+    FiniteRank,
+}
+
+impl fmt::Display for SolverKind {
+    /// Its name, in lower-case words.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = format!("{self:?}");
+        let words = name.char_indices().flat_map(|(at, letter)| {
+            (at > 0 && letter.is_uppercase())
+                .then_some(' ')
+                .into_iter()
+                .chain(letter.to_lowercase())
+        });
+        f.write_str(&words.collect::<String>())
+    }
+}
+
+/// What a solver is chosen and sized for.
+#[derive(Clone, Copy)]
+pub(crate) struct Task<'a> {
+    pub kernel: &'a dyn Kernel,
+    pub x: MatRef<'a, f64>,
+    /// Whether every row has some noise.
+    pub has_noise: bool,
+    pub leave_one_out: bool,
+    /// Under a likelihood, how many latent functions there are. Each has a solver of its own.
+    pub latents: Option<usize>,
+    /// Whether the model is trained on batches, which works only through inducing points.
+    pub on_batches: bool,
+    /// How many inducing points there are, if they have been placed.
+    pub inducing: Option<usize>,
+    /// Whether only the gradient matters, so that a rough value will do.
+    pub is_rough: bool,
+    pub budget: Budget,
+    pub seed: u64,
+}
+
+impl Task<'_> {
+    /// How many solvers share the budget.
+    pub fn solvers(&self) -> usize {
+        self.latents.unwrap_or(1)
+    }
+}
+
+impl Solver {
+    /// Sets the solver up, or says why it cannot serve.
+    pub(crate) fn build(self, task: Task<'_>) -> Result<Box<dyn Inference>, GpError> {
+        let solver = match self {
+            Self::Auto => return automatic(task),
+            Self::Cholesky => return cholesky::new(task),
+            Self::Iterative(settings) => iterative::new(task, settings),
+            Self::Lanczos { probes, steps } => lanczos::new(task, probes, steps),
+            Self::Sparse(settings) => sparse::new(task, settings),
+            Self::FiniteRank => finite_rank::new(task),
+        };
+        if task.leave_one_out {
+            Err(GpError::NeedsCholesky("the leave-one-out objective"))
+        } else {
+            solver
+        }
+    }
+
+    /// The solver of this kind, as a saved posterior used it. `Auto` may choose otherwise by now.
+    pub(crate) fn rebuild(
+        self,
+        kind: SolverKind,
+        task: Task<'_>,
+    ) -> Result<Box<dyn Inference>, GpError> {
+        let task = Task { leave_one_out: false, ..task };
+        let candidates =
+            [self, cholesky::SOLVER, finite_rank::SOLVER, Self::iterative(), Self::sparse()];
+        let mut built = candidates.into_iter().flat_map(|solver| solver.build(task));
+        built
+            .find(|solver| solver.profile().kind == kind)
+            .ok_or(GpError::Altered("its solver cannot serve its model, or lacks the memory to"))
+    }
+
+    /// The cheapest solver that is exact to rounding, whatever the number of rows.
+    pub(crate) fn exact(task: Task<'_>) -> Self {
+        if finite_rank::pays(task) { finite_rank::SOLVER } else { cholesky::SOLVER }
+    }
+
+    /// That solver, if a model without a likelihood would be given it.
+    pub(crate) fn exact_if_affordable(task: Task<'_>) -> Option<Self> {
+        let is_affordable =
+            work([task.x.nrows(); 3]) * task.solvers() as f64 <= work([MOST_DENSE_ROWS; 3]);
+        Some(Self::exact(task)).filter(|solver| is_affordable && solver.build(task).is_ok())
+    }
+}
+
+fn automatic(task: Task<'_>) -> Result<Box<dyn Inference>, GpError> {
+    let most_rows =
+        if task.latents.is_some() { MOST_DENSE_ROWS_WITH_SITES } else { MOST_DENSE_ROWS };
+    let is_small = work([task.x.nrows(); 3]) * task.solvers() as f64 <= work([most_rows; 3]);
+    if task.leave_one_out {
+        cholesky::new(task)
+    } else if task.on_batches {
+        sparse::new(task, Sparse::default())
+    } else if finite_rank::pays(task) {
+        finite_rank::new(task)
+    } else if is_small && let Ok(dense) = cholesky::new(task) {
+        Ok(dense)
+    } else if task.latents.is_some() {
+        sparse::new(task, Sparse::default())
+    } else {
+        iterative::new(task, Iterative::default())
+    }
+}

@@ -1,0 +1,120 @@
+//! The exact solver, on a stored matrix (Rasmussen and Williams, 2006, algorithm 2.1).
+
+mod posterior;
+
+use faer::{Mat, MatMut};
+use gp_kernels::{Adjoint, Points, Weights};
+use gp_linalg::dense::Workspace;
+use gp_linalg::{Cholesky, work};
+
+use super::representer::{Representer, encode};
+use super::{
+    Conditioned, Cotangents, Estimate, Inference, Problem, Profile, Solver, SolverKind, Task,
+};
+use crate::error::GpError;
+
+pub(super) const SOLVER: Solver = Solver::Cholesky;
+
+struct Dense {
+    rows: usize,
+    leave_one_out: bool,
+    points: Points,
+    adjoint: Adjoint,
+    workspace: Workspace,
+    alpha: Mat<f64>,
+}
+
+pub(super) fn new(task: Task<'_>) -> Result<Box<dyn Inference>, GpError> {
+    let rows = task.x.nrows();
+    let numbers = work([2, rows, rows, task.solvers()]);
+    task.budget.check_or(
+        "the Cholesky solver",
+        numbers,
+        "use the iterative or the sparse solver",
+    )?;
+    Ok(Box::new(Dense {
+        rows,
+        leave_one_out: task.leave_one_out,
+        points: Points::default(),
+        adjoint: Adjoint::default(),
+        workspace: Workspace::default(),
+        alpha: Mat::new(),
+    }))
+}
+
+/// The lower triangle of the points' covariance, with `diagonal` added.
+pub(super) fn fill<'a>(
+    workspace: &'a mut Workspace,
+    points: &Points,
+    diagonal: &[f64],
+) -> Result<MatMut<'a, f64>, GpError> {
+    let mut matrix = workspace.matrix(points.len());
+    points.gram_lower(matrix.as_mut())?;
+    diagonal.iter().enumerate().for_each(|(i, added)| matrix[(i, i)] += added);
+    Ok(matrix)
+}
+
+impl Inference for Dense {
+    fn profile(&self) -> Profile {
+        Profile::exact(SolverKind::Cholesky, work([self.rows; 3]) / 2.0)
+    }
+
+    fn evaluate(&mut self, problem: Problem<'_>) -> Result<Estimate, GpError> {
+        self.points.encode(problem.kernel, problem.x)?;
+        let objective =
+            if self.leave_one_out { Workspace::leave_one_out } else { Workspace::log_density };
+        let (value, jitter) = problem.jitter.retry(&self.points, |added| {
+            problem.watch.check()?;
+            fill(&mut self.workspace, &self.points, &problem.diagonal(added))?;
+            self.alpha
+                .resize_with(problem.residuals.nrows(), problem.residuals.ncols(), |_, _| 0.0);
+            self.alpha.copy_from(problem.residuals);
+            Ok(objective(&mut self.workspace, self.alpha.as_mut())?)
+        })?;
+        Ok(Estimate { value, jitter, ..Estimate::default() })
+    }
+
+    /// With D the noise, f has the covariance D − D K⁻¹D and the mean r − D α.
+    fn variances(&mut self, problem: Problem<'_>) -> Result<Vec<f64>, GpError> {
+        problem.watch.check()?;
+        let pairs = problem.noise.iter().zip(self.workspace.inverse_diagonal());
+        Ok(pairs.map(|(noise, precision)| noise * (1.0 - noise * precision).max(0.0)).collect())
+    }
+
+    fn means(&mut self, problem: Problem<'_>) -> Result<Mat<f64>, GpError> {
+        self.alpha = self.workspace.solve(problem.residuals);
+        let mean =
+            |i: usize, j: usize| problem.residuals[(i, j)] - problem.noise[i] * self.alpha[(i, j)];
+        Ok(Mat::from_fn(self.alpha.nrows(), self.alpha.ncols(), mean))
+    }
+
+    fn pull_back(&mut self, problem: Problem<'_>, mut out: Cotangents<'_>) -> Result<(), GpError> {
+        problem.watch.check()?;
+        self.workspace.invert_factor();
+        problem.watch.check()?;
+        let by_matrix = self.workspace.derivative(self.alpha.as_ref())?;
+        self.points.gram_pullback(&[Weights::Symmetric(by_matrix)], &mut self.adjoint)?;
+        self.points.decode(problem.kernel, problem.x, self.adjoint.part(0), out.kernel, None);
+        out.set_solution(self.alpha.as_ref());
+        out.noise.clear();
+        out.noise.extend(by_matrix.diagonal().column_vector().iter());
+        Ok(())
+    }
+
+    fn condition(
+        &mut self,
+        problem: Problem<'_>,
+    ) -> Result<(Box<dyn Conditioned>, Estimate), GpError> {
+        let points = encode(problem)?;
+        let mut workspace = std::mem::take(&mut self.workspace);
+        let (cholesky, added) = problem.jitter.retry(&points, |added| {
+            problem.watch.check()?;
+            Ok(Cholesky::new(fill(&mut workspace, &points, &problem.diagonal(added))?)?)
+        })?;
+        let value = cholesky.log_density(problem.residuals)?;
+        let alpha = cholesky.solve(problem.residuals)?;
+        let posterior =
+            Representer { points, alpha, inverse: cholesky, jitter: problem.jitter.given + added };
+        Ok((Box::new(posterior), Estimate { value, jitter: added, ..Estimate::default() }))
+    }
+}

@@ -1,0 +1,77 @@
+use std::sync::Arc;
+
+use faer::{Mat, MatRef};
+use gp_linalg::{Cholesky, Threads};
+
+use super::Projector;
+use crate::error::GpError;
+use crate::inference::Conditioned;
+use crate::inference::representer::{Inverse, Representer};
+
+/// M = L⁻ᵀ(I − B⁻¹) L⁻¹, where L Lᵀ = K_uu and B is the whitened inducing values' precision.
+#[derive(Clone, Debug)]
+struct Factors {
+    root: Cholesky,
+    precision: Cholesky,
+}
+
+impl Projector {
+    /// The posterior under which the whitened inducing values have these means and this precision.
+    /// `jitter` is the model's own; any that only K_uu needed belongs to no query.
+    pub fn posterior(
+        &self,
+        mut means: Mat<f64>,
+        precision: Cholesky,
+        jitter: f64,
+    ) -> Box<dyn Conditioned> {
+        self.root.whiten_transposed(means.as_mut(), Threads::ONE);
+        let points = Arc::new(self.points.select(&(0..self.points.len()).collect::<Vec<_>>()));
+        Box::new(Representer {
+            points,
+            alpha: means,
+            inverse: Factors { root: self.root.clone(), precision },
+            jitter,
+        })
+    }
+}
+
+/// For each whitened cross-covariance a, the variance |a|² − aᵀB⁻¹a that the rows explain.
+pub(super) fn explained(
+    mut whitened: faer::MatMut<'_, f64>,
+    precision: &Cholesky,
+    threads: Threads,
+) -> Vec<f64> {
+    let all: Vec<f64> =
+        whitened.as_ref().col_iter().map(|column| column.squared_norm_l2()).collect();
+    precision.whiten(whitened.as_mut(), threads);
+    all.iter()
+        .zip(whitened.as_ref().col_iter())
+        .map(|(all, left)| all - left.squared_norm_l2())
+        .collect()
+}
+
+impl Inverse for Factors {
+    fn explained(
+        &self,
+        mut cross: Mat<f64>,
+        _: &[f64],
+        threads: Threads,
+    ) -> Result<Vec<f64>, GpError> {
+        self.root.whiten(cross.as_mut(), threads);
+        Ok(explained(cross.as_mut(), &self.precision, threads))
+    }
+
+    fn solver(
+        &self,
+    ) -> Result<impl Fn(MatRef<'_, f64>) -> Result<Mat<f64>, GpError> + Sync, GpError> {
+        Ok(|cross: MatRef<'_, f64>| {
+            let mut solved = cross.to_owned();
+            self.root.whiten(solved.as_mut(), Threads::ONE);
+            solved -= self.precision.solve(solved.as_ref())?;
+            self.root.whiten_transposed(solved.as_mut(), Threads::ONE);
+            Ok(solved)
+        })
+    }
+}
+
+impl Conditioned for Representer<Factors> {}

@@ -1,0 +1,226 @@
+use faer::Mat;
+use gp_kernels::{Kernel, Matern52};
+use gp_linalg::Cholesky;
+use serde::{Deserialize, Serialize};
+
+use super::{GaussianNoise, Gp, Observed, Spec};
+use crate::data::AsMatrix;
+use crate::error::GpError;
+use crate::inference::Solver;
+use crate::inference::sparse::{Distribution, InducingPoints};
+use crate::likelihood::{Gaussian, Likelihood};
+use crate::memory::Budget;
+use crate::observation::{Mean, Noise, Observation};
+
+/// What training maximises.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Objective {
+    /// ln p(y | x), or a lower bound on it
+    #[default]
+    MarginalLikelihood,
+    /// Σ ln p(yᵢ | the other rows), which suffers less from a wrong kernel. It needs Cholesky and
+    /// Gaussian noise.
+    LeaveOneOut,
+}
+
+/// How a model is trained on batches: natural-gradient steps for the variational distribution, and
+/// Adam for everything else.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct BatchTraining {
+    /// Default: 1,024.
+    pub batch_size: usize,
+    /// By default, enough for 30 passes, from 400 to 4,000, and at least one pass.
+    pub steps: Option<usize>,
+    /// Adam's peak rate. A network's weights and the inducing points get a twentieth of it.
+    /// Default: 0.06.
+    pub rate: f64,
+}
+
+impl Default for BatchTraining {
+    fn default() -> Self {
+        Self { batch_size: 1024, steps: None, rate: 0.06 }
+    }
+}
+
+impl Default for Gp<Matern52> {
+    /// A Matérn-5/2 kernel with a lengthscale for each column.
+    fn default() -> Self {
+        Self::new(Matern52::ard())
+    }
+}
+
+impl<K: Kernel> Gp<K> {
+    /// A model with this kernel, a constant mean and learned noise.
+    pub fn new(kernel: K) -> Self {
+        Self(Spec {
+            observation: Observation {
+                mean: Mean::constant(),
+                noise: Noise::learned(),
+                scales: Vec::new(),
+            },
+            inducing: None,
+            jitter: 0.0,
+            solver: Solver::default(),
+            budget: Budget::DEFAULT,
+            objective: Objective::default(),
+            seed: 0,
+            batches: None,
+            distribution: None,
+            components: (kernel, GaussianNoise),
+        })
+    }
+
+    /// Sets the noise. A number or a [`Param`](gp_kernels::Param) is its standard deviation.
+    #[must_use]
+    pub fn with_noise(mut self, noise: impl Into<Noise>) -> Self {
+        self.0.observation.noise = noise.into();
+        self
+    }
+
+    /// The noise.
+    pub fn noise(&self) -> &Noise {
+        &self.0.observation.noise
+    }
+
+    /// The same model under a likelihood, which takes the place of the noise. Its posterior is the
+    /// Gaussian that gives the best lower bound on the marginal likelihood.
+    ///
+    /// ```
+    /// use gp_models::prelude::*;
+    ///
+    /// let x: Vec<f64> = (0..80).map(f64::from).collect();
+    /// let y: Vec<f64> = x.iter().map(|x| f64::from((x / 8.0).sin() > 0.0)).collect();
+    /// let fit = Gp::default().with_likelihood(Bernoulli).fit(&x, &y)?;
+    /// assert_eq!(fit.predict([12.0, 38.0])?.classes()?, [1, 0]);
+    /// # Ok::<(), GpError>(())
+    /// ```
+    pub fn with_likelihood<L: Likelihood>(self, likelihood: L) -> Gp<K, L> {
+        let Spec {
+            observation,
+            inducing,
+            jitter,
+            solver,
+            budget,
+            objective,
+            seed,
+            batches,
+            distribution,
+            components,
+        } = self.0;
+        let components = (components.0, likelihood);
+        Gp(Spec {
+            observation,
+            inducing,
+            jitter,
+            solver,
+            budget,
+            objective,
+            seed,
+            batches,
+            distribution,
+            components,
+        })
+    }
+
+    /// The same model, with its noise as a [`Gaussian`] likelihood, to be trained on batches.
+    pub fn on_batches(self) -> Gp<K, Gaussian> {
+        let std = self.noise().std.clone();
+        self.with_likelihood(Gaussian { std }).with_training(BatchTraining::default())
+    }
+}
+
+impl<K: Kernel, L: Observed> Gp<K, L> {
+    /// Sets the mean function.
+    #[must_use]
+    pub fn with_mean(mut self, mean: Mean) -> Self {
+        self.0.observation.mean = mean;
+        self
+    }
+
+    /// Adds this variance to every point's latent variance, as GPJax does with 1e-6. By default
+    /// there is none, unless a factorisation needs some.
+    #[must_use]
+    pub fn with_jitter(self, jitter: f64) -> Self {
+        Self(Spec { jitter, ..self.0 })
+    }
+
+    /// Sets how the linear algebra is done. Inducing points that a fit chose are chosen again if
+    /// their number changes.
+    #[must_use]
+    pub fn with_solver(mut self, solver: Solver) -> Self {
+        let count = |solver: Solver| solver.inducing().map(|settings| settings.inducing);
+        self.0.inducing.take_if(|points| !points.given && count(solver) != count(self.0.solver));
+        Self(Spec { solver, ..self.0 })
+    }
+
+    /// Places the inducing points yourself, a row for each. This makes the solver sparse.
+    #[must_use]
+    pub fn with_inducing_points(self, z: impl AsMatrix) -> Self {
+        let solver = self.0.solver.inducing().map_or(Solver::sparse(), |_| self.0.solver);
+        Self(Spec { inducing: Some(InducingPoints::new(z.as_matrix(), true)), solver, ..self.0 })
+    }
+
+    /// Sets the most bytes that dense matrices may take. Past it, the automatic choice turns to
+    /// another solver, and any other request is refused before it starts. The default is 8 GB.
+    #[must_use]
+    pub fn with_memory_budget(self, bytes: u64) -> Self {
+        Self(Spec { budget: Budget(bytes), ..self.0 })
+    }
+
+    /// Sets what training maximises.
+    #[must_use]
+    pub fn with_objective(self, objective: Objective) -> Self {
+        Self(Spec { objective, ..self.0 })
+    }
+
+    /// Seeds every random choice of fitting and conditioning. The default is 0.
+    #[must_use]
+    pub fn with_seed(self, seed: u64) -> Self {
+        Self(Spec { seed, ..self.0 })
+    }
+
+    /// The kernel.
+    pub fn kernel(&self) -> &K {
+        &self.0.components.0
+    }
+
+    /// The inducing points, once a sparse model has them.
+    pub fn inducing_points(&self) -> Option<Mat<f64>> {
+        self.0.inducing.as_ref()?.matrix().ok()
+    }
+}
+
+impl<K: Kernel, L: Likelihood> Gp<K, L> {
+    /// Trains on batches through inducing points, with this batch size, these steps and this rate.
+    #[must_use]
+    pub fn with_training(self, training: BatchTraining) -> Self {
+        Self(Spec { batches: Some(training), ..self.0 })
+    }
+
+    /// Gives the distribution of the whitened inducing values L⁻¹u: a column of means and a
+    /// covariance for each latent function. Like a given parameter, it is where training on batches
+    /// starts, and [`Self::condition`] takes it as it is.
+    pub fn with_distribution(
+        self,
+        means: impl AsMatrix,
+        covariances: &[Mat<f64>],
+    ) -> Result<Self, GpError> {
+        let invert = |covariance: &Mat<f64>| Ok(Cholesky::new(covariance.clone())?.inverse());
+        let precisions = covariances.iter().map(invert).collect::<Result<_, GpError>>()?;
+        let distribution = Some(Distribution::new(means.as_matrix().to_owned(), precisions)?);
+        Ok(Self(Spec { distribution, ..self.0 }))
+    }
+
+    /// The likelihood.
+    pub fn likelihood(&self) -> &L {
+        &self.0.components.1
+    }
+
+    /// The model itself, whose [`Self::kernel`] and [`Self::inducing_points`] are the prior's.
+    pub fn prior(&self) -> &Self {
+        self
+    }
+}

@@ -1,0 +1,195 @@
+//! From a model and data to the problems that its solvers are given.
+
+use faer::MatRef;
+use gp_kernels::{Param, Parameters, Start};
+
+use super::{Components, Model, Objective, Spec};
+use crate::data::Data;
+use crate::error::{GpError, require};
+use crate::inference::sparse::InducingPoints;
+use crate::inference::{Inference, Jitter, Problem, Profile, Regression, Task};
+use crate::observation::Noise;
+use crate::sites::{Approximation, Sites, TYPICAL_ITERATIONS};
+use crate::watch::Watch;
+
+impl<C: Components + Clone> Spec<C> {
+    /// Checks the data, and returns it with a copy of the model whose likelihood has started from it.
+    pub fn observe(&self, x: MatRef<'_, f64>, y: MatRef<'_, f64>) -> Result<(Self, Data), GpError> {
+        let mut data = self.erased().data(x, y)?;
+        let mut model = self.clone();
+        if let (_, Some(likelihood)) = model.components.both_mut() {
+            let targets = likelihood.typical_targets(&data);
+            likelihood.start(&targets);
+            likelihood.validate()?;
+            data.guesses = likelihood.guesses(&targets);
+            model.observation.noise = Noise::fixed(0.0);
+            model.observation.scales = vec![Param::fixed(1.0); data.guesses.ncols() - 1];
+        }
+        Ok((model, data))
+    }
+
+    /// A copy whose automatic parameters have the values of one start.
+    pub fn started(&self, data: &Data, attempt: usize) -> Result<Self, GpError> {
+        let mut model = self.clone();
+        Model::start(&mut model, data, attempt).map(|()| model)
+    }
+
+    /// The model and the data, ready to be used without training.
+    pub fn prepare(&self, x: MatRef<'_, f64>, y: MatRef<'_, f64>) -> Result<(Self, Data), GpError> {
+        let (mut model, data) = self.observe(x, y)?;
+        Model::start(&mut model, &data, 0)?;
+        Model::ensure_inducing(&mut model, &data, &crate::watch::UNWATCHED)?;
+        Ok((model, data))
+    }
+}
+
+impl Model<'_> {
+    /// Checks that these are data which the model can have.
+    pub fn data(&self, x: MatRef<'_, f64>, y: MatRef<'_, f64>) -> Result<Data, GpError> {
+        let known = self.observation.noise.known.as_deref();
+        let Some(likelihood) = self.likelihood() else { return Data::new(x, y, known) };
+        require(
+            known.is_none(),
+            "noise that is known by row needs the Gaussian model, without `with_likelihood`",
+        )?;
+        require(
+            self.objective == Objective::MarginalLikelihood,
+            "the leave-one-out objective needs Gaussian noise, without `with_likelihood`",
+        )?;
+        let data = Data::new(x, y, None)?;
+        likelihood.check_targets(y).map(|()| data)
+    }
+
+    /// Gives the data its guesses, if the model has a likelihood.
+    pub fn guess(&self, data: &mut Data) {
+        if let Some(likelihood) = self.likelihood() {
+            data.guesses = likelihood.guesses(&likelihood.typical_targets(data));
+        }
+    }
+
+    pub fn start(&mut self, data: &Data, attempt: usize) -> Result<(), GpError> {
+        self.check()?;
+        let x = data.x.as_ref();
+        let y = if self.likelihood().is_some() { &data.guesses } else { &data.y };
+        let (centred, variance) = self.observation.start(x, y.as_ref(), attempt)?;
+        self.components.both_mut().0.start(Start::new(x, centred.col(0), variance, attempt))?;
+        Ok(self.validate()?)
+    }
+
+    pub fn check(&self) -> Result<(), GpError> {
+        require(
+            (0.0..f64::INFINITY).contains(&self.jitter),
+            "jitter must be finite and not negative",
+        )?;
+        Ok(self.validate()?)
+    }
+
+    pub fn task<'a>(&'a self, data: &'a Data) -> Task<'a> {
+        Task {
+            kernel: self.kernel(),
+            x: data.x.as_ref(),
+            has_noise: self.likelihood().is_some()
+                || self.jitter > 0.0
+                || self.observation.noise.is_positive(),
+            leave_one_out: self.objective == Objective::LeaveOneOut,
+            latents: self.likelihood().map(|likelihood| likelihood.latents()),
+            on_batches: self.batches.is_some() || self.distribution.is_some(),
+            inducing: self.inducing.as_ref().map(InducingPoints::len),
+            is_rough: false,
+            budget: self.budget,
+            seed: self.seed,
+        }
+    }
+
+    /// The profile of its own solver on this data, or why that cannot serve.
+    pub fn profile(&self, data: &Data) -> Result<Profile, GpError> {
+        let task = self.task(data);
+        let profile = self.whole_profile(&*self.solver.build(task)?);
+        let requirement = "training on batches needs the sparse solver; leave the solver automatic, or do without batches";
+        require(profile.inducing.is_some() || !task.on_batches, requirement).map(|()| profile)
+    }
+
+    /// About how many Gaussian regressions one value of its objective takes.
+    pub fn regressions(&self) -> usize {
+        self.likelihood().map_or(1, |likelihood| TYPICAL_ITERATIONS * likelihood.latents())
+    }
+
+    /// The profile of `solver`, with the work of all those regressions.
+    pub fn whole_profile(&self, solver: &dyn Inference) -> Profile {
+        let profile = solver.profile();
+        Profile { work: profile.work * self.regressions() as f64, ..profile }
+    }
+
+    /// What its problems on `x` have in common. A [`Regression`] gives them residuals and noise.
+    pub fn common<'a>(
+        &'a self,
+        x: MatRef<'a, f64>,
+        added_jitter: f64,
+        watch: &'a Watch,
+    ) -> Problem<'a> {
+        let jitter = Jitter::new(self.jitter, added_jitter);
+        Problem {
+            kernel: self.kernel(),
+            x,
+            residuals: x.subcols(0, 0),
+            noise: &[],
+            inducing: self.inducing.as_ref(),
+            jitter,
+            watch,
+        }
+    }
+
+    /// The regression that its Gaussian noise makes of the data, or that these sites do.
+    pub fn regression(&self, data: &Data, sites: Option<&Sites>) -> Result<Regression, GpError> {
+        if let Some(sites) = sites {
+            return Ok(sites.regression(self.observation.means(data.x.as_ref()).as_ref()));
+        }
+        let mut regression = Regression::empty();
+        self.observation.forward(data, &mut regression.residuals, &mut regression.noise)?;
+        Ok(regression)
+    }
+
+    /// Sites to start from, if it has a likelihood.
+    pub fn guessed_sites(&self, data: &Data) -> Option<Sites> {
+        self.likelihood().map(|likelihood| Sites::guessed(likelihood, data))
+    }
+
+    /// What its sites are fitted to, if it has a likelihood.
+    pub fn approximation<'a>(
+        &'a self,
+        data: &'a Data,
+        common: Problem<'a>,
+    ) -> Option<Approximation<'a>> {
+        let likelihood = self.likelihood()?;
+        let prior_means = self.observation.means(data.x.as_ref());
+        Some(Approximation { likelihood, y: data.y.col_as_slice(0), prior_means, common })
+    }
+
+    /// Gives it inducing points if its solver needs some and it has none, and otherwise drops any
+    /// that an earlier fit chose.
+    pub fn ensure_inducing(&mut self, data: &Data, watch: &Watch) -> Result<(), GpError> {
+        if self.profile(data)?.inducing.is_none() {
+            self.inducing.take_if(|points| !points.given);
+        } else if self.inducing.as_ref().is_none_or(|points| points.given) {
+            self.place_inducing(data, watch)?;
+        }
+        Ok(())
+    }
+
+    /// Chooses the inducing points for the kernel as it now is, unless the user gave them. Returns
+    /// whether more would have helped.
+    pub fn place_inducing(&mut self, data: &Data, watch: &Watch) -> Result<bool, GpError> {
+        let Some(settings) = self.profile(data)?.inducing else { return Ok(false) };
+        let (mut points, falls_short) = match &self.inducing {
+            Some(points) if points.given => (points.clone(), false),
+            _ => {
+                let noise = self.regression(data, self.guessed_sites(data).as_ref())?.noise;
+                let precision = noise.map(|variance| variance.recip()).sum() / data.rows() as f64;
+                InducingPoints::choose(self.task(data), settings, precision, watch)?
+            }
+        };
+        points.learn = settings.learn;
+        self.inducing = Some(points);
+        Ok(falls_short)
+    }
+}

@@ -1,0 +1,200 @@
+use faer::{Accum, Mat, MatMut, MatRef};
+use gp_kernels::{KernelError, Param, Transform, mean_and_spread, parameters};
+use gp_linalg::{Cholesky, Threads};
+use serde::{Deserialize, Serialize};
+
+use crate::error::GpError;
+
+/// The prior mean m(x). Each target column gets its own copy of the parameters.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Mean {
+    /// One for each target; none for a zero mean.
+    pub(crate) level: Vec<Param>,
+    /// Target after target, one for each input column; none unless the mean is linear.
+    pub(crate) slope: Vec<Param>,
+    /// Where a linear mean takes its level. Until the data is seen, it is empty for the average
+    /// input, or a single zero for the origin.
+    pub(crate) centre: Vec<f64>,
+}
+parameters!(Mean { level, slope });
+
+/// A column's mean and standard deviation.
+type Moments = (f64, f64);
+
+/// A typical size of a column's changes, which is never zero.
+fn unit((mean, std): Moments) -> f64 {
+    [std, mean.abs()].into_iter().find(|size| *size > 0.0).unwrap_or(1.0)
+}
+
+fn signed(param: impl Into<Param>) -> Param {
+    param.into().with_transform(Transform::Identity)
+}
+
+impl Mean {
+    /// m(x) = 0
+    pub fn zero() -> Self {
+        Self { level: Vec::new(), slope: Vec::new(), centre: Vec::new() }
+    }
+
+    /// m(x) = level, learned from a start at the targets' average. This is the default.
+    pub fn constant() -> Self {
+        Self::constant_at(Param::automatic())
+    }
+
+    /// m(x) = level, with the level given.
+    pub fn constant_at(level: impl Into<Param>) -> Self {
+        Self { level: vec![signed(level)], ..Self::zero() }
+    }
+
+    /// m(x) = level + slope · (x − x̄), learned from a least-squares start, where x̄ is the average
+    /// training input.
+    pub fn linear() -> Self {
+        Self { centre: Vec::new(), ..Self::linear_with(Param::automatic(), [Param::automatic()]) }
+    }
+
+    /// m(x) = level + slope · x, with a slope for each column, or one that each starts from.
+    pub fn linear_with(
+        level: impl Into<Param>,
+        slopes: impl IntoIterator<Item = impl Into<Param>>,
+    ) -> Self {
+        let slope: Vec<Param> = slopes.into_iter().map(signed).collect();
+        Self { centre: vec![0.0; slope.len().min(1)], slope, ..Self::constant_at(level) }
+    }
+
+    pub(crate) fn start(&mut self, x: MatRef<'_, f64>, y: MatRef<'_, f64>) -> Result<(), GpError> {
+        let outputs: Vec<Moments> = y.col_iter().map(mean_and_spread).collect();
+        let mut inputs = Vec::new();
+        if !self.slope.is_empty() {
+            inputs = x.col_iter().map(mean_and_spread).collect();
+            self.start_slopes(least_squares(x, y, &inputs, &outputs)?, &inputs, &outputs)?;
+        }
+        if self.level.is_empty() {
+            return Ok(());
+        }
+        repeat_to(&mut self.level, "levels of the mean", y.ncols(), 1)?;
+        for (j, &output) in outputs.iter().enumerate() {
+            // The line passes through the average row.
+            let rise: f64 = self
+                .slopes(j)
+                .zip(&inputs)
+                .map(|((slope, centre), input)| slope * (input.0 - centre))
+                .sum();
+            self.level[j].suggest(output.0 - rise, f64::NEG_INFINITY, f64::INFINITY);
+            self.level[j].set_step(unit(output));
+        }
+        Ok(())
+    }
+
+    fn start_slopes(
+        &mut self,
+        fitted: Mat<f64>,
+        inputs: &[Moments],
+        outputs: &[Moments],
+    ) -> Result<(), KernelError> {
+        let columns = inputs.len();
+        if self.centre.is_empty() {
+            self.centre = inputs.iter().map(|input| input.0).collect();
+        } else if self.centre == [0.0] {
+            self.centre = vec![0.0; columns];
+        }
+        KernelError::check_size("input columns of the linear mean", self.centre.len(), columns)?;
+        repeat_to(&mut self.slope, "slopes of the linear mean", columns * outputs.len(), columns)?;
+        for (index, slope) in self.slope.iter_mut().enumerate() {
+            let k = index % columns;
+            let j = index / columns;
+            let (mean, std) = inputs[k];
+            slope.suggest(fitted[(k, j)] / unit(inputs[k]), f64::NEG_INFINITY, f64::INFINITY);
+            slope.set_step(unit(outputs[j]) / unit((mean, std.hypot(mean - self.centre[k]))));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn check(&self, columns: usize, targets: usize) -> Result<(), KernelError> {
+        let columns = if self.slope.is_empty() { 0 } else { columns };
+        KernelError::check_size("input columns of the mean", columns, self.centre.len())?;
+        KernelError::check_size("slopes of the mean", columns * targets, self.slope.len())?;
+        let levels = if self.level.is_empty() && columns == 0 { 0 } else { targets };
+        KernelError::check_size("levels of the mean", levels, self.level.len())
+    }
+
+    /// The slope of target `j` along input `k`.
+    pub(crate) fn slope(&self, j: usize, k: usize) -> f64 {
+        self.slope.get(j * self.centre.len() + k).map_or(0.0, Param::value)
+    }
+
+    /// The slopes of target `j`, each with its column's centre.
+    fn slopes(&self, j: usize) -> impl Iterator<Item = (f64, f64)> {
+        self.slope
+            .iter()
+            .skip(j * self.centre.len())
+            .zip(&self.centre)
+            .map(|(slope, &centre)| (slope.value(), centre))
+    }
+
+    /// Adds `sign` · m(x) to `out`, which has a column for each target.
+    pub(crate) fn add_to(&self, x: MatRef<'_, f64>, sign: f64, mut out: MatMut<'_, f64>) {
+        for (j, level) in self.level.iter().enumerate() {
+            for i in 0..x.nrows() {
+                let trend: f64 = self
+                    .slopes(j)
+                    .enumerate()
+                    .map(|(k, (slope, centre))| slope * (x[(i, k)] - centre))
+                    .sum();
+                out[(i, j)] += sign * (level.value() + trend);
+            }
+        }
+    }
+
+    /// Adds to `gradient` the pullback of a gradient by the mean's values, times `sign`.
+    pub(crate) fn pull_back(
+        &self,
+        x: MatRef<'_, f64>,
+        by_mean: MatRef<'_, f64>,
+        sign: f64,
+        gradient: &mut [f64],
+    ) {
+        let (by_level, by_slope) = gradient.split_at_mut(self.level.len());
+        by_level
+            .iter_mut()
+            .zip(by_mean.col_iter())
+            .for_each(|(sum, column)| *sum += sign * column.sum());
+        for (index, sum) in by_slope.iter_mut().enumerate() {
+            let k = index % x.ncols();
+            let j = index / x.ncols();
+            *sum += sign
+                * (0..x.nrows())
+                    .map(|i| by_mean[(i, j)] * (x[(i, k)] - self.centre[k]))
+                    .sum::<f64>();
+        }
+    }
+}
+
+/// Repeats one parameter, or one target's `period` of them, until there are `len`.
+fn repeat_to(
+    params: &mut Vec<Param>,
+    what: &'static str,
+    len: usize,
+    period: usize,
+) -> Result<(), KernelError> {
+    if params.len() == 1 || params.len() == period {
+        *params = params.iter().cycle().take(len).cloned().collect();
+    }
+    KernelError::check_size(what, len, params.len())
+}
+
+/// Slopes by standardised input, under a ridge that shrinks what few rows cannot determine.
+fn least_squares(
+    x: MatRef<'_, f64>,
+    y: MatRef<'_, f64>,
+    inputs: &[Moments],
+    outputs: &[Moments],
+) -> Result<Mat<f64>, GpError> {
+    let standard =
+        |value: f64, (mean, std): Moments| if std > 0.0 { (value - mean) / std } else { 0.0 };
+    let x = Mat::from_fn(x.nrows(), x.ncols(), |i, k| standard(x[(i, k)], inputs[k]));
+    let y = Mat::from_fn(y.nrows(), y.ncols(), |i, j| y[(i, j)] - outputs[j].0);
+    let mut normal = Mat::identity(x.ncols(), x.ncols());
+    Threads::ONE.multiply(normal.as_mut(), Accum::Add, x.transpose(), x.as_ref(), 1.0);
+    Ok(Cholesky::new(normal)?.solve(Threads::ONE.product(x.transpose(), y.as_ref()).as_ref())?)
+}

@@ -1,0 +1,10 @@
+//! The saved form, which `docs/saving.md` describes.
+//!
+//! The types in `records` are the format, and are frozen: a later version may add fields at the end
+//! of one, and nothing else. The working types convert to and from them here, and are free to change.
+
+mod model;
+mod posterior;
+mod records;
+mod seal;
+mod version;

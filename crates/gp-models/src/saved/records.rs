@@ -1,0 +1,167 @@
+//! Fields are those of version 1, unless they say otherwise. Kernels, likelihoods, parameters and
+//! the public enums are saved by their own types, whose fields and variants are frozen likewise.
+
+use gp_kernels::Param;
+use gp_optim::{Adam, Chain, Clip, Stop};
+use serde::{Deserialize, Serialize};
+
+use super::seal::Seal;
+use super::version::Version;
+use crate::inference::sparse::InducingPoints;
+use crate::inference::{Solver, SolverKind};
+use crate::model::Objective;
+
+/// A matrix, row after row.
+pub(super) type Rows = Vec<Vec<f64>>;
+
+/// Declares each record, which accepts no field that it does not know. A `remote` one is checked
+/// against its working type by the compiler, and needs no conversion.
+macro_rules! records {
+    ($($record:item)*) => {$(
+        #[derive(Serialize, Deserialize)]
+        #[serde(deny_unknown_fields)]
+        $record
+    )*};
+}
+
+records! {
+    pub(super) struct Gp<K> {
+        pub format_version: Version,
+        #[serde(with = "Mean")]
+        pub mean: crate::observation::Mean,
+        #[serde(with = "Noise")]
+        pub noise: crate::observation::Noise,
+        pub inducing: Option<Inducing>,
+        pub scale: Vec<Param>,
+        pub jitter: f64,
+        pub solver: Solver,
+        pub memory: u64,
+        pub objective: Objective,
+        pub seed: u64,
+        pub kernel: K,
+        /// Since version 2. Before, every likelihood was trained on batches.
+        #[serde(default)]
+        pub without_batches: bool,
+    }
+
+    pub(super) struct VariationalGp<P, L> {
+        pub prior: P,
+        pub likelihood: L,
+        #[serde(with = "BatchTraining")]
+        pub training: crate::model::BatchTraining,
+        pub belief: Option<Distribution>,
+    }
+
+    pub(super) struct Distribution {
+        pub means: Rows,
+        /// Each as the rows of its lower triangle.
+        pub precisions: Vec<Rows>,
+    }
+
+    pub(super) struct Posterior<M> {
+        pub format_version: Version,
+        pub model: M,
+        pub x: Rows,
+        pub y: Rows,
+        pub solution: Rows,
+        #[serde(with = "Report")]
+        pub report: crate::posterior::Report,
+        pub seal: Seal,
+        /// Since version 2.
+        #[serde(default)]
+        pub status: Status,
+    }
+
+    pub(super) struct VariationalPosterior<M> {
+        pub format_version: Version,
+        pub model: M,
+        #[serde(with = "Report")]
+        pub report: crate::posterior::Report,
+        pub seal: Seal,
+        /// Since version 2, and absent after training on batches.
+        #[serde(default)]
+        pub data: Option<Data>,
+        /// Since version 2.
+        #[serde(default)]
+        pub status: Status,
+    }
+
+    #[derive(Default)]
+    pub(super) struct Data {
+        pub x: Rows,
+        pub y: Rows,
+        pub solution: Rows,
+        pub site_targets: Rows,
+        pub site_precisions: Rows,
+    }
+
+    #[derive(Default)]
+    pub(super) struct Status {
+        /// Whether the fit was stopped before its solve.
+        pub deferred: bool,
+        pub unexplained: f64,
+    }
+
+    pub(super) struct Checkpoint {
+        pub format_version: Version,
+        pub checksum: u32,
+        pub free: Vec<f64>,
+        pub rule: Option<Chain<Clip, Adam>>,
+        pub history: Vec<f64>,
+        pub error: Option<f64>,
+        pub best: Option<(f64, usize, Vec<f64>)>,
+    }
+
+    #[serde(remote = "crate::observation::Mean")]
+    struct Mean {
+        level: Vec<Param>,
+        slope: Vec<Param>,
+        centre: Vec<f64>,
+    }
+
+    #[serde(remote = "crate::observation::Noise")]
+    struct Noise {
+        std: Param,
+        known: Option<Vec<f64>>,
+    }
+
+    #[serde(transparent)]
+    pub(super) struct Inducing(#[serde(with = "Points")] pub InducingPoints);
+
+    #[serde(remote = "InducingPoints", rename = "InducingPoints")]
+    struct Points {
+        standardised: Vec<f64>,
+        frame: Vec<(f64, f64)>,
+        learn: bool,
+        given: bool,
+    }
+
+    #[serde(remote = "crate::model::BatchTraining")]
+    struct BatchTraining {
+        batch_size: usize,
+        steps: Option<usize>,
+        rate: f64,
+    }
+
+    #[serde(remote = "crate::posterior::Report")]
+    struct Report {
+        solver: SolverKind,
+        stop: Option<Stop>,
+        history: Vec<f64>,
+        evaluations: usize,
+        copies: usize,
+        log_marginal_likelihood: f64,
+        standard_error: f64,
+        iterations: usize,
+        residual: f64,
+        jitter: f64,
+        /// It is in `Status`.
+        #[serde(skip)]
+        unexplained: f64,
+    }
+}
+
+/// How many fields version 1 has in a `Gp`, a `Posterior` and a `VariationalPosterior`.
+pub(super) const GP_FIELDS: usize = 11;
+pub(super) const POSTERIOR_FIELDS: usize = 7;
+pub(super) const VARIATIONAL_FIELDS: usize = 4;

@@ -1,0 +1,105 @@
+use faer::{Mat, MatRef};
+use gp_kernels::{KernelError, Parameters};
+use serde::{Deserialize, Serialize};
+
+use super::records;
+use crate::error::GpError;
+use crate::inference::sparse::Distribution;
+use crate::model::Model;
+
+/// What a saved model is checked against when it is loaded. How it is computed is part of the
+/// format: a later version must check it as here before it migrates anything.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Seal {
+    /// Of the numbers themselves, which catches a changed digit.
+    checksum: u32,
+    /// The covariances among a few points, and their means, which catch a change in what
+    /// the numbers stand for.
+    fingerprint: [Vec<f64>; 2],
+}
+
+impl Seal {
+    /// Of a posterior that holds its rows, of which there is at least one.
+    pub fn of_rows(model: &Model<'_>, data: &records::Data, jitter: f64) -> Result<Self, GpError> {
+        let records::Data { x, y, solution, site_targets, site_precisions } = data;
+        let inducing = model.inducing.as_ref().map(|points| points.matrix()).transpose()?;
+        let inducing = inducing.map(|z| to_rows(z.as_ref())).unwrap_or_default();
+        let matrices = [x, y, solution, &inducing, site_targets, site_precisions]
+            .into_iter()
+            .flatten()
+            .flatten();
+        Self::new(model, jitter, matrices.chain(model.observation.noise.known.iter().flatten()), x)
+    }
+
+    /// Of a posterior that was trained on batches.
+    pub fn of_distribution(
+        model: &Model<'_>,
+        distribution: &Distribution,
+        jitter: f64,
+    ) -> Result<Self, GpError> {
+        let records::Distribution { means, precisions } = records::Distribution::new(distribution);
+        let z = model
+            .inducing
+            .as_ref()
+            .ok_or(GpError::Altered("it has no inducing points"))?
+            .matrix()?;
+        let numbers = means.iter().chain(precisions.iter().flatten()).flatten();
+        Self::new(
+            model,
+            jitter,
+            numbers.chain(z.col_iter().flat_map(|column| column.iter())),
+            &to_rows(z.as_ref()),
+        )
+    }
+
+    fn new<'a>(
+        model: &Model<'_>,
+        jitter: f64,
+        numbers: impl Iterator<Item = &'a f64>,
+        x: &[Vec<f64>],
+    ) -> Result<Self, GpError> {
+        let mut hasher = crc32fast::Hasher::new();
+        let numbers =
+            model.values().into_iter().chain([model.jitter, jitter]).chain(numbers.copied());
+        numbers.for_each(|number| hasher.update(&number.to_le_bytes()));
+        let few = from_rows(&[0, 1, 2, usize::MAX].map(|row| x[row.min(x.len() - 1)].clone()))?;
+        let covariances = model.kernel().gram(few.as_ref())?;
+        let means = model.observation.means(few.as_ref());
+        let fingerprint =
+            [covariances.as_ref(), means.transpose()].map(|matrix| to_rows(matrix).concat());
+        Ok(Self { checksum: hasher.finalize(), fingerprint })
+    }
+
+    /// Compares the seal that was saved with one made from what was loaded.
+    pub fn check(&self, loaded: &Self) -> Result<(), GpError> {
+        if self.checksum != loaded.checksum {
+            return Err(GpError::Altered(
+                "its numbers do not match their checksum; if you did not edit it, the reader must round-trip floats exactly",
+            ));
+        }
+        let agree = |(saved, ours): (&Vec<f64>, &Vec<f64>)| {
+            let size = saved.iter().fold(0.0, |most: f64, value| most.max(value.abs()));
+            saved.len() == ours.len()
+                && saved.iter().zip(ours).all(|(saved, ours)| (saved - ours).abs() <= 1e-6 * size)
+        };
+        let intact = self.fingerprint.iter().zip(&loaded.fingerprint).all(agree);
+        if intact {
+            Ok(())
+        } else {
+            Err(GpError::Altered(
+                "its kernel or mean no longer computes what it did when it was saved; load it as the type that it was saved from",
+            ))
+        }
+    }
+}
+
+pub(super) fn to_rows(matrix: MatRef<'_, f64>) -> Vec<Vec<f64>> {
+    matrix.row_iter().map(|row| row.iter().copied().collect()).collect()
+}
+
+pub(super) fn from_rows(rows: &[Vec<f64>]) -> Result<Mat<f64>, KernelError> {
+    let width = rows.first().map_or(0, Vec::len);
+    rows.iter().try_for_each(|row| KernelError::check_size("values in a row", width, row.len()))?;
+    Ok(Mat::from_fn(rows.len(), width, |i, j| rows[i][j]))
+}

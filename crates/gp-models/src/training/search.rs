@@ -1,0 +1,185 @@
+//! The order of the stages.
+
+use gp_kernels::Parameters;
+
+use super::policy::{
+    self, FINAL_GAIN, MOST_SPARSE_ROWS, MOST_SPARSE_STEPS, MOST_STARTING_BLOCKS, ROUGH_GAIN,
+};
+use super::{Blocks, Run};
+use crate::data::Data;
+use crate::error::GpError;
+use crate::inference::Solver;
+use crate::model::{Components, Model, Spec};
+use crate::objective::Evaluator;
+use crate::posterior::Report;
+use crate::watch::Watch;
+
+/// Starting from the data, and cutting it into blocks, cost about this much for each entry of x.
+const WORK_AN_ENTRY: f64 = 2e4;
+
+impl Run<'_> {
+    /// The whole search, for a model that has not started.
+    pub fn search<C: Components + Clone>(
+        &mut self,
+        unstarted: &Spec<C>,
+        data: &Data,
+    ) -> Result<(Spec<C>, Report), GpError> {
+        let (mut model, report) = self.search_without_corrections(unstarted, data)?;
+        self.finish_search(&mut model, data, report).map(|report| (model, report))
+    }
+
+    /// The search as far as its costliest stage, which [`Self::finish_search`] adds.
+    pub fn search_without_corrections<C: Components + Clone>(
+        &mut self,
+        unstarted: &Spec<C>,
+        data: &Data,
+    ) -> Result<(Spec<C>, Report), GpError> {
+        let mut model = self.find_start(unstarted, data)?;
+        let profile = model.erased().profile(data)?;
+        // One row cannot tell signal from noise, and training would only shrink both to nothing.
+        let report = if data.rows() == 1 || self.interrupted {
+            Report::default()
+        } else if profile.inducing.is_some() {
+            self.train_on_bound(&mut model, data)?
+        } else if policy::is_direct(&model, profile) {
+            self.begin("training");
+            let evaluator = Evaluator::own(&model, data)?;
+            self.refine(&mut model, data, evaluator, FINAL_GAIN, usize::MAX)?
+        } else {
+            Report::default()
+        };
+        Ok((model, report))
+    }
+
+    /// Corrects a model that has so far been trained only on blocks, and gave this report.
+    pub fn finish_search(
+        &mut self,
+        model: &mut Model<'_>,
+        data: &Data,
+        so_far: Report,
+    ) -> Result<Report, GpError> {
+        if so_far.stop.is_some() || data.rows() == 1 || self.interrupted {
+            Ok(so_far)
+        } else {
+            self.correct(model, data)
+        }
+    }
+
+    /// Screening, the shortlist and, unless the objective is cheap, the blocks. Every objective here
+    /// is exact, so that too few inducing points cannot hide fine detail.
+    pub fn find_start<C: Components + Clone>(
+        &mut self,
+        unstarted: &Spec<C>,
+        data: &Data,
+    ) -> Result<Spec<C>, GpError> {
+        self.begin("starting from the data");
+        let first = unstarted.started(data, 0)?;
+        let default = if unstarted.likelihood().is_some() {
+            policy::STARTS_WITH_SITES
+        } else {
+            policy::STARTS
+        };
+        let count = if data.rows() == 1 { 1 } else { self.starts.unwrap_or(default) };
+        let set_up = WORK_AN_ENTRY * gp_linalg::work([data.rows(), data.x.ncols()]);
+        let starts = match self
+            .attend(set_up, false, |watch| distinct_starts(unstarted, &first, data, count, watch))
+        {
+            Err(_) if self.interrupted => return Ok(first),
+            starts => starts?,
+        };
+        let model = self.most_promising(&starts, data);
+        let profile = model.erased().profile(data)?;
+        let (needs_blocks, most_blocks) = match profile.inducing {
+            Some(_) => (
+                data.rows() > policy::affordable_rows(&model, policy::SHORTLIST_ROWS),
+                MOST_STARTING_BLOCKS,
+            ),
+            None => (!policy::is_direct(&model, profile) && data.rows() > 1, usize::MAX),
+        };
+        if !needs_blocks || self.interrupted {
+            return Ok(model);
+        }
+        self.begin("comparing the starts on blocks of neighbours");
+        let candidates = [vec![model.clone()], starts].concat();
+        let (mut best, mut blocks) = match self.attend(set_up * 1e3, false, |watch| {
+            best_on_blocks(candidates, data, most_blocks, watch)
+        }) {
+            Err(_) if self.interrupted => return Ok(model),
+            best => best?,
+        };
+        self.train_on_blocks(&mut best, &mut blocks).map(|()| best)
+    }
+
+    /// The best inducing points depend on the lengthscales, and those on the points, so the two take
+    /// turns. Moving the points comes last, since it adds many parameters and gains little.
+    fn train_on_bound(&mut self, model: &mut Model<'_>, data: &Data) -> Result<Report, GpError> {
+        let sample = data.sample(MOST_SPARSE_ROWS, model.seed);
+        let mut report = Report::default();
+        for is_first in [true, false] {
+            self.begin("choosing inducing points");
+            let falls_short = match self.attend(model.profile(&sample)?.work, false, |watch| {
+                model.place_inducing(data, watch)
+            }) {
+                _ if self.interrupted => break,
+                falls_short => falls_short?,
+            };
+            // The automatic choice took inducing points to save time, not to lose detail.
+            if is_first
+                && falls_short
+                && model.solver == Solver::default()
+                && let Some(exact) = Solver::exact_if_affordable(model.task(data))
+            {
+                model.solver = exact;
+                model.inducing = None;
+                break;
+            }
+            model.inducing.iter_mut().for_each(|points| points.learn &= !is_first);
+            self.begin("training");
+            let mut evaluator = Evaluator::own(model, &sample)?;
+            evaluator.sites = self.sites.take();
+            report = self.refine(model, &sample, evaluator, ROUGH_GAIN, MOST_SPARSE_STEPS)?;
+            if self.interrupted {
+                break;
+            }
+        }
+        Ok(report)
+    }
+}
+
+/// `first` and the starts after it, less any that equals an earlier one.
+fn distinct_starts<C: Components + Clone>(
+    unstarted: &Spec<C>,
+    first: &Spec<C>,
+    data: &Data,
+    count: usize,
+    watch: &Watch,
+) -> Result<Vec<Spec<C>>, GpError> {
+    let mut starts = vec![first.clone()];
+    for attempt in 1..count {
+        watch.check()?;
+        let start = unstarted.started(data, attempt)?;
+        if starts.iter().all(|known| known.values() != start.values()) {
+            starts.push(start);
+        }
+    }
+    Ok(starts)
+}
+
+/// Whichever model has the least loss on the blocks of the first, with its own blocks. Detail that no
+/// random sample resolves shows only now.
+fn best_on_blocks<C: Components>(
+    models: Vec<Spec<C>>,
+    data: &Data,
+    most_blocks: usize,
+    watch: &Watch,
+) -> Result<(Spec<C>, Blocks), GpError> {
+    let mut blocks = Blocks::of_neighbours(&models[0], data, most_blocks)?;
+    let scored = models.into_iter().map(|mut model| {
+        let free = model.free_values();
+        blocks.forget_sites();
+        (blocks.loss(&mut model, &free, &mut free.clone(), watch).unwrap_or(f64::INFINITY), model)
+    });
+    let (_, best) = scored.min_by(|a, b| a.0.total_cmp(&b.0)).expect("there is a first model");
+    watch.check()?;
+    Blocks::of_neighbours(&best, data, most_blocks).map(|blocks| (best, blocks))
+}
