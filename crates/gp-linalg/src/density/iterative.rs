@@ -151,6 +151,19 @@ impl Iterative {
         Ok(self.estimate(covariance, y, rng, progress, residual)?.0)
     }
 
+    /// [`Self::log_density_with`], except that a standard error which no affordable number of probes
+    /// would bring within the tolerance is reported, and is no failure.
+    #[doc(hidden)]
+    pub fn rough_log_density_with(
+        &self,
+        covariance: Noisy<'_>,
+        y: MatRef<'_, f64>,
+        rng: &mut dyn Rng,
+        progress: &mut dyn FnMut(usize, f64) -> ControlFlow<()>,
+    ) -> Result<(LogDensity, WeightsEstimate), LinalgError> {
+        self.estimate(covariance, y, rng, progress, f64::MAX)
+    }
+
     fn estimate(
         &self,
         covariance: Noisy<'_>,

@@ -52,7 +52,7 @@ fn inner(a: &Mat<f64>, b: &Mat<f64>) -> f64 {
 #[track_caller]
 fn assert_close(ours: f64, truth: f64, tolerance: f64) {
     assert!(
-        (ours - truth).abs() <= tolerance * truth.abs().max(1.0),
+        (ours - truth).abs() <= tolerance * truth.abs(),
         "{ours} is not within {tolerance:e} of {truth}"
     );
 }

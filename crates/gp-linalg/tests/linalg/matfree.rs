@@ -5,8 +5,8 @@ use gp_linalg::{LanczosDensity, Steps};
 use serde::Deserialize;
 
 use crate::dense::density_and_weights;
+use crate::inner;
 use crate::lanczos::Family;
-use crate::{assert_close, inner};
 
 #[derive(Deserialize)]
 struct Reference {
@@ -57,7 +57,7 @@ fn each_probe_and_its_gradient_match() {
             density.with_gradient(&mut family, y.as_ref(), probes.as_ref()).unwrap();
         assert!((density.quadrature().samples()[0] - reference.logdet_per_probe[p]).abs() < 1e-8);
         for (ours, truth) in gradient.into_iter().zip(reference.logdet_gradient_per_probe[p]) {
-            assert_close(-2.0 * ours - truth, 0.0, 1e-6);
+            assert!((-2.0 * ours - truth).abs() <= 1e-6);
         }
     }
 }

@@ -81,7 +81,7 @@ fn extreme_eigenpairs_include_repeats_and_negative_ones() {
                     < 1e-8
             );
             for (k, vector) in found.vectors.col_iter().enumerate() {
-                assert_close(found.values[k], truth[k], 1e-9);
+                assert!((found.values[k] - truth[k]).abs() <= 1e-9);
                 assert!((&matrix * vector - found.values[k] * vector).norm_l2() < 1e-8);
             }
         }

@@ -133,7 +133,7 @@ impl Parser<'_> {
             })?;
             self.expect("]")?;
             kernel = kernel.on(columns).into();
-            depth = depth + 1;
+            depth += 1;
         }
         if depth > MOST_DEPTH { too_deep(self) } else { Ok((kernel, depth)) }
     }

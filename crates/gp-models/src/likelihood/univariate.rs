@@ -169,9 +169,9 @@ impl<U: Univariate> Likelihood for U {
         for &(node, weight) in &*HERMITE {
             let at = f.mean[0] + std * node;
             let slope = weight * self.slope(y, at, &mut by_parameters);
-            value = value + weight * self.log_density(y, at);
-            by_mean = by_mean + slope;
-            by_std = by_std + slope * node;
+            value += weight * self.log_density(y, at);
+            by_mean += slope;
+            by_std += slope * node;
             slopes
                 .parameters
                 .iter_mut()

@@ -7,7 +7,7 @@ use gp_models::optim::Stop;
 use gp_models::prelude::*;
 
 use crate::snapshots::{describe, stable};
-use crate::{assert_close, normal, regression, rng};
+use crate::{normal, regression, rng};
 
 fn short(steps: usize) -> Training<'static> {
     Training::default()
@@ -128,7 +128,7 @@ fn a_handful_of_rows_is_enough_for_a_finite_fit() {
             .unwrap()
             .predict([[0.1, 0.2]])
             .unwrap();
-        assert_close(&prediction.mean, &[0.0], 5.0);
+        assert!(prediction.mean[0].abs() <= 5.0);
     }
 }
 

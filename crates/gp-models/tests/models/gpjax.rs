@@ -33,7 +33,7 @@ fn the_deep_kernel_trains_along_the_same_losses() {
         .zip(numbers(&REFERENCE["loss_history"]))
         .map(|(a, b)| a - b)
         .collect();
-    assert_close(&errors, &[0.0; 150], 1e-4);
+    assert!(errors.len() == 150 && errors.iter().all(|error| error.abs() <= 1e-4), "{errors:?}");
 }
 
 #[test]

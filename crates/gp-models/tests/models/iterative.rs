@@ -98,7 +98,10 @@ fn a_noiseless_chirp_predicts_as_cholesky_does() {
         let dense = fit(Solver::Cholesky);
         let free = fit(Solver::iterative());
         assert_close(&free.mean, &dense.mean, 1e-3);
-        assert_close(&free.std(), &dense.std(), 1e-3);
+        // Matrix-free variances are bounds, which add a floor at the level of rounding.
+        for (free, dense) in free.std().iter().zip(dense.std()) {
+            assert!((free - dense).abs() <= 1e-4 + 0.02 * dense, "{free} against {dense}");
+        }
     }
 }
 

@@ -1,17 +1,21 @@
 //! gp-models against GPJax's numbers, finite differences, closed forms and snapshots.
 
 mod bad_input;
+mod conformance;
 mod deep;
 mod format_1;
 mod gpjax;
 mod gradients;
 mod hostile;
 mod iterative;
+mod layers;
 mod posterior;
 mod quadrature;
 mod raw_data;
 mod saving;
 mod sawtooth;
+mod settings;
+mod sites;
 mod snapshots;
 mod sparse;
 mod text;
@@ -38,13 +42,15 @@ fn regression(rows: usize, columns: usize, seed: u64) -> (Mat<f64>, Vec<f64>) {
     (x, y)
 }
 
-/// Checks each entry to within `tolerance`, relative to the truth where that exceeds 1.
+/// Checks each entry to within `tolerance` of its own size. An entry that is small by cancellation
+/// is held to the size of the largest instead, or to 1 if that is less.
 #[track_caller]
 fn assert_close(ours: &[f64], truth: &[f64], tolerance: f64) {
     assert_eq!(ours.len(), truth.len());
+    let floor = truth.iter().map(|truth| truth.abs()).fold(0.0, f64::max).min(1.0);
     for (index, (ours, truth)) in ours.iter().zip(truth).enumerate() {
         assert!(
-            (ours - truth).abs() <= tolerance * truth.abs().max(1.0),
+            (ours - truth).abs() <= tolerance * truth.abs().max(floor),
             "entry {index}: {ours} against {truth}"
         );
     }

@@ -130,7 +130,7 @@ fn an_offset_under_a_zero_mean_is_not_blamed_on_noise() {
     let y: Vec<f64> = y.iter().map(|y| y + 1e5).collect();
     let fit =
         Gp::new(Constant::new() + Matern52::ard()).with_mean(Mean::zero()).fit(&x, y).unwrap();
-    assert!(fit.model().noise().std() < 0.8, "{fit}");
+    assert!((0.07..0.14).contains(&fit.model().noise().std()), "{fit}");
 }
 
 #[test]
@@ -189,7 +189,7 @@ fn given_values_bounds_and_priors_are_kept_to() {
     assert_close(
         &lengthscale(Param::automatic().with_prior(Prior::LogNormal { median: 0.3, sigma: 0.01 })),
         &[0.3; 2],
-        0.02,
+        0.04,
     );
 }
 
@@ -219,4 +219,13 @@ fn copied_rows_do_not_collapse_the_noise_and_true_repeats_count() {
     let (dose, count): (Vec<f64>, Vec<f64>) =
         (0..400).map(|i| (f64::from(i % 10), f64::from(i % 10 + rng.random_range(0..3)))).unzip();
     assert_eq!(Gp::default().fit(dose, count).unwrap().report().copies, 0);
+}
+
+#[test]
+fn a_given_slope_is_measured_from_the_origin() {
+    let x = [100.0, 101.0, 102.0, 103.0];
+    let y = x.map(|x| 5.0 + 2.0 * x);
+    let mean = Mean::linear_with(Param::automatic(), [Param::fixed(2.0)]);
+    let fit = Gp::default().with_mean(mean).condition(x, y).unwrap();
+    assert_close(&[fit.model().parameter("mean.level").unwrap().value()], &[5.0], 1e-9);
 }

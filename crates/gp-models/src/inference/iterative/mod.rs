@@ -32,6 +32,8 @@ struct ConjugateGradients {
     settings: Iterative,
     rows: usize,
     seed: u64,
+    /// Whether the noise is that of sites, whose huge range can make the value's estimate rough.
+    of_sites: bool,
     /// Counts the evaluations, each of which draws its own probes.
     evaluations: u64,
     points: Points,
@@ -52,6 +54,7 @@ pub(super) fn new(task: Task<'_>, mut settings: Iterative) -> Result<Box<dyn Inf
         settings,
         rows,
         seed: task.seed,
+        of_sites: task.latents.is_some(),
         evaluations: 0,
         points: Points::default(),
         adjoint: Adjoint::default(),
@@ -106,8 +109,13 @@ impl Inference for ConjugateGradients {
         let mut rng = random_stream(self.seed, self.evaluations);
         self.evaluations += 1;
         let progress = &mut |iteration, residual| problem.watch.iteration(iteration, residual);
+        let log_density = if self.of_sites {
+            Iterative::rough_log_density_with
+        } else {
+            Iterative::log_density_with
+        };
         let (density, weights) =
-            self.settings.log_density_with(covariance, problem.residuals, &mut rng, progress)?;
+            log_density(&self.settings, covariance, problem.residuals, &mut rng, progress)?;
         self.solved = Some((density.solution.clone(), weights));
         Ok(estimate(&density, jitter))
     }

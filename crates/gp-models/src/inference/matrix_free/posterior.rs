@@ -19,6 +19,8 @@ const EXACT: f64 = 1e-9;
 /// A variance or a draw may be off by this many times the tolerance, as a share of the noise.
 const SLACK: f64 = 5.0;
 
+type Solution = Result<Mat<f64>, GpError>;
+
 /// Applies K⁻¹ by iteration, and bounds variances without any.
 #[derive(Clone, Debug)]
 pub(crate) struct MatrixFree {
@@ -40,7 +42,7 @@ impl MatrixFree {
     fn preconditioned<'a>(
         &'a self,
         watch: &'a Watch,
-    ) -> Result<impl Fn(MatRef<'_, f64>, f64) -> Result<Mat<f64>, GpError> + Sync, GpError> {
+    ) -> Result<impl Fn(MatRef<'_, f64>, f64) -> Solution + Sync, GpError> {
         let gram = Gram::new(&self.points, watch);
         let covariance = Noisy { matrix: &gram, noise: &self.diagonal };
         let preconditioner =
