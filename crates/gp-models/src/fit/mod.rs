@@ -69,7 +69,11 @@ impl<K: Kernel + Clone, L: Observed + Clone> Gp<K, L> {
         x: impl AsMatrix,
         y: impl AsMatrix,
     ) -> Result<Posterior<K, L>, GpError> {
-        let (mut model, data) = self.0.prepare(x.as_matrix(), y.as_matrix())?;
+        let (mut model, data) = self.0.observe(x.as_matrix(), y.as_matrix())?;
+        Model::start(&mut model, &data, 0)?;
+        if model.distribution.is_some() {
+            Model::ensure_inducing(&mut model, &data, &UNWATCHED)?;
+        }
         let Some(given) = model.distribution.take() else {
             return conclude(model, data, Report::default(), &mut Run::default());
         };
@@ -215,8 +219,7 @@ fn condition(
     run: &mut Run<'_>,
 ) -> Result<State, GpError> {
     run.begin("conditioning");
-    model.ensure_inducing(&data, &UNWATCHED)?;
-    let profile = model.profile(&data)?;
+    let profile = model.ensure_inducing(&data, &UNWATCHED)?;
     let sites = run.sites.take().filter(|sites| sites.targets.nrows() == data.rows());
     let mut state = State::deferred(
         data,

@@ -15,7 +15,7 @@ const MOST_DENSE_ROWS: usize = 10_000;
 
 /// Sites take several factorisations for each step and latent function. Past the cost of this many
 /// rows with one function, a fit takes over ten seconds, and inducing points are tried first.
-const MOST_DENSE_ROWS_WITH_SITES: usize = 4000;
+const MOST_DENSE_ROWS_WITH_SITES: usize = 3000;
 
 /// How a model solves with its covariance matrix, and takes its log-determinant.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -23,7 +23,7 @@ const MOST_DENSE_ROWS_WITH_SITES: usize = 4000;
 #[non_exhaustive]
 pub enum Solver {
     /// Finite rank where the kernel has one. Otherwise Cholesky up to 10,000 rows, if it fits the
-    /// memory budget, and iterative past that. With a likelihood, Cholesky up to 4,000 rows (fewer
+    /// memory budget, and iterative past that. With a likelihood, Cholesky up to 3,000 rows (fewer
     /// for many classes), and sparse past that.
     #[default]
     Auto,

@@ -166,14 +166,16 @@ impl Model<'_> {
     }
 
     /// Gives it inducing points if its solver needs some and it has none, and otherwise drops any
-    /// that an earlier fit chose.
-    pub fn ensure_inducing(&mut self, data: &Data, watch: &Watch) -> Result<(), GpError> {
-        if self.profile(data)?.inducing.is_none() {
+    /// that an earlier fit chose. Returns the profile that it then has.
+    pub fn ensure_inducing(&mut self, data: &Data, watch: &Watch) -> Result<Profile, GpError> {
+        let profile = self.profile(data)?;
+        if profile.inducing.is_none() {
             self.inducing.take_if(|points| !points.given);
         } else if self.inducing.as_ref().is_none_or(|points| points.given) {
             self.place_inducing(data, watch)?;
+            return self.profile(data);
         }
-        Ok(())
+        Ok(profile)
     }
 
     /// Chooses the inducing points for the kernel as it now is, unless the user gave them. Returns

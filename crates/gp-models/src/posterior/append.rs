@@ -71,7 +71,7 @@ impl State {
         model.inducing.take_if(|points| !(points.given || points.learn));
         let outcome = model
             .ensure_inducing(&grown.data, &UNWATCHED)
-            .and_then(|()| grown.solve(model, model.solver, sites, &UNWATCHED));
+            .and_then(|_| grown.solve(model, model.solver, sites, &UNWATCHED));
         outcome.inspect_err(|_| model.inducing = before).map(|()| *self = grown)
     }
 }

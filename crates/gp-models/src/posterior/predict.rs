@@ -151,9 +151,8 @@ fn assemble(
     parts: &[Marginals],
     noise: impl Fn(usize) -> f64,
 ) -> Result<Prediction, GpError> {
-    let mut mean = Vec::new();
-    let mut latent_variance = Vec::new();
-    let mut variance = Vec::new();
+    let count = parts.iter().map(|part| part.means.nrows() * part.means.ncols()).sum();
+    let [mut mean, mut latent_variance, mut variance] = [(); 3].map(|()| Vec::with_capacity(count));
     let columns =
         parts.iter().flat_map(|part| part.means.col_iter().map(|means| (means, &part.variances)));
     for (target, (means, variances)) in columns.enumerate() {
