@@ -165,3 +165,14 @@ fn appended_rows_are_learned_beyond_the_first_inducing_points() {
     fit.append(&x[180..], &y[180..]).unwrap();
     assert_close(&fit.predict([20.0]).unwrap().mean, &[20f64.sin()], 0.01);
 }
+
+#[test]
+fn the_noise_gradient_holds_where_the_inducing_points_are_all_but_singular() {
+    let (x, y) = regression(2000, 3, 0);
+    let kernel: AnyKernel = "matern52(lengthscale=100, variance=1e7)".parse().unwrap();
+    let model = Gp::new(kernel).with_inducing_points(x.subrows(0, 200)).with_jitter(1e-3);
+    let bound = |std: f64| model.clone().with_noise(std).log_marginal_likelihood(&x, &y).unwrap();
+    let difference = (bound(0.1001).value - bound(0.0999).value) / 2e-4;
+    // The noise follows three lengthscales and the variance.
+    assert_close(&bound(0.1).gradient[4..5], &[difference], 1e-4);
+}

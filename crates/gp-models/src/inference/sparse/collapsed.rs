@@ -129,6 +129,9 @@ impl Collapsed {
         let gathered = Mat::from_fn(m, m, |i, j| self.gathered[(i.max(j), i.min(j))]);
         let mut by_gram = sandwich(&projector.root, 0.5 * t * (&shrinkage - gathered));
         threads.multiply(by_gram.as_mut(), Accum::Add, w.as_ref(), w.transpose(), -0.5);
+        // Σ vᵢ/Dᵢ over the posterior variances v. Row by row, it cancels badly where K_uu is all but
+        // singular, so what the rows miss of it is shared among them afterwards.
+        let mut missed = 2.0 * self.unexplained / t + shrinkage.diagonal().column_vector().sum();
         let e = sandwich(&projector.root, shrinkage);
 
         let mut solution = problem.residuals.to_owned();
@@ -148,6 +151,7 @@ impl Collapsed {
             for (i, (noise, variance)) in noise.iter().zip(variances).enumerate() {
                 alpha.as_mut().row_mut(i).iter_mut().for_each(|entry| *entry /= noise);
                 let left = variance - inner(cross.subcols(i, 1), by_cross.subcols(i, 1));
+                missed -= left / noise;
                 out.noise.push(
                     0.5 * (alpha.as_ref().row(i).squared_norm_l2()
                         + t * (left / noise - 1.0) / noise),
@@ -165,6 +169,8 @@ impl Collapsed {
             let by_variances: Vec<f64> = noise.iter().map(|noise| -0.5 * t / noise).collect();
             projector.pull_back(problem.kernel, x, by_cross.as_ref(), &by_variances, out.kernel)?;
         }
+        let share = 0.5 * t * missed / problem.noise.len() as f64;
+        out.noise.iter_mut().zip(problem.noise).for_each(|(slope, noise)| *slope += share / noise);
         out.set_solution(solution.as_ref());
         let by_points = projector.finish(problem.kernel, by_gram.as_ref(), out.kernel)?;
         problem
