@@ -126,3 +126,18 @@ pub fn gain(model: &Model<'_>, gain: f64) -> f64 {
 pub fn gradient_share(model: &Model<'_>) -> f64 {
     if model.likelihood().is_some() { 1.0 } else { 0.1 }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn restarts_keep_to_the_memory_budget() {
+        for bytes in [100_000, 3_000_000, 100_000_000] {
+            let model = crate::model::Gp::default().with_memory_budget(bytes);
+            let rows = affordable_rows(&model.0, 2 * SHORTLIST_ROWS);
+            let at_once = side_by_side(&model.0, rows, 32);
+            assert!((at_once * 2 * rows * rows * size_of::<f64>()) as u64 <= bytes);
+        }
+    }
+}
