@@ -76,13 +76,8 @@ impl ConjugateGradients {
             &mut random_stream(self.seed, 0),
             progress,
         )?;
-        let posterior = Representer::matrix_free(
-            problem,
-            points,
-            density.solution.as_ref(),
-            self.settings,
-            self.seed,
-        )?;
+        let posterior =
+            Representer::matrix_free(problem, density.solution.as_ref(), self.settings, self.seed)?;
         Ok((posterior, estimate(&density, jitter)))
     }
 }
@@ -122,13 +117,8 @@ impl Inference for ConjugateGradients {
 
     fn variances(&mut self, problem: Problem<'_>) -> Result<Vec<f64>, GpError> {
         let (alpha, _) = self.solved.take().expect("an evaluation comes first");
-        let posterior = Representer::matrix_free(
-            problem,
-            encode(problem)?,
-            alpha.as_ref(),
-            self.settings,
-            self.seed,
-        )?;
+        let posterior =
+            Representer::matrix_free(problem, alpha.as_ref(), self.settings, self.seed)?;
         self.posterior.insert(posterior).own_variances(problem.watch)
     }
 
@@ -168,12 +158,6 @@ impl Inference for ConjugateGradients {
         problem: Problem<'_>,
         solution: MatRef<'_, f64>,
     ) -> Result<Box<dyn Conditioned>, GpError> {
-        Ok(Box::new(Representer::matrix_free(
-            problem,
-            encode(problem)?,
-            solution,
-            self.settings,
-            self.seed,
-        )?))
+        Ok(Box::new(Representer::matrix_free(problem, solution, self.settings, self.seed)?))
     }
 }

@@ -6,7 +6,7 @@ use gp_kernels::{Adjoint, Points};
 use gp_linalg::{Iterative, LanczosDensity, LogDensity, Probes, Steps, work};
 
 use super::matrix_free::{Covariance, MatrixFree, estimate, rounding_jitter};
-use super::representer::{Representer, encode};
+use super::representer::Representer;
 use super::{
     Conditioned, Cotangents, Estimate, Inference, Problem, Profile, Solver, SolverKind, Task,
 };
@@ -115,13 +115,8 @@ impl Inference for Lanczos {
     }
 
     fn variances(&mut self, problem: Problem<'_>) -> Result<Vec<f64>, GpError> {
-        let posterior = Representer::matrix_free(
-            problem,
-            encode(problem)?,
-            self.solution(),
-            Iterative::default(),
-            self.seed,
-        )?;
+        let posterior =
+            Representer::matrix_free(problem, self.solution(), Iterative::default(), self.seed)?;
         self.posterior.insert(posterior).own_variances(problem.watch)
     }
 
@@ -155,12 +150,6 @@ impl Inference for Lanczos {
         problem: Problem<'_>,
         solution: MatRef<'_, f64>,
     ) -> Result<Box<dyn Conditioned>, GpError> {
-        Ok(Box::new(Representer::matrix_free(
-            problem,
-            encode(problem)?,
-            solution,
-            Iterative::default(),
-            self.seed,
-        )?))
+        Ok(Box::new(Representer::matrix_free(problem, solution, Iterative::default(), self.seed)?))
     }
 }

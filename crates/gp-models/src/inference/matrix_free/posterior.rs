@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::{Gram, least, rounding_jitter};
 use crate::data::{random_stream, replicates};
 use crate::error::GpError;
-use crate::inference::representer::{Inverse, Representer};
+use crate::inference::representer::{Inverse, Representer, encode};
 use crate::inference::{Conditioned, Problem, Queries};
 use crate::watch::{UNWATCHED, Watch};
 
@@ -89,11 +89,11 @@ impl Representer<MatrixFree> {
     /// The posterior with the solution `alpha`. It costs one product with the covariance.
     pub fn matrix_free(
         problem: Problem<'_>,
-        points: Arc<Points>,
         alpha: MatRef<'_, f64>,
         settings: Iterative,
         seed: u64,
     ) -> Result<Self, GpError> {
+        let points = encode(problem)?;
         KernelError::check_size("rows of the solution", points.len(), alpha.nrows())?;
         KernelError::check_size(
             "columns of the solution",
