@@ -9,6 +9,8 @@ mod low_rank;
 mod operator;
 mod precondition;
 mod probes;
+#[doc(hidden)]
+pub mod rows;
 mod threads;
 mod toolbox;
 mod variance_bound;

@@ -115,7 +115,8 @@ impl Threads {
         items: impl Iterator<Item = T>,
         job: impl Fn(T) + Sync + Send,
     ) {
-        if self.pays(multiply_adds) {
+        // Its callers come straight from other shared work, so the pool is awake.
+        if self.helpers(multiply_adds) > 0 {
             items.collect::<Vec<T>>().into_par_iter().for_each(job);
         } else {
             items.for_each(job);

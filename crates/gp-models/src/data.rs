@@ -1,5 +1,6 @@
 use faer::{Col, ColRef, Mat, MatRef};
 use gp_kernels::KernelError;
+use gp_linalg::rows::{replicates, select_rows};
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
@@ -152,35 +153,6 @@ pub(crate) fn sample_rows(rows: usize, count: usize, seed: u64) -> Vec<usize> {
     drawn.to_vec()
 }
 
-pub(crate) fn select_rows(matrix: MatRef<'_, f64>, rows: &[usize]) -> Mat<f64> {
-    Mat::from_fn(rows.len(), matrix.ncols(), |i, j| matrix[(rows[i], j)])
-}
-
-/// Matrices of this many columns, each below the last.
-pub(crate) fn stacked<'a>(
-    parts: impl Iterator<Item = &'a Mat<f64>> + Clone,
-    columns: usize,
-) -> Mat<f64> {
-    let mut whole = Mat::zeros(parts.clone().map(Mat::nrows).sum(), columns);
-    let mut first = 0;
-    for part in parts {
-        whole.subrows_mut(first, part.nrows()).copy_from(part);
-        first += part.nrows();
-    }
-    whole
-}
-
-/// The rows, grouped by their input, in order of first appearance.
-pub(crate) fn replicates(x: MatRef<'_, f64>) -> Vec<Vec<usize>> {
-    let mut order: Vec<usize> = (0..x.nrows()).collect();
-    let bits = |row: usize| x.row(row).iter().map(|value| value.to_bits());
-    order.sort_by(|&a, &b| bits(a).cmp(bits(b)));
-    let mut groups: Vec<Vec<usize>> =
-        order.chunk_by(|&a, &b| bits(a).eq(bits(b))).map(<[usize]>::to_vec).collect();
-    groups.sort_unstable_by_key(|rows| rows[0]);
-    groups
-}
-
 /// The squares of standard deviations that the user gave, one for each row.
 fn noise_variances(stds: &[f64], rows: usize) -> Result<Vec<f64>, GpError> {
     KernelError::check_size("rows of the known noise", rows, stds.len())?;
@@ -193,10 +165,4 @@ fn noise_variances(stds: &[f64], rows: usize) -> Result<Vec<f64>, GpError> {
         Err(KernelError::InvalidParameter { name, value, problem }.into())
     };
     stds.iter().enumerate().map(square).collect()
-}
-
-/// Gives a reused buffer this shape, filled with zeros.
-pub(crate) fn zeroed(buffer: &mut Mat<f64>, (rows, columns): (usize, usize)) {
-    buffer.resize_with(rows, columns, |_, _| 0.0);
-    buffer.fill(0.0);
 }

@@ -20,12 +20,13 @@ mod sites;
 mod training;
 mod watch;
 
-pub use any::{AnyKernel, ParseError};
+pub use any::AnyKernel;
 pub use batches::Trainer;
 pub use data::AsMatrix;
 pub use deep::{Checkpoint, Deep, FeatureMap, NetworkTraining};
 pub use error::GpError;
 pub use fit::Training;
+pub use gp_kernels::ParseError;
 pub use inference::sparse::Sparse;
 pub use inference::{Solver, SolverKind};
 pub use model::{BatchTraining, GaussianNoise, Gp, Objective, Observed, VariationalGp};

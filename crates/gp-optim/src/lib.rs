@@ -1,12 +1,15 @@
 #![doc = include_str!("../README.md")]
 
+mod corrections;
 mod descent;
 mod error;
 mod lbfgs;
 mod minimiser;
+pub mod roots;
 mod rules;
 mod schedule;
 
+pub use corrections::{Corrections, Surrogate, Tilt};
 pub use descent::Descent;
 pub use error::OptimError;
 pub use lbfgs::Lbfgs;

@@ -167,4 +167,16 @@ impl Cholesky {
     pub fn whiten_transposed(&self, v: MatMut<'_, f64>, threads: Threads) {
         self.panels().solve_transposed(v, threads);
     }
+
+    /// L⁻ᵀ M L⁻¹, which takes a derivative by L⁻¹K L⁻ᵀ to one by K.
+    ///
+    /// # Panics
+    /// If `matrix` has another size.
+    pub fn sandwich(&self, mut matrix: Mat<f64>) -> Mat<f64> {
+        for _ in 0..2 {
+            self.whiten_transposed(matrix.as_mut(), Threads::all());
+            matrix = matrix.transpose().to_owned();
+        }
+        matrix
+    }
 }

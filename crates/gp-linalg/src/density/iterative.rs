@@ -134,7 +134,7 @@ impl Iterative {
         rng: &mut dyn Rng,
         progress: &mut dyn FnMut(usize, f64) -> ControlFlow<()>,
     ) -> Result<(LogDensity, WeightsEstimate), LinalgError> {
-        self.estimate(covariance, y, rng, progress, f64::INFINITY)
+        self.estimate(covariance, y, rng, progress, Goal::Value)
     }
 
     /// [`Self::log_density_with`] where the solution is the point. A prediction from α is off by
@@ -148,7 +148,7 @@ impl Iterative {
     ) -> Result<LogDensity, LinalgError> {
         let least_noise = covariance.noise.iter().copied().fold(f64::INFINITY, f64::min);
         let residual = 10.0 * self.tolerance * (least_noise * y.nrows() as f64).sqrt();
-        Ok(self.estimate(covariance, y, rng, progress, residual)?.0)
+        Ok(self.estimate(covariance, y, rng, progress, Goal::Solution { residual })?.0)
     }
 
     /// [`Self::log_density_with`], except that a standard error which no affordable number of probes
@@ -161,7 +161,7 @@ impl Iterative {
         rng: &mut dyn Rng,
         progress: &mut dyn FnMut(usize, f64) -> ControlFlow<()>,
     ) -> Result<(LogDensity, WeightsEstimate), LinalgError> {
-        self.estimate(covariance, y, rng, progress, f64::MAX)
+        self.estimate(covariance, y, rng, progress, Goal::Solution { residual: f64::INFINITY })
     }
 
     fn estimate(
@@ -170,7 +170,7 @@ impl Iterative {
         y: MatRef<'_, f64>,
         rng: &mut dyn Rng,
         progress: &mut dyn FnMut(usize, f64) -> ControlFlow<()>,
-        target_residual: f64,
+        goal: Goal,
     ) -> Result<(LogDensity, WeightsEstimate), LinalgError> {
         let (n, targets) = y.shape();
         check_vectors("y", covariance.size(), y)?;
@@ -184,7 +184,11 @@ impl Iterative {
             covariance,
             preconditioner: &preconditioner,
             wanted,
-            target_residual,
+            target_residual: if let Goal::Solution { residual } = goal {
+                residual
+            } else {
+                f64::INFINITY
+            },
             samples: Vec::new(),
             progress,
         };
@@ -193,7 +197,7 @@ impl Iterative {
             let estimate = Estimate::from_samples(&run.samples);
             let needed =
                 (run.samples.len() as f64 * (estimate.standard_error / wanted).powi(2)).ceil();
-            if needed > MOST_PROBES as f64 && target_residual.is_finite() {
+            if needed > MOST_PROBES as f64 && goal != Goal::Value {
                 // The solution is sound, and the value's standard error says how rough that is.
                 break estimate;
             } else if needed > MOST_PROBES as f64 {
@@ -261,6 +265,15 @@ impl Iterative {
     fn cg(&self) -> Cg {
         Cg { tolerance: (15.0 * self.tolerance).min(0.1), max_iterations: self.max_iterations }
     }
+}
+
+/// What an estimate must achieve.
+#[derive(Clone, Copy, PartialEq)]
+enum Goal {
+    /// The value within the tolerance.
+    Value,
+    /// A solution whose residual is at most this long, and as good a value as is affordable.
+    Solution { residual: f64 },
 }
 
 struct Run<'a> {

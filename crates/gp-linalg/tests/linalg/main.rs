@@ -4,6 +4,7 @@ mod cg;
 mod dense;
 mod iterative;
 mod lanczos;
+mod low_rank;
 mod matfree;
 mod toolbox;
 

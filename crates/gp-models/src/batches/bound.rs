@@ -7,11 +7,12 @@
 use faer::{Accum, Mat, MatRef};
 use gp_kernels::{KernelError, Parameters};
 use gp_linalg::Threads;
+use gp_linalg::rows::zeroed;
 
-use crate::data::{AsMatrix, Data, zeroed};
+use crate::data::{AsMatrix, Data};
 use crate::error::GpError;
 use crate::inference::Jitter;
-use crate::inference::sparse::{self, Distribution, NaturalParameters, Projector, sandwich};
+use crate::inference::sparse::{self, Distribution, NaturalParameters, Projector};
 use crate::likelihood::Expectations;
 use crate::model::Model;
 use crate::objective::Evidence;
@@ -115,7 +116,7 @@ impl Bound {
         if pass.with_gradient {
             // The derivative of a Cholesky factorisation (Murray, 2016).
             (0..m).for_each(|k| by_root[(k, k)] *= 0.5);
-            let by_gram = sandwich(&self.projector.root, -by_root);
+            let by_gram = self.projector.root.sandwich(-by_root);
             let by_points = self.projector.finish(kernel, by_gram.as_ref(), by.kernel)?;
             model
                 .inducing

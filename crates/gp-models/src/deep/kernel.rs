@@ -6,10 +6,11 @@ use gp_kernels::{
     Encoding, Kernel, KernelError, Leaves, Parameters, Role, Start, kernel_operators,
     mean_and_spread,
 };
+use gp_linalg::rows::zeroed;
 use serde::{Deserialize, Serialize};
 
 use super::feature_map::{FeatureMap, check_inputs};
-use crate::data::{AsMatrix, zeroed};
+use crate::data::AsMatrix;
 use crate::error::GpError;
 
 /// The deep kernel k(g(x), g(x′)) of Wilson et al. (2016): a base kernel k on the features of a

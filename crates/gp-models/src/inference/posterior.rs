@@ -5,12 +5,12 @@ use std::fmt::Debug;
 use dyn_clone::DynClone;
 use faer::{Mat, MatRef};
 use gp_kernels::{Adjoint, Kernel, KernelError, Points};
+use gp_linalg::rows::stacked;
 use gp_linalg::{Cholesky, Probes, Threads};
 use rand::Rng;
 use rayon::prelude::*;
 
 use super::{Estimate, Jitter, Problem};
-use crate::data::stacked;
 use crate::error::GpError;
 use crate::memory::Budget;
 
@@ -66,7 +66,10 @@ pub(crate) struct Marginals {
 
 impl Marginals {
     /// Joins those of consecutive points.
-    pub fn join(batches: Vec<Self>, columns: usize) -> Self {
+    pub fn join(mut batches: Vec<Self>, columns: usize) -> Self {
+        if batches.len() == 1 {
+            return batches.remove(0);
+        }
         let means = stacked(batches.iter().map(|batch| &batch.means), columns);
         Self { means, variances: batches.into_iter().flat_map(|batch| batch.variances).collect() }
     }
@@ -117,6 +120,9 @@ impl Queries<'_> {
             })?;
             work(Self { x, ..self }, encoded, Threads::all().shared_by(count))
         };
+        if count == 1 {
+            return Ok(vec![batch(0)?]);
+        }
         // In order, so that the error is always that of the first bad row.
         (0..count).into_par_iter().map(batch).collect::<Vec<_>>().into_iter().collect()
     }

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use faer::{Mat, MatRef};
 use gp_kernels::{Adjoint, Points, Weights};
 use gp_linalg::Threads;
+use gp_linalg::rows::stacked;
 
 use super::{Marginals, Predictor, Problem, Queries, Slopes};
-use crate::data::{AsMatrix, stacked};
+use crate::data::AsMatrix;
 use crate::error::GpError;
 
 /// How a solver applies its M.

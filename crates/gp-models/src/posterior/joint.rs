@@ -2,11 +2,12 @@
 
 use faer::{Mat, MatRef};
 use gp_kernels::{Kernel, Param};
+use gp_linalg::rows::stacked;
 use gp_linalg::work;
 use rand::Rng;
 
 use super::{Posterior, State};
-use crate::data::{AsMatrix, Data, stacked};
+use crate::data::{AsMatrix, Data};
 use crate::error::GpError;
 use crate::inference::{Queries, draw};
 use crate::model::{Gp, Model, Observed};

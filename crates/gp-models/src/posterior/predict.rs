@@ -2,9 +2,10 @@
 
 use faer::{Mat, MatMut, MatRef};
 use gp_kernels::{Kernel, KernelError, Points};
+use gp_linalg::rows::stacked;
 
 use super::{Posterior, Prediction, State};
-use crate::data::{AsMatrix, stacked};
+use crate::data::AsMatrix;
 use crate::error::GpError;
 use crate::inference::Marginals;
 use crate::model::{GaussianNoise, Model, Observed};

@@ -2,8 +2,8 @@
 //! be independent. Blocks of near neighbours see the data at its true density, which no random
 //! sample does.
 
-use faer::MatRef;
-use gp_kernels::{Parameters, Points, VectorWidth, mean_and_spread};
+use gp_kernels::{Parameters, Points, VectorWidth};
+use gp_linalg::rows::partition;
 use rayon::prelude::*;
 
 use super::policy::{self, BLOCK_ROWS};
@@ -104,39 +104,8 @@ impl Blocks {
 /// The rows, cut into groups by what the model's kernel takes to be near.
 pub(crate) fn neighbourhoods(model: &Model<'_>, data: &Data) -> Result<Vec<Vec<usize>>, GpError> {
     let coordinates = Points::new(model.kernel(), data.x.as_ref())?.coordinates();
-    let mut rows: Vec<usize> = (0..data.rows()).collect();
-    let mut groups = Vec::new();
-    cut(
+    Ok(partition(
         coordinates.as_ref(),
-        &mut rows,
         data.rows().div_ceil(policy::affordable_rows(model, BLOCK_ROWS)),
-        &mut groups,
-    );
-    Ok(groups)
-}
-
-/// Splits `rows` into `count` groups of about one size, each time across the widest coordinate.
-fn cut(
-    coordinates: MatRef<'_, f64>,
-    rows: &mut [usize],
-    count: usize,
-    groups: &mut Vec<Vec<usize>>,
-) {
-    if count == 1 {
-        rows.sort_unstable();
-        return groups.push(rows.to_vec());
-    }
-    let std = |k: usize| {
-        mean_and_spread(faer::Col::from_fn(rows.len(), |i| coordinates[(rows[i], k)]).as_ref()).1
-    };
-    let widest = (0..coordinates.ncols()).map(|k| (std(k), k)).max_by(|a, b| a.0.total_cmp(&b.0));
-    let middle = rows.len() * (count / 2) / count;
-    if let Some((_, k)) = widest {
-        rows.select_nth_unstable_by(middle, |&a, &b| {
-            coordinates[(a, k)].total_cmp(&coordinates[(b, k)]).then(a.cmp(&b))
-        });
-    }
-    let (low, high) = rows.split_at_mut(middle);
-    cut(coordinates, low, count / 2, groups);
-    cut(coordinates, high, count - count / 2, groups);
+    ))
 }

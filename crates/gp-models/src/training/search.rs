@@ -107,7 +107,10 @@ impl Run<'_> {
             Err(_) if self.interrupted => return Ok(model),
             best => best?,
         };
-        self.train_on_blocks(&mut best, &mut blocks).map(|()| best)
+        self.begin("training on blocks of neighbours");
+        let mut free = best.free_values();
+        self.train_on_blocks(&mut best, &mut blocks, &mut free, &mut |_, loss, _| loss)
+            .map(|()| best)
     }
 
     /// The best inducing points depend on the lengthscales, and those on the points, so the two take

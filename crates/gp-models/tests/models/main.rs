@@ -4,6 +4,7 @@ mod bad_input;
 mod conformance;
 mod deep;
 mod format_1;
+mod generator;
 mod gpjax;
 mod gradients;
 mod hostile;
@@ -19,6 +20,7 @@ mod sites;
 mod snapshots;
 mod sparse;
 mod text;
+mod valid_inputs;
 mod variational;
 
 use gp_models::linalg::Probes;

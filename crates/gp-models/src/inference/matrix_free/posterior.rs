@@ -2,12 +2,13 @@ use std::sync::Arc;
 
 use faer::{Mat, MatRef};
 use gp_kernels::{KernelError, Points};
+use gp_linalg::rows::replicates;
 use gp_linalg::{Cg, Iterative, Noisy, Operator, Threads, VarianceBound, rounding_level, work};
 use rand::Rng;
 use rayon::prelude::*;
 
 use super::{Gram, least, rounding_jitter};
-use crate::data::{random_stream, replicates};
+use crate::data::random_stream;
 use crate::error::GpError;
 use crate::inference::representer::{Inverse, Representer, encode};
 use crate::inference::{Conditioned, Problem, Queries};
@@ -68,7 +69,7 @@ impl Inverse for MatrixFree {
         _: Threads,
     ) -> Result<Vec<f64>, GpError> {
         if self.distinct_rows.len() < cross.nrows() {
-            cross = crate::data::select_rows(cross.as_ref(), &self.distinct_rows);
+            cross = gp_linalg::rows::select_rows(cross.as_ref(), &self.distinct_rows);
         }
         let covariance = Noisy {
             matrix: &Gram::new(&self.distinct_points, &UNWATCHED),

@@ -9,8 +9,8 @@
 use faer::{Accum, Mat};
 use gp_linalg::{Cholesky, LinalgError, Threads, inner};
 
+use super::Projector;
 use super::posterior::explained;
-use super::{Projector, sandwich};
 use crate::error::{GpError, require};
 use crate::inference::{Cotangents, Problem};
 
@@ -127,12 +127,12 @@ impl Collapsed {
         projector.root.whiten_transposed(w.as_mut(), Threads::ONE);
         let shrinkage = Mat::<f64>::identity(m, m) - self.precision.inverse();
         let gathered = Mat::from_fn(m, m, |i, j| self.gathered[(i.max(j), i.min(j))]);
-        let mut by_gram = sandwich(&projector.root, 0.5 * t * (&shrinkage - gathered));
+        let mut by_gram = projector.root.sandwich(0.5 * t * (&shrinkage - gathered));
         threads.multiply(by_gram.as_mut(), Accum::Add, w.as_ref(), w.transpose(), -0.5);
         // Σ vᵢ/Dᵢ over the posterior variances v. Row by row, it cancels badly where K_uu is all but
         // singular, so what the rows miss of it is shared among them afterwards.
         let mut missed = 2.0 * self.unexplained / t + shrinkage.diagonal().column_vector().sum();
-        let e = sandwich(&projector.root, shrinkage);
+        let e = projector.root.sandwich(shrinkage);
 
         let mut solution = problem.residuals.to_owned();
         let mut by_cross = Mat::new();

@@ -1,10 +1,11 @@
 use faer::{Mat, MatRef};
 use gp_kernels::params::{Entry, EntryMut, Walk};
 use gp_kernels::{Kernel, KernelError, Parameters, Points, Role, mean_and_spread};
+use gp_linalg::rows::select_rows;
 use gp_linalg::{PivotedCholesky, work};
 use serde::{Deserialize, Serialize};
 
-use crate::data::{sample_rows, select_rows};
+use crate::data::sample_rows;
 use crate::error::{GpError, require};
 use crate::inference::Task;
 use crate::inference::matrix_free::Gram;

@@ -11,7 +11,7 @@ pub(crate) use distribution::{Distribution, NaturalParameters};
 use gp_linalg::work;
 pub use inducing::Sparse;
 pub(crate) use inducing::{InducingPoints, NEGLIGIBLE};
-pub(crate) use projector::{Projector, sandwich};
+pub(crate) use projector::Projector;
 
 use super::{
     Conditioned, Cotangents, Estimate, Inference, Problem, Profile, Solver, SolverKind, Task,

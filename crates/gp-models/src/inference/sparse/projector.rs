@@ -133,12 +133,3 @@ impl Projector {
         Ok(by_points)
     }
 }
-
-/// L⁻ᵀ M L⁻¹, which takes a matrix from whitened coordinates to those of K_uu.
-pub(crate) fn sandwich(root: &Cholesky, mut matrix: Mat<f64>) -> Mat<f64> {
-    for _ in 0..2 {
-        root.whiten_transposed(matrix.as_mut(), Threads::all());
-        matrix = matrix.transpose().to_owned();
-    }
-    matrix
-}

@@ -1,14 +1,12 @@
 //! A kernel chosen at run time.
 
-mod parse;
-
 use std::fmt;
 
 use faer::{MatMut, MatRef};
 use gp_kernels::params::{EntryMut, Walk};
 use gp_kernels::*;
 use gp_nn::Mlp;
-pub use parse::ParseError;
+
 use serde::{Deserialize, Serialize};
 
 use crate::deep::Deep;
@@ -71,6 +69,16 @@ any_kernel! {
     Deep(Deep<Mlp, AnyKernel>),
 }
 kernel_operators!(AnyKernel);
+
+impl FromText for AnyKernel {}
+
+impl std::str::FromStr for AnyKernel {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        Self::from_text(text)
+    }
+}
 
 impl AnyKernel {
     /// The first deep kernel in it, if any: to read out features, or to freeze and use again.

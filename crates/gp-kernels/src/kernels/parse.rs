@@ -6,11 +6,7 @@
 //! value    = number | "fixed(" number ")"
 //! ```
 
-use std::str::FromStr;
-
-use gp_kernels::*;
-
-use super::AnyKernel;
+use crate::*;
 
 /// These limits keep every recursion over a kernel shallow, serde's included.
 const MOST_DEPTH: usize = 10;
@@ -29,10 +25,27 @@ pub struct ParseError {
     pub message: String,
 }
 
-impl FromStr for AnyKernel {
-    type Err = ParseError;
-
-    fn from_str(text: &str) -> Result<Self, ParseError> {
+/// A type that can hold any built-in kernel, and so can be read from text.
+pub trait FromText:
+    Kernel
+    + From<Rbf>
+    + From<Matern12>
+    + From<Matern32>
+    + From<Matern52>
+    + From<RationalQuadratic>
+    + From<PoweredExponential>
+    + From<Periodic>
+    + From<Linear>
+    + From<Polynomial>
+    + From<Constant>
+    + From<White>
+    + From<SpectralMixture>
+    + From<Sum<Vec<Self>>>
+    + From<Product<Vec<Self>>>
+    + From<Columns<Self>>
+{
+    /// Reads the text that kernels print, such as `rbf + periodic(period=fixed(1))[0] * matern52`.
+    fn from_text(text: &str) -> Result<Self, ParseError> {
         let mut parser = Parser { text, rest: text.trim_start(), kernels: 0 };
         let (kernel, _) = parser.sum(0)?;
         if parser.rest.is_empty() {
@@ -50,7 +63,7 @@ struct Parser<'a> {
 }
 
 /// A kernel, with how many brackets and column lists deep it goes.
-type Parsed = Result<(AnyKernel, usize), ParseError>;
+type Parsed<K> = Result<(K, usize), ParseError>;
 
 impl Parser<'_> {
     fn fail<T>(&self, message: impl Into<String>) -> Result<T, ParseError> {
@@ -99,8 +112,8 @@ impl Parser<'_> {
         Ok(items)
     }
 
-    fn sum(&mut self, level: usize) -> Parsed {
-        let join = |operands: Vec<(AnyKernel, usize)>, combine: fn(Vec<AnyKernel>) -> AnyKernel| {
+    fn sum<K: FromText>(&mut self, level: usize) -> Parsed<K> {
+        let join = |operands: Vec<(K, usize)>, combine: fn(Vec<K>) -> K| {
             let (mut kernels, depths): (Vec<_>, Vec<_>) = operands.into_iter().unzip();
             (
                 if kernels.len() == 1 { kernels.remove(0) } else { combine(kernels) },
@@ -115,11 +128,11 @@ impl Parser<'_> {
         Ok(join(self.separated("+", product)?, |parts| Sum(parts).into()))
     }
 
-    fn factor(&mut self, level: usize) -> Parsed {
+    fn factor<K: FromText>(&mut self, level: usize) -> Parsed<K> {
         let too_deep =
             |parser: &Self| parser.fail(format!("brackets may nest at most {MOST_DEPTH} deep"));
         let (mut kernel, mut depth) = if !self.eat("(") {
-            (self.named()?, 0)
+            (self.named::<K>()?, 0)
         } else if level == MOST_DEPTH {
             return too_deep(self);
         } else {
@@ -138,7 +151,7 @@ impl Parser<'_> {
         if depth > MOST_DEPTH { too_deep(self) } else { Ok((kernel, depth)) }
     }
 
-    fn named(&mut self) -> Result<AnyKernel, ParseError> {
+    fn named<K: FromText>(&mut self) -> Result<K, ParseError> {
         let start = self.rest;
         let name = self.token("_", "a kernel's name", |token| Some(token.to_owned()))?;
         let mut settings = Settings { given: Vec::new(), known: Vec::new() };
@@ -146,7 +159,7 @@ impl Parser<'_> {
             settings.given = self.separated(",", Self::setting)?;
             self.expect(")")?;
         }
-        let built = settings.build(&name).and_then(|(kernel, count)| {
+        let built = settings.build::<K>(&name).and_then(|(kernel, count)| {
             self.kernels += count;
             if self.kernels > MOST_KERNELS {
                 return Err(format!("there may be at most {MOST_KERNELS} kernels in all"));
@@ -213,7 +226,7 @@ impl Settings {
     }
 
     /// The kernel, and how many simple ones it counts as.
-    fn build(mut self, name: &str) -> Result<(AnyKernel, usize), String> {
+    fn build<K: FromText>(mut self, name: &str) -> Result<(K, usize), String> {
         macro_rules! set {
             ($kernel:expr $(, $setting:literal => $one:ident $(| $each:ident)?)*) => {{
                 let kernel = $kernel;
@@ -242,7 +255,7 @@ impl Settings {
             };
         }
         let mut count = 1;
-        let kernel: AnyKernel = match name {
+        let kernel: K = match name {
             "rbf" => radial!(Rbf),
             "matern12" => radial!(Matern12),
             "matern32" => radial!(Matern32),
