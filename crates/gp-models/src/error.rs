@@ -44,7 +44,7 @@ pub enum GpError {
     )]
     ConstantTarget { column: usize },
     /// A target is not one that the likelihood can have. Rows count from zero.
-    #[error("y has {value} at row {row}, but a target must be {expected}")]
+    #[error("y has {} at row {row}, but a target must be {expected}", format!("{value:?}").trim_end_matches(".0"))]
     InvalidTarget { row: usize, value: f64, expected: &'static str },
     /// The likelihood does not define what was asked for.
     #[error("this likelihood does not give {0}")]

@@ -68,7 +68,7 @@ impl Bound {
         q.check_shape(m, likelihood.latents())?;
         let mut gradient = vec![0.0; model.parameter_count()];
         let by = model.layout(&mut gradient);
-        let mut value = -q.divergence();
+        let mut value = -q.kl_divergence();
         let mut by_root = Mat::zeros(m, m);
 
         for rows in Projector::chunks(data.rows()) {

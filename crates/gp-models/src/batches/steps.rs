@@ -29,6 +29,19 @@ const FULL_STEP: f64 = 0.7;
 /// Weights and inducing points are many and move together, so they get this share of Adam's rate.
 const SLOW_SHARE: f64 = 0.05;
 
+/// The gradient falls by orders of magnitude early on, which a long memory would lag behind.
+const BETAS: (f64, f64) = (0.9, 0.98);
+
+/// A slope of a fraction of a nat is not worth a full step, so Adam's ε is large.
+const EPSILON: f64 = 0.3;
+
+/// It acts on a network's weights, which have no held-out rows to stop them.
+const WEIGHT_DECAY: f64 = 0.05;
+
+/// By default training takes this many passes, within these numbers of steps.
+const PASSES: usize = 30;
+const STEPS: [usize; 2] = [400, 4000];
+
 /// The state of training.
 pub(super) struct Steps {
     pub distribution: Distribution,
@@ -68,12 +81,10 @@ impl Steps {
             warmup: steps / 20,
             steps,
         };
-        // The gradient falls by orders of magnitude early on, which a long memory would lag behind.
-        // A slope of a fraction of a nat is not worth a full step, so ε is large.
         let adam = Adam::new(schedule)
-            .with_betas(0.9, 0.98)
-            .with_epsilon(0.3)
-            .with_weight_decay(0.05)
+            .with_betas(BETAS.0, BETAS.1)
+            .with_epsilon(EPSILON)
+            .with_weight_decay(WEIGHT_DECAY)
             .with_decay_mask(model.decay_mask());
         let free = model.free_values();
         adam.check(free.len()).map_err(GpError::Setting)?;
@@ -198,7 +209,8 @@ pub(crate) fn train(
     require(settings.batch_size > 0, "a batch needs at least 1 row")?;
     let pass = data.rows().div_ceil(settings.batch_size);
     // One row cannot tell the parameters anything, so it moves only the distribution.
-    let automatic = if data.rows() == 1 { 0 } else { (30 * pass).clamp(400, 4000).max(pass) };
+    let automatic =
+        if data.rows() == 1 { 0 } else { (PASSES * pass).clamp(STEPS[0], STEPS[1]).max(pass) };
     let count = settings.steps.unwrap_or(automatic).min(run.max_steps.unwrap_or(usize::MAX));
     let mut steps = Steps::new(model, data, data.rows(), count)?;
 

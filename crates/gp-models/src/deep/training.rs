@@ -134,6 +134,7 @@ impl NetworkTraining {
         )?;
         let mut batches = Batches::new(&rows.kept, self.batch_size, BATCHES);
         let steps = self.steps.unwrap_or((500 * batches.steps_in_a_pass()).clamp(1000, 30_000));
+        let steps = steps.min(run.max_steps.unwrap_or(usize::MAX));
         let decay = self.weight_decay.unwrap_or((3.0 / batches.steps_in_a_pass() as f64).min(0.3));
         let mut rule = self.resume(model, &rows.kept, steps, decay, state)?;
         let mut blocks = Blocks::new(model, batches.at(model.seed, 0))?;

@@ -44,7 +44,10 @@ impl<K: Kernel + Clone, L: Observed + Clone> Gp<K, L> {
         }
         model.erased().profile(&data)?;
         if model.erased().task(&data).on_batches {
-            return fit_on_batches(&model, &data, training);
+            let mut fit = fit_on_batches(&model, &data, training)?;
+            // An automatic choice of batches is no setting of the user's.
+            fit.model.0.batches = self.0.batches;
+            return Ok(fit);
         }
         if let Some(mut minimiser) = training.minimiser.take() {
             let mut model = model.started(&data, 0)?;
@@ -131,6 +134,7 @@ fn fit_on_batches<K: Kernel + Clone, L: Observed + Clone>(
         "training on batches has its own optimiser; see `BatchTraining` and `Trainer`",
     )?;
     let mut model = if unstarted.distribution.is_some() || has_network(unstarted) {
+        training.refuse_starts()?;
         unstarted.started(data, 0)?
     } else {
         let mut model = training.run.find_start(unstarted, data)?;
@@ -171,6 +175,7 @@ fn train_network<C: Components + Clone>(
     data: &Data,
     training: &mut Training<'_>,
 ) -> Result<(Spec<C>, Report), GpError> {
+    training.refuse_starts()?;
     let mut model = unstarted.started(data, 0)?;
     let settings = training.network.unwrap_or_default();
     let Some(rows) = settings.hold_out(&model, data)? else {

@@ -38,8 +38,8 @@ impl<'a> Training<'a> {
         self
     }
 
-    /// Sets the most steps in each stage of the default search, and of training on batches. The
-    /// search's default is 500.
+    /// Sets the most steps in each stage of the default search, of a network's training and of
+    /// training on batches. The search's default is 500.
     #[must_use]
     pub fn with_max_steps(mut self, max_steps: usize) -> Self {
         self.run.max_steps = Some(max_steps);
@@ -66,6 +66,13 @@ impl<'a> Training<'a> {
     pub fn on_progress(mut self, observer: impl FnMut(Progress) -> ControlFlow<()> + 'a) -> Self {
         self.run.observer = Some(Box::new(observer));
         self
+    }
+
+    /// Refuses several starts, for a fit that has one.
+    pub(super) fn refuse_starts(&self) -> Result<(), GpError> {
+        let requirement =
+            "a network or a given distribution has one start; do without `with_starts`";
+        require(self.run.starts.is_none_or(|starts| starts <= 1), requirement)
     }
 
     /// Refuses the settings that only a network's training reads.

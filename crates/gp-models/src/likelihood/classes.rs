@@ -196,10 +196,10 @@ impl Likelihood for Softmax {
             Err("one of at most 256 classes")
         } else if (0.0..count as f64).contains(&y) && y.fract() == 0.0 {
             Ok(())
+        } else if self.classes == 0 {
+            Err("a class number: whole, from 0 to 255")
         } else {
-            Err(
-                "a class number: whole, from 0, and below the number of classes, which is at most 256",
-            )
+            Err("a class number: whole, from 0, and below the number of classes that the model has")
         }
     }
 

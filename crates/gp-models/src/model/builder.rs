@@ -153,6 +153,9 @@ impl<K: Kernel, L: Observed> Gp<K, L> {
     pub fn with_solver(mut self, solver: Solver) -> Self {
         let count = |solver: Solver| solver.inducing().map(|settings| settings.inducing);
         self.0.inducing.take_if(|points| !points.given && count(solver) != count(self.0.solver));
+        if let (Some(points), Some(settings)) = (&mut self.0.inducing, solver.inducing()) {
+            points.learn = settings.learn;
+        }
         Self(Spec { solver, ..self.0 })
     }
 

@@ -105,6 +105,9 @@ impl Model<'_> {
     pub fn profile(&self, data: &Data) -> Result<Profile, GpError> {
         let task = self.task(data);
         let profile = self.whole_profile(&*self.solver.build(task)?);
+        let has_given_points = self.inducing.as_ref().is_some_and(|points| points.given);
+        let requirement = "given inducing points need the sparse solver";
+        require(profile.inducing.is_some() || !has_given_points, requirement)?;
         let requirement = "training on batches needs the sparse solver; leave the solver automatic, or do without batches";
         require(profile.inducing.is_some() || !task.on_batches, requirement).map(|()| profile)
     }
@@ -170,7 +173,7 @@ impl Model<'_> {
     pub fn ensure_inducing(&mut self, data: &Data, watch: &Watch) -> Result<Profile, GpError> {
         let profile = self.profile(data)?;
         if profile.inducing.is_none() {
-            self.inducing.take_if(|points| !points.given);
+            self.inducing = None;
         } else if self.inducing.as_ref().is_none_or(|points| points.given) {
             self.place_inducing(data, watch)?;
             return self.profile(data);

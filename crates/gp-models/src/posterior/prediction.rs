@@ -9,7 +9,7 @@ use crate::model::{AsLikelihood, GaussianNoise};
 use crate::normal;
 
 const MOMENTS: GpError = GpError::NotOffered(
-    "a mean and a variance, which need one latent function and `conditional_moments`",
+    "a mean and a variance, which need one latent function and `conditional_moments`; for classes, use `probabilities`",
 );
 const INTERVALS: GpError = GpError::NotOffered(
     "intervals, which need one latent function, `conditional_moments` and `cdf`",

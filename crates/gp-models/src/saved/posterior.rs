@@ -1,7 +1,7 @@
 //! Posteriors, to and from their records.
 
 use gp_kernels::{Kernel, KernelError};
-use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use super::records::{self, POSTERIOR_FIELDS, Status, VARIATIONAL_FIELDS};
 use super::seal::{Seal, from_rows, to_rows};
@@ -14,7 +14,7 @@ use crate::sites::Sites;
 
 impl<K: Kernel + Serialize> Serialize for Posterior<K> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (data, status) = contents(&self.state);
+        let (data, status) = contents(&self.model.0, &self.state);
         let report = self.state.report.clone();
         let seal =
             Seal::of_rows(&self.model.0, &data, report.jitter).map_err(ser::Error::custom)?;
@@ -47,7 +47,7 @@ impl<'de, K: Kernel + Deserialize<'de>> Deserialize<'de> for Posterior<K> {
 
 impl<K: Kernel + Serialize, L: Likelihood + Serialize> Serialize for Posterior<K, L> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (data, status) = contents(&self.state);
+        let (data, status) = contents(&self.model.0, &self.state);
         let report = self.state.report.clone();
         let distribution = self.state.distribution.as_ref();
         let seal = match distribution {
@@ -76,6 +76,12 @@ impl<'de, K: Kernel + Deserialize<'de>, L: Likelihood + Deserialize<'de>> Deseri
         let records::VariationalPosterior::<Gp<K, L>> {
             mut model, report, seal, data, status, ..
         } = version::read(deserializer, VARIATIONAL_FIELDS)?;
+        let name = model.likelihood().name();
+        if let Some(saved) = status.likelihood.as_ref().filter(|saved| *saved != name) {
+            return Err(de::Error::custom(format_args!(
+                "the model was saved with the likelihood `{saved}`, and cannot be loaded with `{name}`"
+            )));
+        }
         let state = match (model.0.distribution.take(), data) {
             (None, Some(data)) => restore(&model.0, &data, report, &seal, &status),
             (Some(distribution), None) => {
@@ -96,11 +102,11 @@ impl<'de, K: Kernel + Deserialize<'de>, L: Likelihood + Deserialize<'de>> Deseri
     }
 }
 
-fn refusal<E: serde::de::Error>(error: GpError) -> E {
+fn refusal<E: de::Error>(error: GpError) -> E {
     E::custom(format_args!("the saved model is damaged or inconsistent: {error}"))
 }
 
-fn contents(state: &State) -> (records::Data, Status) {
+fn contents(model: &Model<'_>, state: &State) -> (records::Data, Status) {
     let solved = state.solved.get();
     let sites = solved.and_then(|solved| solved.sites.as_ref());
     let data = records::Data {
@@ -110,7 +116,8 @@ fn contents(state: &State) -> (records::Data, Status) {
         site_targets: sites.map(|sites| to_rows(sites.targets.as_ref())).unwrap_or_default(),
         site_precisions: sites.map(|sites| to_rows(sites.precisions.as_ref())).unwrap_or_default(),
     };
-    (data, Status { deferred: solved.is_none(), unexplained: state.report.unexplained })
+    let likelihood = model.likelihood().map(|likelihood| likelihood.name().to_owned());
+    (data, Status { deferred: solved.is_none(), unexplained: state.report.unexplained, likelihood })
 }
 
 fn restore(

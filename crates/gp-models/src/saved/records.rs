@@ -100,6 +100,8 @@ records! {
         /// Whether the fit was stopped before its solve.
         pub deferred: bool,
         pub unexplained: f64,
+        /// The likelihood's name. One without parameters leaves no other trace in the file.
+        pub likelihood: Option<String>,
     }
 
     pub(super) struct Checkpoint {

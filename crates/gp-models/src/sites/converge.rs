@@ -28,6 +28,18 @@ const LEAST_DAMPING: f64 = 0.02;
 /// The means need be no nearer their optimum than this share of what the precisions have to gain.
 const LEAD: f64 = 0.1;
 
+/// A round has lost if the bound falls by this many times its own uncertainty.
+const LOSS: f64 = 6.0;
+
+/// Sites have settled once they move the bound by this share of its standard error.
+const SETTLED: f64 = 0.01;
+
+/// A step of the means that goes downhill is cut to this share.
+const BACKTRACK: f64 = 0.3;
+
+/// Sites that end with more than this to gain, in nats a row, are no posterior at all.
+const MOST_GAP: f64 = 1.0;
+
 /// A model's latent functions under a likelihood, at one setting of the parameters.
 pub(crate) struct Approximation<'a> {
     pub likelihood: &'a dyn Likelihood,
@@ -38,7 +50,7 @@ pub(crate) struct Approximation<'a> {
 }
 
 /// The evidence lower bound at some sites.
-pub(crate) struct Bound {
+pub(crate) struct SiteBound {
     pub sites: Sites,
     pub estimate: Estimate,
     pub expectations: Expectations,
@@ -57,7 +69,7 @@ impl Approximation<'_> {
         solvers: &mut Solvers,
         mut sites: Sites,
         tolerance: f64,
-    ) -> Result<(Bound, Regression), GpError> {
+    ) -> Result<(SiteBound, Regression), GpError> {
         let mut memory = Memory::default();
         let mut damping = DAMPING;
         let mut last_value = f64::NEG_INFINITY;
@@ -67,14 +79,14 @@ impl Approximation<'_> {
             self.optimise_means(solvers, &mut bound, &mut memory, tolerance)?;
             // The variances of an estimate are rough, and cannot settle further than its error.
             let slack = tolerance + bound.estimate.standard_error;
-            if bound.estimate.value < last_value - 6.0 * slack - bound.precision_gap() {
+            if bound.estimate.value < last_value - LOSS * slack - bound.precision_gap() {
                 damping *= 0.5;
             }
             let gain = bound.estimate.value - last_value;
             last_value = bound.estimate.value;
             rounds += 1;
             // Averages over draws can leave a few sites swinging after the bound has settled.
-            if bound.precision_gap().min(gain.abs()) <= tolerance + 0.01 * slack
+            if bound.precision_gap().min(gain.abs()) <= tolerance + SETTLED * slack
                 || rounds == MOST_ROUNDS
                 || damping < LEAST_DAMPING
             {
@@ -84,10 +96,21 @@ impl Approximation<'_> {
             sites = self
                 .sites(&bound.means, (1.0 - damping) * &bound.sites.precisions + damping * goal);
         };
+        let reached = bound.precision_gap() / self.y.len() as f64;
+        if reached > MOST_GAP {
+            let what = "the error of the likelihood's Gaussian approximation, in nats a row,";
+            return Err(LinalgError::NotConverged {
+                what,
+                iterations: rounds,
+                reached,
+                wanted: MOST_GAP,
+            }
+            .into());
+        }
         let sites = self.sites(&bound.means, bound.sites.precisions);
         let regression = sites.regression(self.prior_means.as_ref());
         self.solve(solvers, &regression)?;
-        Ok((Bound { sites, ..bound }, regression))
+        Ok((SiteBound { sites, ..bound }, regression))
     }
 
     /// The sites with these precisions under which q has these means.
@@ -133,7 +156,7 @@ impl Approximation<'_> {
         )
     }
 
-    fn bound(&self, solvers: &mut Solvers, sites: Sites) -> Result<Bound, GpError> {
+    fn bound(&self, solvers: &mut Solvers, sites: Sites) -> Result<SiteBound, GpError> {
         let regression = sites.regression(self.prior_means.as_ref());
         let parts = self.each(solvers, &regression, |solver, problem| {
             Ok((solver.evaluate(problem)?, solver.variances(problem)?))
@@ -155,14 +178,14 @@ impl Approximation<'_> {
         if !(estimate.value.is_finite() && expectations.by_variances.is_all_finite()) {
             return Err(LinalgError::NotFinite { what: "the bound" }.into());
         }
-        Ok(Bound { sites, estimate, expectations, means, variances })
+        Ok(SiteBound { sites, estimate, expectations, means, variances })
     }
 
     /// Maximises the bound over the means. Its gradient by them is g − α.
     fn optimise_means(
         &self,
         solvers: &mut Solvers,
-        bound: &mut Bound,
+        bound: &mut SiteBound,
         memory: &mut Memory,
         tolerance: f64,
     ) -> Result<(), GpError> {
@@ -177,18 +200,18 @@ impl Approximation<'_> {
             if gap <= tolerance.max(LEAD * bound.precision_gap()) {
                 break;
             }
-            let before = bound.expectations.value - bound.means.divergence();
-            let rounding = 1e-13 * (bound.expectations.value.abs() + bound.means.divergence());
+            let before = bound.expectations.value - bound.means.kl_divergence();
+            let rounding = 1e-13 * (bound.expectations.value.abs() + bound.means.kl_divergence());
             let uphill = (0..MOST_HALVINGS).find_map(|_| {
                 let mut means = bound.means.clone();
                 means.add(1.0, &step);
                 let expectations = self.expectations(&means, &bound.variances);
-                let gain = expectations.value - means.divergence() - before;
+                let gain = expectations.value - means.kl_divergence() - before;
                 if gain > -rounding {
                     return Some((means, expectations, gain));
                 }
-                step.offsets *= 0.3;
-                step.alpha *= 0.3;
+                step.offsets *= BACKTRACK;
+                step.alpha *= BACKTRACK;
                 None
             });
             let Some((means, expectations, gain)) = uphill else { break };
@@ -201,7 +224,7 @@ impl Approximation<'_> {
     }
 }
 
-impl Bound {
+impl SiteBound {
     /// About the nats that the precisions have left to gain, by the diagonal of the Fisher information.
     fn precision_gap(&self) -> f64 {
         let changes =

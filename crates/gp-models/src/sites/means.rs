@@ -26,7 +26,7 @@ impl Means {
     }
 
     /// What they add to KL(q ‖ prior).
-    pub fn divergence(&self) -> f64 {
+    pub fn kl_divergence(&self) -> f64 {
         0.5 * inner(self.alpha.as_ref(), self.offsets.as_ref())
     }
 

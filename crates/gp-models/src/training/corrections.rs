@@ -18,8 +18,8 @@ const MOST_ROUNDS: usize = 8;
 /// Training ends when a round promises less than this, in nats a row.
 const NEGLIGIBLE: f64 = 5e-4;
 
-/// Noise in the gradient promises a little under this many nats for each parameter, which are not there.
-const PHANTOM_GAIN: f64 = 1.0 / 30.0;
+/// Noise in the gradient looks like a gain of a little under this many nats for each parameter.
+const NOISE_GAIN: f64 = 1.0 / 30.0;
 
 impl Run<'_> {
     /// Takes `free` to the optimum of `blocks`, under this tilt.
@@ -53,7 +53,7 @@ impl Run<'_> {
         let mut evaluator =
             Evaluator::new(model, model.solver, Task { is_rough: true, ..model.task(data) })?;
         evaluator.site_tolerance = policy::site_tolerance(NEGLIGIBLE);
-        let negligible = NEGLIGIBLE * data.rows() as f64 + PHANTOM_GAIN * free.len() as f64;
+        let negligible = NEGLIGIBLE * data.rows() as f64 + NOISE_GAIN * free.len() as f64;
         let rounds = MOST_ROUNDS.min(self.max_steps.unwrap_or(MOST_ROUNDS));
         let mut problem = Corrected { run: self, model, data, evaluator, blocks };
         let outcome = Corrections::new(rounds, negligible).minimise(&mut free, &mut problem)?;

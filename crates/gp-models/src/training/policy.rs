@@ -36,7 +36,8 @@ const MOST_DIRECT_ROWS: usize = 2500;
 /// one latent function. It takes fewer steps, and a block of neighbours often holds one class alone.
 const MOST_DIRECT_ROWS_WITH_SITES: usize = 6400;
 
-/// Labels say little. With fewer rows than this for each parameter, a sample of them leads astray.
+/// A label carries little information, so a sample with fewer rows than this for each parameter
+/// misleads training.
 const ROWS_A_PARAMETER: usize = 4;
 
 /// A block is large enough to hold several lengthscales, and small enough to stay in cache.

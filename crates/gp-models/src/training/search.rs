@@ -101,7 +101,7 @@ impl Run<'_> {
         }
         self.begin("comparing the starts on blocks of neighbours");
         let candidates = [vec![model.clone()], starts].concat();
-        let (mut best, mut blocks) = match self.attend(set_up * 1e3, false, |watch| {
+        let (mut best, mut blocks) = match self.attend(f64::INFINITY, false, |watch| {
             best_on_blocks(candidates, data, most_blocks, watch)
         }) {
             Err(_) if self.interrupted => return Ok(model),

@@ -11,7 +11,6 @@ use crate::{normal, regression, rng};
 
 fn short(steps: usize) -> Training<'static> {
     Training::default()
-        .with_starts(2)
         .with_network(NetworkTraining { steps: Some(steps), ..NetworkTraining::default() })
 }
 

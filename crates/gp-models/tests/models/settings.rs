@@ -135,3 +135,29 @@ fn a_stop_leaves_a_long_solve_to_the_first_prediction() {
         serde_json::from_str(&serde_json::to_string(&fit).unwrap()).unwrap();
     assert_eq!(loaded.data().0.nrows(), 60_000);
 }
+
+#[test]
+fn a_network_keeps_to_the_most_steps_and_refuses_several_starts() {
+    let (x, y) = regression(40, 1, 0);
+    let network = Mlp::new(&[1, 16, 2], Activation::Relu, &mut rng(0)).unwrap();
+    let model = Gp::new(Deep::new(network, Rbf::isotropic()));
+    let fit = model.fit_with(&x, &y, Training::default().with_max_steps(4)).unwrap();
+    assert!(fit.report().history.len() <= 4);
+    assert!(model.fit_with(&x, &y, Training::default().with_starts(3)).is_err());
+}
+
+#[test]
+fn given_inducing_points_are_refused_by_another_solver() {
+    let (x, y) = regression(20, 1, 0);
+    let model = Gp::default().with_inducing_points([0.0, 1.0]).with_solver(Solver::Cholesky);
+    assert!(model.fit(&x, &y).unwrap_err().to_string().contains("inducing points"));
+}
+
+#[test]
+fn a_classifier_does_not_load_as_a_model_of_counts() {
+    let (x, y) = labelled();
+    let fit = Gp::default().with_likelihood(Bernoulli).condition(&x, &y).unwrap();
+    let text = serde_json::to_string(&fit).unwrap();
+    let error = serde_json::from_str::<Posterior<Matern52, Poisson>>(&text).unwrap_err();
+    assert!(error.to_string().contains("bernoulli"), "{error}");
+}

@@ -83,3 +83,14 @@ fn a_classifier_converges_without_inducing_points() {
     assert_eq!(fit.report().stop, Some(Stop::Converged));
     assert!(fit.model().inducing_points().is_none());
 }
+
+/// Sites that have not settled give a bound that is far too low, or too high, to compare starts by.
+#[test]
+fn one_vast_count_leaves_the_other_rates_sound() {
+    let x: Vec<f64> = (0..100).map(|i| 10.0 * (0.618 * f64::from(i)).fract().powi(2)).collect();
+    let y: Vec<f64> = (0..100).map(|i| if i == 7 { 1e15 } else { f64::from(i % 3) }).collect();
+    let fit = Gp::default().with_likelihood(Poisson).fit(&x, &y).unwrap();
+    let rates = fit.predict(&x).unwrap().mean;
+    assert_close(&[rates[7]], &[1e15], 0.01);
+    assert!(rates[50] < 100.0, "{}", rates[50]);
+}

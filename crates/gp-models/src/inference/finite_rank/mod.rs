@@ -5,7 +5,7 @@ mod posterior;
 use std::sync::Arc;
 
 use faer::Mat;
-use gp_kernels::{Adjoint, KernelError, Points};
+use gp_kernels::{Adjoint, KernelError, Points, Role};
 use gp_linalg::{LowRank, work};
 use posterior::Weights;
 
@@ -37,16 +37,20 @@ fn rank(task: Task<'_>) -> Result<usize, KernelError> {
 
 /// Whether it can serve, and is quicker than the dense solver.
 pub(super) fn pays(task: Task<'_>) -> bool {
+    // A lengthscale rules a finite rank out, and is quicker to find than the rank.
     task.has_noise
         && !task.leave_one_out
+        && !task.kernel.free_roles().contains(&Role::Lengthscale)
         && rank(task).is_ok_and(|rank| ROWS_A_FEATURE * rank <= task.x.nrows())
 }
 
 pub(super) fn new(task: Task<'_>) -> Result<Box<dyn Inference>, GpError> {
     require(task.has_noise, "the finite-rank solver needs noise on every row")?;
     let rank = rank(task)?;
-    // The features are no larger than the data, so only the system can refuse them.
-    crate::memory::Budget::UNLIMITED
+    // With fewer features than rows, nothing is larger than the data, which is outside the budget.
+    let budget =
+        if rank <= task.x.nrows() { crate::memory::Budget::UNLIMITED } else { task.budget };
+    budget
         .check("the finite-rank solver", work([5, task.x.nrows() + rank, rank, task.solvers()]))?;
     let work = work([2, task.x.nrows(), rank, rank]);
     Ok(Box::new(FiniteRank {

@@ -70,7 +70,7 @@ impl Distribution {
     }
 
     /// KL(q ‖ prior)
-    pub fn divergence(&self) -> f64 {
+    pub fn kl_divergence(&self) -> f64 {
         let of_covariance = |factor: &Cholesky| {
             factor.inverse_diagonal().iter().map(|variance| variance - 1.0).sum::<f64>()
                 + factor.log_determinant()
