@@ -71,7 +71,8 @@ impl Marginals {
             return batches.remove(0);
         }
         let means = stacked(batches.iter().map(|batch| &batch.means), columns);
-        Self { means, variances: batches.into_iter().flat_map(|batch| batch.variances).collect() }
+        let variances: Vec<_> = batches.into_iter().map(|batch| batch.variances).collect();
+        Self { means, variances: variances.concat() }
     }
 
     /// Those at each row given the others, from α = K⁻¹r and the diagonal of K⁻¹ (Rasmussen and

@@ -1,4 +1,4 @@
-use faer::{Accum, Mat, MatMut, MatRef};
+use faer::{Accum, Mat, MatMut, MatRef, unzip, zip};
 use gp_kernels::{KernelError, Param, Transform, mean_and_spread, parameters};
 use gp_linalg::{Cholesky, Threads};
 use serde::{Deserialize, Serialize};
@@ -135,13 +135,11 @@ impl Mean {
     /// Adds `sign` · m(x) to `out`, which has a column for each target.
     pub(crate) fn add_to(&self, x: MatRef<'_, f64>, sign: f64, mut out: MatMut<'_, f64>) {
         for (j, level) in self.level.iter().enumerate() {
-            for i in 0..x.nrows() {
-                let trend: f64 = self
-                    .slopes(j)
-                    .enumerate()
-                    .map(|(k, (slope, centre))| slope * (x[(i, k)] - centre))
-                    .sum();
-                out[(i, j)] += sign * (level.value() + trend);
+            let mut out = out.as_mut().col_mut(j);
+            zip!(&mut out).for_each(|unzip!(out)| *out += sign * level.value());
+            for ((slope, centre), column) in self.slopes(j).zip(x.col_iter()) {
+                zip!(&mut out, column)
+                    .for_each(|unzip!(out, x)| *out += sign * slope * (x - centre));
             }
         }
     }

@@ -106,9 +106,10 @@ impl Inference for Dense {
         problem: Problem<'_>,
     ) -> Result<(Box<dyn Conditioned>, Estimate), GpError> {
         let points = encode(problem)?;
-        let mut workspace = std::mem::take(&mut self.workspace);
+
         let (cholesky, added) = problem.jitter.retry(&points, |added| {
             problem.watch.check()?;
+            let mut workspace = Workspace::default();
             Ok(Cholesky::new(fill(&mut workspace, &points, &problem.diagonal(added))?)?)
         })?;
         let value = cholesky.log_density(problem.residuals)?;
