@@ -7,11 +7,13 @@ mod kernel;
 mod kernels;
 pub mod params;
 mod simd;
+mod start;
 
-pub use engine::{Adjoint, Encoding, Leaves, Points, Weights};
+pub use engine::{Adjoint, Encoding, Leaves, Points, RandomFunction, Weights};
 pub use error::KernelError;
-pub use kernel::{Gradient, Kernel, Start, check_gradient, mean_and_spread};
+pub use kernel::{Gradient, Kernel, check_gradient};
 pub use kernels::*;
 pub use params::{Param, Parameters, Prior, Role, Transform};
 pub use simd::{VectorWidth, exp_in_place};
+pub use start::{Start, Survey, mean_and_spread};
 pub use {faer, rayon, serde};

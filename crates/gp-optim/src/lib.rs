@@ -1,17 +1,21 @@
 #![doc = include_str!("../README.md")]
 
+mod bounded;
 mod corrections;
 mod descent;
 mod error;
+mod hamiltonian;
 mod lbfgs;
 mod minimiser;
 pub mod roots;
 mod rules;
 mod schedule;
 
+pub use bounded::Bounded;
 pub use corrections::{Corrections, Surrogate, Tilt};
 pub use descent::Descent;
 pub use error::OptimError;
+pub use hamiltonian::Hamiltonian;
 pub use lbfgs::Lbfgs;
 pub use minimiser::{Minimiser, Progress, Report, Stop, ValueAndGradient};
 pub use rules::{Adam, Chain, Clip, Sgd, Update};

@@ -1,6 +1,7 @@
 use std::fmt::Debug;
 
 use super::{Lane, Tile};
+use crate::formulas::{Distance, Dot};
 
 /// The features of two blocks of points, a lane for each feature.
 #[derive(Clone, Copy)]
@@ -22,6 +23,13 @@ pub(crate) struct Sink<'a> {
     pub b: &'a mut [Lane],
     /// By the formula's own numbers, such as a variance.
     pub scalars: &'a mut [f64],
+}
+
+/// A formula whose random features are known.
+pub(crate) enum RandomFeatures {
+    Radial(Distance),
+    Dot(Dot),
+    White,
 }
 
 /// The second stage of a kernel: features to covariances, a tile at a time.
@@ -55,6 +63,11 @@ pub(crate) trait Formula: Debug + Send + Sync {
 
     /// If it is shift + a · b, and its one number is the shift, that shift.
     fn linear_shift(&self) -> Option<f64> {
+        None
+    }
+
+    /// What to draw a function from, if that is known.
+    fn random_features(&self) -> Option<RandomFeatures> {
         None
     }
 

@@ -9,13 +9,15 @@ mod formula;
 mod points;
 mod product;
 mod pullback;
+mod random;
 mod schedule;
 mod tile;
 
 pub use adjoint::{Adjoint, Leaves};
 pub use encoding::Encoding;
 pub(crate) use encoding::Operation;
-pub(crate) use formula::{Formula, Pair, Sink};
+pub(crate) use formula::{Formula, Pair, RandomFeatures, Sink};
 pub use points::Points;
 pub use pullback::Weights;
+pub use random::RandomFunction;
 pub(crate) use tile::{Lane, TILE, Tile, multiply_and_sum, view, view_mut};

@@ -1,7 +1,9 @@
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Par};
 
-use crate::engine::{Formula, Lane, Pair, Sink, TILE, Tile, multiply_and_sum, view, view_mut};
+use crate::engine::{
+    Formula, Lane, Pair, RandomFeatures, Sink, TILE, Tile, multiply_and_sum, view, view_mut,
+};
 use crate::simd::{Pack, vectorised};
 
 /// (shift + a · b)^degree. Its own number is the shift.
@@ -71,6 +73,10 @@ impl Formula for Dot {
             1.0,
             Par::Seq,
         );
+    }
+
+    fn random_features(&self) -> Option<RandomFeatures> {
+        Some(RandomFeatures::Dot(*self))
     }
 
     fn has_metric(&self) -> bool {

@@ -1,5 +1,10 @@
 //! Radial kernels as functions of the squared distance, each written once for every vector width.
 
+use std::f64::consts::PI;
+
+use rand::{Rng, RngExt};
+use rand_distr::{Exp1, Gamma};
+
 use crate::simd::Real;
 
 /// Slopes that are infinite at zero are dropped below this squared distance. They are only ever
@@ -46,6 +51,29 @@ impl Profile {
             Self::Matern32 => 3.0,
             Self::Matern52 => 5.0,
         }
+    }
+
+    /// Each profile is an average of exp(−t s) over some distribution of t. This draws √(2t), which
+    /// is the standard deviation of that Gaussian's frequencies.
+    pub fn frequency_scale(self, rng: &mut dyn Rng) -> f64 {
+        let mut gamma =
+            |shape: f64| rng.sample(Gamma::new(shape, 1.0).expect("the shape is positive"));
+        let t = match self {
+            Self::Rbf => 1.0,
+            Self::Matern12 => 0.25 / gamma(0.5),
+            Self::Matern32 => 0.25 / gamma(1.5),
+            Self::Matern52 => 0.25 / gamma(2.5),
+            Self::RationalQuadratic(alpha) => gamma(alpha) / alpha,
+            // A positive stable variable (Kanter, 1975).
+            Self::PoweredExponential(power) => {
+                let a = 0.5 * power;
+                let angle = PI * rng.random::<f64>();
+                let ratio = ((1.0 - a) * angle).sin() / rng.sample::<f64, _>(Exp1);
+                (a * angle).sin() / angle.sin().powf(a.recip()) * ratio.powf((1.0 - a) / a)
+            }
+        };
+        // Past this, a cosine is noise at any distance that matters.
+        (2.0 * t).sqrt().min(1e12)
     }
 
     #[inline(always)]

@@ -1,15 +1,12 @@
 mod check;
-mod spectrum;
-mod start;
 
 use std::fmt::Display;
 
 use faer::{ColRef, Mat, MatMut, MatRef};
 
 pub use check::check_gradient;
-pub use start::{Start, mean_and_spread};
 
-use crate::{Adjoint, Columns, Encoding, KernelError, Leaves, Parameters, Points, Weights};
+use crate::{Adjoint, Columns, Encoding, KernelError, Leaves, Parameters, Points, Start, Weights};
 
 /// A covariance function.
 ///

@@ -146,7 +146,7 @@ fn start(
     if variance.params.iter().all(Param::is_automatic) {
         *centre = data.x.col_iter().map(|column| mean_and_spread(column).0).collect();
     }
-    for (param, length) in variance.with_typical_lengths(data) {
+    for (param, length) in variance.params.iter_mut().zip(data.typical_lengths(variance.shared)) {
         match length {
             Some(length) => suggest_variance(param, total / length / length),
             None => param.leave_undetermined(1e-200),

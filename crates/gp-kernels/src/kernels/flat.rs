@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::text::Call;
 use super::{setter, suggest_variance};
-use crate::engine::{Formula, Lane, Pair, Sink, Tile};
+use crate::engine::{Formula, Lane, Pair, RandomFeatures, Sink, Tile};
 use crate::formulas::Dot;
 use crate::{Encoding, Kernel, KernelError, Leaves, Param, Start, kernel_operators, parameters};
 
@@ -117,6 +117,10 @@ impl Formula for SameRow {
                 .map(|(weight, _)| weight)
                 .sum::<f64>();
         }
+    }
+
+    fn random_features(&self) -> Option<RandomFeatures> {
+        Some(RandomFeatures::White)
     }
 
     fn has_metric(&self) -> bool {

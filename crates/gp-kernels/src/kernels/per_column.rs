@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{KernelError, Param, Start, parameters};
+use crate::{KernelError, Param, parameters};
 
 /// A parameter that the columns either share, or have one each of.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,22 +28,6 @@ impl PerColumn {
 
     pub fn value(&self, column: usize) -> f64 {
         self.params[self.index(column)].value()
-    }
-
-    /// Each parameter, with a length that puts a typical pair of rows about one apart. A constant
-    /// column has none.
-    pub fn with_typical_lengths(
-        &mut self,
-        data: &Start<'_>,
-    ) -> impl Iterator<Item = (&mut Param, Option<f64>)> {
-        let mut spreads = data.spreads();
-        if self.shared {
-            spreads = vec![spreads.into_iter().fold(0.0, f64::hypot)];
-        }
-        let varying = spreads.iter().filter(|spread| **spread > 0.0).count() as f64;
-        self.params.iter_mut().zip(
-            spreads.into_iter().map(move |spread| (spread > 0.0).then(|| spread * varying.sqrt())),
-        )
     }
 
     /// Each column's value, which must be positive.

@@ -60,20 +60,22 @@ fn decode(
     }
 }
 
-/// A second kernel on the same inputs starts five times shorter than the first, and so on.
 fn start(
     lengthscale: &mut PerColumn,
     variance: &mut Param,
     data: &Start<'_>,
 ) -> Result<(), KernelError> {
     lengthscale.expand("lengthscales", data.x.ncols())?;
-    let shortening = 0.2f64.powi((data.claim("lengthscale") % 5) as i32);
+    let typical = data.typical_lengths(lengthscale.shared);
     // A constant column is given no effect, in any unit, unless there is no other.
-    let unused = if data.spreads().iter().any(|spread| *spread > 0.0) { 1e100 } else { 1.0 };
-    for (k, (param, length)) in lengthscale.with_typical_lengths(data).enumerate() {
+    let unused = if typical.iter().any(Option::is_some) { 1e100 } else { 1.0 };
+    let starts = typical.iter().zip(data.stretches(&typical));
+    for (param, (length, stretch)) in lengthscale.params.iter_mut().zip(starts) {
         match length {
             Some(length) => {
-                param.suggest(length * shortening * data.stretch(k), length / REACH, length * REACH)
+                // The limit leaves room below even the shortest start.
+                let least = length * REACH.recip().min(0.01 * stretch);
+                param.suggest(length * stretch, least, length * REACH);
             }
             None => param.leave_undetermined(unused),
         }

@@ -41,6 +41,8 @@ enum Source {
     Fitted,
     /// Automatic, but the data said nothing about it.
     Undetermined,
+    /// Automatic, and since started from the data. `Fitted` is a given value that training has moved.
+    Learned,
 }
 
 impl Param {
@@ -121,6 +123,28 @@ impl Param {
         matches!(self.source, Source::Automatic | Source::Undetermined)
     }
 
+    /// Whether the data alone decides it: it is automatic or began so, and is neither fixed nor
+    /// given a prior. The default fit gives such a parameter a prior of its own.
+    pub fn is_left_to_data(&self) -> bool {
+        matches!(self.source, Source::Automatic | Source::Learned)
+            && !self.is_fixed()
+            && self.prior.is_none()
+    }
+
+    /// Whether it is trained as a number of either sign.
+    pub fn is_signed(&self) -> bool {
+        self.transform == Transform::Identity
+    }
+
+    /// Makes a parameter that began as automatic wait for a start again.
+    pub(super) fn forget(&mut self) {
+        if self.source == Source::Learned && !self.fixed {
+            self.source = Source::Automatic;
+            self.limits = [None; 2];
+            self.value = self.within_bounds(if self.is_signed() { 0.0 } else { 1.0 });
+        }
+    }
+
     /// Offers a start from the data, with limits that keep a degenerate fit finite. Only an
     /// automatic parameter takes the value, a fitted one takes the limits, and the user's own
     /// bounds come before both.
@@ -131,7 +155,7 @@ impl Param {
         self.limits = [None; 2];
         if self.is_automatic() {
             self.value = self.within_bounds(value);
-            self.source = Source::Fitted;
+            self.source = Source::Learned;
             self.set_step(self.step);
         }
         let limit = |limit: f64, holds: bool| (limit.is_finite() && holds).then_some(limit);
@@ -154,6 +178,12 @@ impl Param {
         self.step = step;
     }
 
+    /// The transformed value at the optimiser's zero, and how far a step of 1 moves it.
+    #[doc(hidden)]
+    pub fn anchor_and_step(&self) -> (f64, f64) {
+        (self.anchor, self.step)
+    }
+
     /// Lowers the upper bound to `limit`, past which the parameter has no meaning.
     pub(crate) fn at_most(self, limit: f64) -> Self {
         let (lower, upper) = self.bounds();
@@ -162,11 +192,7 @@ impl Param {
 
     /// Takes the place of `old`. A parameter of either sign stays one.
     pub(super) fn replace(self, old: &mut Self) {
-        *old = if old.transform == Transform::Identity {
-            self.with_transform(Transform::Identity)
-        } else {
-            self
-        };
+        *old = if old.is_signed() { self.with_transform(Transform::Identity) } else { self };
     }
 
     /// The value as a kernel's text has it, if it is still the one that the user gave.
@@ -232,7 +258,9 @@ impl Param {
 
     pub(super) fn set_free(&mut self, free: f64) {
         self.value = self.at_free(free).0;
-        self.source = Source::Fitted;
+        if self.source != Source::Learned {
+            self.source = Source::Fitted;
+        }
     }
 
     pub(super) fn log_prior(&self) -> (f64, f64) {
@@ -244,11 +272,11 @@ impl Param {
     /// What is wrong with the parameter, if anything, as the end of a sentence.
     pub(super) fn problem(&self) -> Option<&'static str> {
         let (lower, upper) = self.bounds();
-        let signed = self.transform == Transform::Identity;
+
         let checks = [
             (self.value.is_finite(), "must be finite"),
             (
-                signed || self.value > 0.0 || (self.value == 0.0 && self.is_fixed()),
+                self.is_signed() || self.value > 0.0 || (self.value == 0.0 && self.is_fixed()),
                 "must be positive",
             ),
             (lower <= upper, "has bounds that are not in order"),

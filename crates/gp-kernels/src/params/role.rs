@@ -14,6 +14,10 @@ pub enum Role {
     Weight,
     /// A coordinate of an inducing point.
     Inducing,
+    /// The level of a mean function.
+    Level,
+    /// A slope of a mean function.
+    Slope,
     /// Anything else.
     #[default]
     Other,

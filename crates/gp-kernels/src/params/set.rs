@@ -43,6 +43,16 @@ pub trait Parameters {
         Ok(())
     }
 
+    /// Forgets what was learned about each parameter that began as automatic, so that it starts from
+    /// the data again.
+    fn forget(&mut self) {
+        self.walk_mut(&mut |entry| {
+            if let EntryMut::Param(param) = entry {
+                param.forget();
+            }
+        });
+    }
+
     /// The length of the full layout.
     fn parameter_count(&self) -> usize {
         let mut count = 0;

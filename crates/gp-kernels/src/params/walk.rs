@@ -40,7 +40,7 @@ impl Entry<'_> {
     }
 
     /// How many numbers the entry holds, and whether they are fixed.
-    pub(super) fn extent(self) -> (usize, bool) {
+    pub fn extent(self) -> (usize, bool) {
         match self {
             Self::Param(param) => (1, param.is_fixed()),
             Self::Block { values, fixed, .. } => (values.len(), fixed),
@@ -72,10 +72,8 @@ impl<'a> Walk<'a, '_> {
         set.walk(&mut Walk { names: named.then(Names::default), role: Role::Other, visit });
     }
 
-    pub(crate) fn roles<P: Parameters + ?Sized>(
-        set: &'a P,
-        mut visit: impl FnMut(Role, Entry<'a>),
-    ) {
+    /// Visits each entry of `set` with its role.
+    pub fn roles<P: Parameters + ?Sized>(set: &'a P, mut visit: impl FnMut(Role, Entry<'a>)) {
         let visit = &mut |_: &str, role, entry| visit(role, entry);
         set.walk(&mut Walk { names: None, role: Role::Other, visit });
     }

@@ -5,12 +5,14 @@
 //! triangle of a symmetric matrix.
 
 mod cholesky;
+mod eigen;
 mod factor;
 mod objective;
 mod solve;
 mod workspace;
 
 pub use cholesky::Cholesky;
+pub use eigen::symmetric_eigen;
 pub use objective::{
     leave_one_out_in_place, leave_one_out_scratch, log_density_in_place, log_density_scratch,
 };

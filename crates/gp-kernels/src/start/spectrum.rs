@@ -4,10 +4,21 @@ use std::f64::consts::TAU;
 
 use faer::ColRef;
 
+use super::spread::{fences, quantile, thinned};
+
 /// Frequencies tried for each whole cycle over the data's span.
 const OVERSAMPLING: usize = 4;
 const MOST_ROWS: usize = 2000;
 const MOST_FREQUENCIES: usize = 1 << 16;
+
+/// Uneven times show cycles as short as twice their smaller gaps, which are this share of them all.
+/// The search ends there, or at this many cycles for each time.
+const SMALL_GAPS: f64 = 0.05;
+const MOST_CYCLES_A_ROW: f64 = 16.0;
+
+/// Times that are nearly even give each cycle a faster alias of about its power. A cycle shorter than
+/// two typical gaps counts for this share of its power, so that the slower one comes first.
+const ALIAS_DISCOUNT: f64 = 0.8;
 
 /// A local maximum of the periodogram.
 #[derive(Clone, Copy, Debug)]
@@ -33,7 +44,9 @@ pub(crate) struct Spectrum {
 
 impl Spectrum {
     pub fn new(x: ColRef<'_, f64>, y: ColRef<'_, f64>) -> Self {
-        let mut sorted: Vec<f64> = x.iter().copied().collect();
+        let (low, high) = fences(x);
+        let rows: Vec<usize> = (0..x.nrows()).filter(|&i| (low..=high).contains(&x[i])).collect();
+        let mut sorted: Vec<f64> = rows.iter().map(|&i| x[i]).collect();
         sorted.sort_by(f64::total_cmp);
         sorted.dedup();
         let mut gaps: Vec<f64> = sorted.array_windows().map(|[a, b]| b - a).collect();
@@ -41,23 +54,14 @@ impl Spectrum {
             return Self { span: 1.0, trend: 0.0, peaks: Vec::new() };
         }
         let span = sorted[gaps.len()] - sorted[0];
-        let middle = gaps.len() / 2;
-        let most_cycles = (0.5 * span / *gaps.select_nth_unstable_by(middle, f64::total_cmp).1)
-            .min(2.0 * sorted.len() as f64);
+        let nyquist = 0.5 / quantile(&mut gaps, 0.5);
+        let most_cycles = (0.5 * span / quantile(&mut gaps, SMALL_GAPS))
+            .min(MOST_CYCLES_A_ROW * sorted.len() as f64);
         let count = ((most_cycles * OVERSAMPLING as f64) as usize).min(MOST_FREQUENCIES);
 
-        // Golden-ratio steps thin the rows without the aliases that even steps would bring.
-        let n = x.nrows();
-        let row = |k: usize| {
-            if n <= MOST_ROWS {
-                k
-            } else {
-                ((0.618_033_988_749_895 * k as f64).fract() * n as f64) as usize
-            }
-        };
         let unit = y.norm_max().max(f64::MIN_POSITIVE);
-        let (t, mut y): (Vec<f64>, Vec<f64>) = (0..n.min(MOST_ROWS))
-            .map(row)
+        let (t, mut y): (Vec<f64>, Vec<f64>) = thinned(rows.len(), MOST_ROWS)
+            .map(|k| rows[k])
             .map(|i| ((x[i] - sorted[0]) / span, y[i] / unit))
             .unzip();
         let total = dot(&y, &y).max(f64::MIN_POSITIVE);
@@ -73,10 +77,12 @@ impl Spectrum {
             let offset = 0.5 * (below - above) / (below - 2.0 * at + above);
             let low = k / 2;
             let high = (2 * k).min(count - 1);
+            let frequency = (k as f64 + offset) / (OVERSAMPLING as f64 * span);
+            let counted = if frequency > nyquist { ALIAS_DISCOUNT * at } else { at };
             (at > below && at >= above).then(|| Peak {
-                frequency: (k as f64 + offset) / (OVERSAMPLING as f64 * span),
-                share: 2.0 * at / (t.len() as f64 * total),
-                prominence: at * (high - low) as f64 / (running[high] - running[low]),
+                frequency,
+                share: 2.0 * counted / (t.len() as f64 * total),
+                prominence: counted * (high - low) as f64 / (running[high] - running[low]),
             })
         };
         // Less than a cycle and a half cannot be told from a trend.

@@ -1,0 +1,83 @@
+//! The scale, in each column, of whatever a fit has left in its residuals. It is a heuristic.
+//!
+//! The rows are put in the order of one column, and the residuals' correlation is measured at lags
+//! of 1, 2, 4 and so on. Ranks follow the data's own density, so clusters and outliers do no harm.
+//! Detail that needs two columns shows once the rows are first cut into strips along the other.
+
+use faer::{ColRef, MatRef};
+
+use super::spread::{mean_and_spread, quantile};
+
+/// The correlation at lag 1 must be this many standard errors, which chance gives once in 300,000.
+const SIGNIFICANT: f64 = 4.5;
+
+/// Residuals are clipped to this many standard deviations, so that a few cannot decide the result.
+const CLIP: f64 = 3.0;
+
+/// Pairs of columns are tried up to this many columns, and this many rows times pairs.
+const MOST_PAIRED_COLUMNS: usize = 32;
+const MOST_PAIRED_WORK: f64 = 2e8;
+
+/// For each column, the distance over which the residuals' correlation halves, if they have any.
+pub(super) fn detail_lengths(x: MatRef<'_, f64>, residuals: &[f64]) -> Vec<Option<f64>> {
+    let (rows, columns) = x.shape();
+    if rows != residuals.len() || (rows as f64) < SIGNIFICANT * SIGNIFICANT {
+        return vec![None; columns];
+    }
+    let clipped: Vec<f64> = standardised(residuals).iter().map(|r| r.clamp(-CLIP, CLIP)).collect();
+    let residuals = standardised(&clipped);
+    let orders: Vec<Vec<usize>> = x.col_iter().map(ascending).collect();
+    let has_pairs = columns <= MOST_PAIRED_COLUMNS
+        && rows as f64 * (columns * columns) as f64 <= MOST_PAIRED_WORK;
+    let strips: Vec<Vec<usize>> =
+        orders.iter().filter(|_| has_pairs).map(|order| strips(order)).collect();
+
+    let length = |(k, order): (usize, &Vec<usize>)| {
+        let others = strips.iter().enumerate().filter(|(other, _)| *other != k);
+        let candidates = others.map(|(_, strips)| strip_by_strip(order, strips));
+        let scored = candidates
+            .chain([order.clone()])
+            .map(|order| (correlation(&order, &residuals, 1), order));
+        let (nearest, order) = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
+        if nearest * (rows as f64).sqrt() < SIGNIFICANT {
+            return None;
+        }
+        let mut lags = (1..rows.ilog2()).map(|doublings| 1 << doublings);
+        let lag = lags.find(|&lag| correlation(&order, &residuals, lag) < 0.5 * nearest)?;
+        let mut distances: Vec<f64> =
+            order.iter().zip(&order[lag..]).map(|(&a, &b)| (x[(a, k)] - x[(b, k)]).abs()).collect();
+        Some(quantile(&mut distances, 0.5)).filter(|distance| *distance > 0.0)
+    };
+    orders.iter().enumerate().map(length).collect()
+}
+
+fn standardised(values: &[f64]) -> Vec<f64> {
+    let (mean, std) = mean_and_spread(ColRef::from_slice(values));
+    values.iter().map(|value| (value - mean) / std.max(f64::MIN_POSITIVE)).collect()
+}
+
+fn ascending(column: ColRef<'_, f64>) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..column.nrows()).collect();
+    order.sort_by(|&a, &b| column[a].total_cmp(&column[b]));
+    order
+}
+
+/// The strip of each row, when rows in this order are cut into √n strips.
+fn strips(order: &[usize]) -> Vec<usize> {
+    let size = order.len().isqrt();
+    let mut strips = vec![0; order.len()];
+    order.iter().enumerate().for_each(|(rank, &row)| strips[row] = rank / size);
+    strips
+}
+
+/// The rows of each strip in turn, in their order within it.
+fn strip_by_strip(order: &[usize], strips: &[usize]) -> Vec<usize> {
+    let mut parts = vec![Vec::new(); order.len().div_ceil(order.len().isqrt())];
+    order.iter().for_each(|&row| parts[strips[row]].push(row));
+    parts.concat()
+}
+
+fn correlation(order: &[usize], residuals: &[f64], lag: usize) -> f64 {
+    let products = order.iter().zip(&order[lag..]).map(|(&a, &b)| residuals[a] * residuals[b]);
+    products.sum::<f64>() / (order.len() - lag) as f64
+}
