@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use gp_models::Report;
 use gp_models::likelihood::{AnyLikelihood, Likelihood};
 use gp_models::prelude::*;
+use gp_models::{Report, Scores};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -62,37 +62,11 @@ impl Fitted {
         }
     }
 
-    /// Each score on held-out rows, under its JSON key.
-    pub fn scores(
-        &self,
-        x: MatRef<'_, f64>,
-        y: &[f64],
-    ) -> Result<Vec<(&'static str, f64)>, GpError> {
-        let regression = |scores: [Result<f64, GpError>; 3]| {
-            ["rmse", "nlpd", "coverage95"]
-                .into_iter()
-                .zip(scores)
-                .map(|(key, score)| Ok((key, score?)))
-                .collect()
-        };
+    /// The scores on held-out rows.
+    pub fn scores(&self, x: MatRef<'_, f64>, y: &[f64]) -> Result<Scores, GpError> {
         match self {
-            Self::Gaussian(posterior) => {
-                let prediction = posterior.predict(x)?;
-                regression([prediction.rmse(y), prediction.nlpd(y), prediction.coverage(y, 0.95)])
-            }
-            Self::Variational(posterior) => {
-                match (posterior.predict(x)?, posterior.model().likelihood().classes()) {
-                    (prediction, Some(_)) => Ok(vec![
-                        ("accuracy", prediction.accuracy(y)?),
-                        ("nlpd", prediction.nlpd(y)?),
-                    ]),
-                    (prediction, None) => regression([
-                        prediction.rmse(y),
-                        prediction.nlpd(y),
-                        prediction.coverage(y, 0.95),
-                    ]),
-                }
-            }
+            Self::Gaussian(posterior) => posterior.predict(x)?.scores(y),
+            Self::Variational(posterior) => posterior.predict(x)?.scores(y),
         }
     }
 }

@@ -1,6 +1,9 @@
 //! The cases that `peers/timing.py` times in other libraries, on the same work.
 #![allow(missing_docs, reason = "criterion's macros make undocumented items")]
 
+#[allow(dead_code, reason = "its `main` is not run here")]
+#[path = "../examples/bayesian_optimisation.rs"]
+mod optimisation;
 #[path = "../tests/models/sawtooth.rs"]
 mod sawtooth;
 
@@ -24,6 +27,19 @@ fn regression(n: usize) -> (Mat<f64>, Mat<f64>) {
     let y =
         Mat::from_fn(n, 1, |i, _| (x[(i, 0)] * x[(i, 1)]).sin() + x[(i, 2)] + 0.1 * noise[(i, 0)]);
     (x, y)
+}
+
+/// Eight tables of Hartmann's function at random points.
+fn hartmann_tables(n: usize) -> Vec<(Mat<f64>, Vec<f64>)> {
+    let table = |seed| {
+        let x = optimisation::scatter(n, 6, &mut Xoshiro256PlusPlus::seed_from_u64(seed));
+        let y = x
+            .row_iter()
+            .map(|row| optimisation::hartmann(&row.iter().copied().collect::<Vec<_>>()))
+            .collect();
+        (x, y)
+    };
+    (0..8).map(table).collect()
 }
 
 fn model() -> Gp<Matern52> {
@@ -112,6 +128,26 @@ fn benchmarks(c: &mut Criterion) {
         let (x, y) = regression(n);
         let mut trainer = sparse().on_batches().trainer(&x, &y, 100_000, 1_000_000).unwrap();
         move || trainer.step(&x, &y).unwrap()
+    });
+    case(c, "small-fit", &[50], |n| {
+        let mut tables = hartmann_tables(n).into_iter().cycle();
+        let queries = optimisation::scatter(500, 6, &mut Xoshiro256PlusPlus::seed_from_u64(99));
+        move || {
+            let (x, y) = tables.next().unwrap();
+            Gp::default().fit(x, y).unwrap().predict(&queries).unwrap()
+        }
+    });
+    case(c, "suggest", &[50], |n| {
+        let earlier = |(x, y): (Mat<f64>, Vec<f64>)| {
+            (Gp::default().fit(x.subrows(0, n - 1), &y[..n - 1]).unwrap(), x, y)
+        };
+        let loops: Vec<_> = hartmann_tables(n).into_iter().map(earlier).collect();
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(99);
+        let mut turns = (0..loops.len()).cycle();
+        move || {
+            let (fit, x, y) = &loops[turns.next().unwrap()];
+            optimisation::by_expected_improvement(&fit.refit(x, y).unwrap(), &mut rng).unwrap()
+        }
     });
     case(c, "kernel-matmul", &[20_000], |n| {
         let model = model();

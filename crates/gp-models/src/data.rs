@@ -1,6 +1,6 @@
 use faer::{Col, ColRef, Mat, MatRef};
 use gp_kernels::KernelError;
-use gp_linalg::rows::{replicates, select_rows};
+use gp_linalg::rows::select_rows;
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
@@ -102,21 +102,9 @@ impl Data {
         self.select(&sample_rows(self.rows(), count, seed))
     }
 
-    /// The data without its copied rows, if it has any.
-    ///
-    /// A row that repeats another's input and target exactly is proof of zero noise, and a few of
-    /// them drive the likelihood to interpolate every other row. Where repeated inputs often differ
-    /// in their targets, as with counts, those that agree are chance, and all are kept.
-    pub fn without_copies(&self) -> Option<Self> {
-        let mut kept = Vec::new();
-        let mut true_repeats = 0;
-        for rows in replicates(self.x.as_ref()) {
-            let agree = rows.iter().all(|&row| self.y.row(row) == self.y.row(rows[0]));
-            true_repeats += if agree { 0 } else { rows.len() - 1 };
-            kept.extend(&rows[..if agree { 1 } else { rows.len() }]);
-        }
-        kept.sort_unstable();
-        (self.rows() - kept.len() > 4 * true_repeats).then(|| self.select(&kept))
+    /// Whether there are several rows, and all have the same targets.
+    pub fn is_constant(&self) -> bool {
+        self.rows() > 1 && self.y.row_iter().all(|row| row == self.y.row(0))
     }
 
     /// These rows and then `more`, without guesses.

@@ -2,6 +2,7 @@
 
 mod any;
 mod batches;
+mod copies;
 mod data;
 mod deep;
 mod error;
@@ -18,6 +19,8 @@ mod recipe;
 mod saved;
 mod sites;
 mod training;
+mod uncertainty;
+mod validation;
 mod watch;
 
 pub use any::AnyKernel;
@@ -33,10 +36,12 @@ pub use model::{BatchTraining, GaussianNoise, Gp, Objective, Observed, Variation
 pub use objective::{Evidence, Loss};
 pub use observation::{Mean, Noise};
 pub use posterior::{
-    InputGradients, Posterior, Prediction, Report, VariationalPosterior, VariationalPrediction,
+    Function, InputGradients, Posterior, Prediction, Report, Scores, VariationalPosterior,
+    VariationalPrediction,
 };
 pub use recipe::DeepRecipe;
 pub use training::Progress;
+pub use validation::{Fold, Folds};
 pub use {
     faer, gp_kernels as kernels, gp_linalg as linalg, gp_nn as nn, gp_optim as optim, rand, rayon,
     serde,
@@ -57,7 +62,7 @@ pub mod prelude {
 
     pub use crate::likelihood::{Bernoulli, Poisson, Softmax, StudentT};
     pub use crate::{
-        AnyKernel, BatchTraining, Deep, DeepRecipe, Gp, GpError, Mean, NetworkTraining, Noise,
-        Objective, Posterior, Prediction, Solver, Sparse, Training, VariationalPosterior,
+        AnyKernel, BatchTraining, Deep, DeepRecipe, Folds, Gp, GpError, Mean, NetworkTraining,
+        Noise, Objective, Posterior, Prediction, Solver, Sparse, Training, VariationalPosterior,
     };
 }

@@ -25,6 +25,8 @@ const BENCHMARKS: &[&str] = &[
     "deep-step/256",
     "collapsed-step/20000",
     "variational-step/1024",
+    "small-fit/50",
+    "suggest/50",
 ];
 
 #[derive(clap::Args)]

@@ -1,13 +1,15 @@
 //! `cargo xtask fit`
 
 mod chart;
+mod folds;
 mod model;
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use gp_models::prelude::Param;
+use gp_models::Scores;
+use gp_models::prelude::{Param, Transform};
 use serde_json::json;
 
 use crate::model_file::{ModelFile, draft_beside};
@@ -28,6 +30,8 @@ pub struct Arguments {
     /// Held-out rows to score the fit on
     #[arg(long, value_name = "TEST.csv")]
     test: Option<PathBuf>,
+    #[command(flatten)]
+    folds: folds::Options,
     /// Save the model, for `predict`
     #[arg(long, value_name = "MODEL")]
     save: Option<PathBuf>,
@@ -77,8 +81,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         }
     }
 
+    let classes = columns.target.labels().len();
+    let validated = arguments.folds.scores(&columns, &train, &arguments.model, classes)?;
     let started = Instant::now();
-    let posterior = arguments.model.fit(&train, columns.target.labels().len())?;
+    let posterior = arguments.model.fit(&train, classes)?;
     let seconds = started.elapsed().as_secs_f64();
     let file = ModelFile::new(posterior, columns)?;
     if let Some(path) = &arguments.save {
@@ -87,14 +93,20 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
     let mut figures = json!({ "rows": train.y.len(), "solver": file.posterior.report().solver, "fit_seconds": seconds });
     let mut text = format!("{}\n\nfitted in {seconds:.2} s", summary(&file));
-    if let Some(test) = &test {
-        text += &format!("\non {} test rows:", test.y.len());
-        for (key, score) in file.posterior.scores(test.x.as_ref(), &test.y)? {
+    let tested =
+        test.as_ref().map(|test| file.posterior.scores(test.x.as_ref(), &test.y)).transpose()?;
+    for (scores, kind) in [(tested, "test"), (validated, "held-out")] {
+        let Some(Scores { rows, rmse, nlpd, coverage95, accuracy, .. }) = scores else { continue };
+        text += &format!("\non {rows} {kind} rows:");
+        let keys = [
+            ("rmse", rmse),
+            ("accuracy", accuracy),
+            ("nlpd", Some(nlpd)),
+            ("coverage95", coverage95),
+        ];
+        for (key, score) in keys.into_iter().filter_map(|(key, score)| Some((key, score?))) {
             figures[key] = json!(score);
-            text += &format!(
-                "  {key} {}",
-                Param::new(score).with_transform(gp_models::kernels::Transform::Identity)
-            );
+            text += &format!("  {key} {}", Param::new(score).with_transform(Transform::Identity));
         }
     }
     println!("{}", if arguments.json { figures.to_string() } else { text });
@@ -122,7 +134,7 @@ fn summary(file: &ModelFile) -> String {
         } else {
             (0..inputs.len()).find(has).map(|input| &inputs[input])
         };
-        name.map_or(line.to_owned(), |name| format!("{line:40} {name}"))
+        name.map_or(line.to_owned(), |name| format!("{line:64} {name}"))
     };
     let lines: Vec<String> = file.posterior.to_string().lines().map(named).collect();
     format!(

@@ -36,9 +36,12 @@ pub struct Options {
     /// The most memory that dense matrices may take
     #[arg(long, default_value_t = 8.0, value_name = "GB")]
     memory: f64,
+    /// Use no priors, and take the fitted parameters as known
+    #[arg(long)]
+    maximum_likelihood: bool,
     /// Seeds every random choice
     #[arg(long, default_value_t = 0, value_name = "S")]
-    seed: u64,
+    pub seed: u64,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -115,7 +118,10 @@ impl Options {
             ..DeepRecipe::default()
         };
         let Rows { x, y, .. } = rows;
-        let training = progress::shown("fit", Training::default());
+        let mut training = progress::shown("fit", Training::default());
+        if self.maximum_likelihood {
+            training = training.with_maximum_likelihood();
+        }
 
         let likelihood = match self.likelihood {
             LikelihoodName::Gaussian if self.deep => {

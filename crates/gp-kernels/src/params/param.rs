@@ -136,6 +136,20 @@ impl Param {
         self.transform == Transform::Identity
     }
 
+    /// Whether training has pressed it against a bound.
+    pub fn is_at_a_bound(&self) -> bool {
+        self.touched_bound().is_some()
+    }
+
+    fn touched_bound(&self) -> Option<&'static str> {
+        /// In steps of the optimiser.
+        const TOUCHING: f64 = 0.05;
+        let (step, clamp) = self.frame();
+        let position = (self.transform.free(self.value) - self.anchor) / step;
+        let gaps = [("lower", position - clamp.lower), ("upper", clamp.upper - position)];
+        gaps.into_iter().find(|(_, gap)| *gap < TOUCHING).map(|(side, _)| side)
+    }
+
     /// Makes a parameter that began as automatic wait for a start again.
     pub(super) fn forget(&mut self) {
         if self.source == Source::Learned && !self.fixed {
@@ -263,7 +277,8 @@ impl Param {
         }
     }
 
-    pub(super) fn log_prior(&self) -> (f64, f64) {
+    /// The log-density of its own prior, with the derivative. Both are zero if it has none.
+    pub fn log_prior(&self) -> (f64, f64) {
         self.prior
             .filter(|_| !self.is_fixed())
             .map_or((0.0, 0.0), |prior| prior.log_density(self.value))
@@ -315,12 +330,8 @@ impl fmt::Display for Param {
         if self.is_fixed() {
             return f.write_str(" (fixed)");
         }
-        let (step, clamp) = self.frame();
-        let position = (self.transform.free(self.value) - self.anchor) / step;
-        if position - clamp.lower < 0.05 {
-            f.write_str(" (at its lower bound)")?;
-        } else if clamp.upper - position < 0.05 {
-            f.write_str(" (at its upper bound)")?;
+        if let Some(side) = self.touched_bound() {
+            write!(f, " (at its {side} bound)")?;
         }
         self.prior.map_or(Ok(()), |prior| write!(f, " (prior: {prior:?})"))
     }

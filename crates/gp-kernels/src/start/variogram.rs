@@ -14,6 +14,10 @@ const SIGNIFICANT: f64 = 4.5;
 /// Residuals are clipped to this many standard deviations, so that a few cannot decide the result.
 const CLIP: f64 = 3.0;
 
+/// The rows are cut into √n strips, for detail in both columns. They are also cut into this many, for a
+/// cycle in one column whose size or sign depends on the other.
+const FEW_STRIPS: usize = 4;
+
 /// Pairs of columns are tried up to this many columns, and this many rows times pairs.
 const MOST_PAIRED_COLUMNS: usize = 32;
 const MOST_PAIRED_WORK: f64 = 2e8;
@@ -29,12 +33,13 @@ pub(super) fn detail_lengths(x: MatRef<'_, f64>, residuals: &[f64]) -> Vec<Optio
     let orders: Vec<Vec<usize>> = x.col_iter().map(ascending).collect();
     let has_pairs = columns <= MOST_PAIRED_COLUMNS
         && rows as f64 * (columns * columns) as f64 <= MOST_PAIRED_WORK;
-    let strips: Vec<Vec<usize>> =
-        orders.iter().filter(|_| has_pairs).map(|order| strips(order)).collect();
+    let cuts =
+        |order: &Vec<usize>| [FEW_STRIPS, rows.isqrt()].map(|count| Strips::new(order, count));
+    let strips: Vec<[Strips; 2]> = orders.iter().filter(|_| has_pairs).map(cuts).collect();
 
     let length = |(k, order): (usize, &Vec<usize>)| {
         let others = strips.iter().enumerate().filter(|(other, _)| *other != k);
-        let candidates = others.map(|(_, strips)| strip_by_strip(order, strips));
+        let candidates = others.flat_map(|(_, cuts)| cuts).map(|strips| strips.arrange(order));
         let scored = candidates
             .chain([order.clone()])
             .map(|order| (correlation(&order, &residuals, 1), order));
@@ -62,19 +67,26 @@ fn ascending(column: ColRef<'_, f64>) -> Vec<usize> {
     order
 }
 
-/// The strip of each row, when rows in this order are cut into √n strips.
-fn strips(order: &[usize]) -> Vec<usize> {
-    let size = order.len().isqrt();
-    let mut strips = vec![0; order.len()];
-    order.iter().enumerate().for_each(|(rank, &row)| strips[row] = rank / size);
-    strips
+struct Strips {
+    count: usize,
+    of_row: Vec<usize>,
 }
 
-/// The rows of each strip in turn, in their order within it.
-fn strip_by_strip(order: &[usize], strips: &[usize]) -> Vec<usize> {
-    let mut parts = vec![Vec::new(); order.len().div_ceil(order.len().isqrt())];
-    order.iter().for_each(|&row| parts[strips[row]].push(row));
-    parts.concat()
+impl Strips {
+    /// Cuts the rows, in this order, into about `count` strips.
+    fn new(order: &[usize], count: usize) -> Self {
+        let size = order.len().div_ceil(count);
+        let mut of_row = vec![0; order.len()];
+        order.iter().enumerate().for_each(|(rank, &row)| of_row[row] = rank / size);
+        Self { count, of_row }
+    }
+
+    /// The rows of each strip in turn, in this order within it.
+    fn arrange(&self, order: &[usize]) -> Vec<usize> {
+        let mut strips = vec![Vec::new(); self.count];
+        order.iter().for_each(|&row| strips[self.of_row[row]].push(row));
+        strips.concat()
+    }
 }
 
 fn correlation(order: &[usize], residuals: &[f64], lag: usize) -> f64 {

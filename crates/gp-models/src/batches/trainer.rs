@@ -42,7 +42,7 @@ impl<K: Kernel + Clone, L: Likelihood + Clone> Trainer<K, L> {
     /// The model as it now is. Its report has no bound, since that would take a pass over the rows.
     pub fn posterior(&self) -> Result<Posterior<K, L>, GpError> {
         let report = Report { evaluations: self.steps.taken, ..Report::default() };
-        Ok(Posterior { state: self.steps.state(&self.model.0, report)?, model: self.model.clone() })
+        Ok(Posterior::new(self.model.clone(), self.steps.state(&self.model.0, report)?))
     }
 }
 

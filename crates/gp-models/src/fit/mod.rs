@@ -1,12 +1,14 @@
 //! A model's verbs, and which way of training each model takes.
 
+mod conclude;
 mod settings;
 
+use conclude::{conclude, measure_uncertainty};
 use gp_kernels::Kernel;
-use gp_optim::Stop;
 pub use settings::Training;
 
 use crate::batches;
+use crate::copies::Copies;
 use crate::data::{AsMatrix, Data};
 use crate::deep::{check_weights, free_weights, has_network};
 use crate::error::{GpError, require};
@@ -15,14 +17,15 @@ use crate::likelihood::Likelihood;
 use crate::model::{Components, Gp, Model, Observed, Spec};
 use crate::objective::{Evaluator, Evidence};
 use crate::posterior::{Posterior, Report, State};
-use crate::training::policy::{BRIEF_WORK, FINAL_GAIN, MOST_ROWS_WITH_SITES, site_tolerance};
+use crate::training::policy::{FINAL_GAIN, MOST_ROWS_WITH_SITES, REFIT_STARTS, site_tolerance};
 use crate::training::{AnyMinimiser, Run};
 use crate::watch::UNWATCHED;
 
 impl<K: Kernel + Clone, L: Observed + Clone> Gp<K, L> {
     /// Trains the parameters, and conditions on the data. `x` and `y` have a row for each point.
     ///
-    /// Several starts are tried on samples of the rows, and the best is refined on all of them. A
+    /// Several starts are tried on samples of the rows, and the best is refined on all of them.
+    /// Automatic parameters get priors, and on few rows the posterior averages over them. A
     /// kernel with a network is trained as [`NetworkTraining`](crate::NetworkTraining) says. Under
     /// a likelihood, a network or more than 50,000 rows are trained [on batches](crate::BatchTraining).
     pub fn fit(&self, x: impl AsMatrix, y: impl AsMatrix) -> Result<Posterior<K, L>, GpError> {
@@ -39,12 +42,13 @@ impl<K: Kernel + Clone, L: Observed + Clone> Gp<K, L> {
         let mut training = training.into();
         check_weights(&self.0, free_weights(&self.0) as f64)?;
         let (mut model, data) = self.0.observe(x.as_matrix(), y.as_matrix())?;
+        model.integrates_mean = training.minimiser.is_none() && !training.run.is_plain;
         if training.minimiser.is_none() && needs_batches(&model, &data)? {
             model.batches.get_or_insert_default();
         }
         model.erased().profile(&data)?;
         if model.erased().task(&data).on_batches {
-            let mut fit = fit_on_batches(&model, &data, training)?;
+            let mut fit = fit_on_batches(&model, data, training)?;
             // An automatic choice of batches is no setting of the user's.
             fit.model.0.batches = self.0.batches;
             return Ok(fit);
@@ -73,19 +77,25 @@ impl<K: Kernel + Clone, L: Observed + Clone> Gp<K, L> {
         y: impl AsMatrix,
     ) -> Result<Posterior<K, L>, GpError> {
         let (mut model, data) = self.0.observe(x.as_matrix(), y.as_matrix())?;
+        let drops = model.observation.noise.std.is_left_to_data()
+            || model.likelihood().is_some() && model.distribution.is_none();
+        let (data, copies) = if drops { Copies::separate(data) } else { (data, None) };
         Model::start(&mut model, &data, 0)?;
         if model.distribution.is_some() {
             Model::ensure_inducing(&mut model, &data, &UNWATCHED)?;
         }
         let Some(given) = model.distribution.take() else {
-            return conclude(model, data, Report::default(), &mut Run::default());
+            return Ok(
+                conclude(model, data, Report::default(), &mut Run::default())?.with_copies(copies)
+            );
         };
         let report = Report {
             log_marginal_likelihood: batches::evidence(&model, &given, &data)?.value,
             ..Report::default()
         };
         model.batches.get_or_insert_default();
-        Ok(Posterior { state: State::from_distribution(&model, given, report)?, model: Gp(model) })
+        let state = State::from_distribution(&model, given, report)?;
+        Ok(Posterior::new(Gp(model), state))
     }
 
     /// The log marginal likelihood and its gradient, at the current parameters. With inducing
@@ -117,6 +127,41 @@ impl<K: Kernel + Clone, L: Likelihood + Clone> Gp<K, L> {
     }
 }
 
+impl<K: Kernel + Clone, L: Observed + Clone> Posterior<K, L> {
+    /// Fits its model to new data, such as the old with some rows added, starting from where this fit
+    /// ended. Three fresh starts guard against an optimum that the new rows have outdated, and they
+    /// change with the number of rows. `fit.model().fit` tries all of them, and takes longer.
+    ///
+    /// ```
+    /// use gp_models::prelude::*;
+    ///
+    /// let x: Vec<f64> = (0..20).map(|i| f64::from(i) / 3.0).collect();
+    /// let y: Vec<f64> = x.iter().map(|x| x.sin()).collect();
+    /// let mut fit = Gp::default().fit(&x[..5], &y[..5])?;
+    /// for rows in 6..=20 {
+    ///     fit = fit.refit(&x[..rows], &y[..rows])?;
+    /// }
+    /// assert!((fit.predict([4.5])?.mean[0] - 4.5f64.sin()).abs() < 0.01);
+    /// # Ok::<(), GpError>(())
+    /// ```
+    pub fn refit(&self, x: impl AsMatrix, y: impl AsMatrix) -> Result<Self, GpError> {
+        self.refit_with(x, y, Training::default())
+    }
+
+    /// [`Self::refit`], with other settings or a progress callback.
+    pub fn refit_with(
+        &self,
+        x: impl AsMatrix,
+        y: impl AsMatrix,
+        mut training: Training<'_>,
+    ) -> Result<Self, GpError> {
+        if training.minimiser.is_none() && !has_network(&self.model.0) {
+            training.run.starts.get_or_insert(REFIT_STARTS);
+        }
+        self.model.fit_with(x, y, training)
+    }
+}
+
 fn needs_batches(model: &Model<'_>, data: &Data) -> Result<bool, GpError> {
     Ok(model.likelihood().is_some()
         && (has_network(model)
@@ -125,9 +170,11 @@ fn needs_batches(model: &Model<'_>, data: &Data) -> Result<bool, GpError> {
 
 fn fit_on_batches<K: Kernel + Clone, L: Observed + Clone>(
     unstarted: &Spec<(K, L)>,
-    data: &Data,
+    data: Data,
     mut training: Training<'_>,
 ) -> Result<Posterior<K, L>, GpError> {
+    let rows = data.rows();
+    let (data, _) = &Copies::separate(data);
     training.refuse_network()?;
     require(
         training.minimiser.is_none(),
@@ -142,8 +189,12 @@ fn fit_on_batches<K: Kernel + Clone, L: Observed + Clone>(
         model
     };
     model.batches.get_or_insert_default();
-    let state = batches::train(&mut model, data, &mut training.run)?;
-    Ok(Posterior { model: Gp(model), state })
+    let mut state = batches::train(&mut model, data, &mut training.run)?;
+    state.report.copies = rows - data.rows();
+    let uncertainty = measure_uncertainty(&mut model, data, &state.report, &mut training.run);
+    let mut fit =
+        Posterior { intervals: uncertainty.intervals, ..Posterior::new(Gp(model), state) };
+    fit.record_mean_intervals().map(|()| fit)
 }
 
 /// Runs the user's own minimiser once, on all the rows.
@@ -191,56 +242,17 @@ fn train_network<C: Components + Clone>(
     settings.calibrate(&mut model, &rows, &mut training.run).map(|()| (model, report))
 }
 
-/// Trains on the rows that are no copies of others, and conditions on all of them. Where the noise is
-/// not learned, as under a likelihood, copies can prove nothing about it.
-pub(crate) fn fit_distinct_rows<K: Kernel, L: Observed>(
+/// Trains and conditions on the rows that are no copies of others. Under a noise that the user has
+/// fixed, every row counts.
+pub(crate) fn fit_distinct_rows<K: Kernel + Clone, L: Observed + Clone>(
     unstarted: &Model<'_>,
     data: Data,
     mut training: Training<'_>,
     train: impl FnOnce(&Data, &mut Training<'_>) -> Result<(Spec<(K, L)>, Report), GpError>,
 ) -> Result<Posterior<K, L>, GpError> {
-    let distinct =
-        if unstarted.observation.noise.std.is_fixed() { None } else { data.without_copies() };
-    let rows = distinct.as_ref().unwrap_or(&data);
-    let (model, report) = train(rows, &mut training)?;
-    let copies = data.rows() - rows.rows();
-    conclude(model, data, Report { copies, ..report }, &mut training.run)
-}
-
-fn conclude<K: Kernel, L: Observed>(
-    mut model: Spec<(K, L)>,
-    data: Data,
-    report: Report,
-    run: &mut Run<'_>,
-) -> Result<Posterior<K, L>, GpError> {
-    Ok(Posterior { state: condition(&mut model, data, report, run)?, model: Gp(model) })
-}
-
-/// The last stage. A stop leaves a long solve to the posterior's first use.
-fn condition(
-    model: &mut Model<'_>,
-    data: Data,
-    report: Report,
-    run: &mut Run<'_>,
-) -> Result<State, GpError> {
-    run.begin("conditioning");
-    let profile = model.ensure_inducing(&data, &UNWATCHED)?;
-    let sites = run.sites.take().filter(|sites| sites.targets.nrows() == data.rows());
-    let mut state = State::deferred(
-        data,
-        Report { solver: profile.kind, evaluations: run.evaluations, ..report },
-    );
-    if !run.interrupted {
-        let outcome = run.attend(profile.work, profile.iterates, |watch| {
-            state.solve(model, model.solver, sites.clone(), watch)
-        });
-        outcome.or_else(|error| if run.interrupted { Ok(()) } else { Err(error) })?;
-    }
-    if run.interrupted {
-        state.report.stop = Some(Stop::Interrupted);
-        if profile.work <= BRIEF_WORK && state.solved.get().is_none() {
-            state.solve(model, model.solver, sites, &UNWATCHED)?;
-        }
-    }
-    Ok(state)
+    let drops = !unstarted.observation.noise.std.is_fixed() || unstarted.likelihood().is_some();
+    let (data, copies) = if drops { Copies::separate(data) } else { (data, None) };
+    let (mut model, report) = train(&data, &mut training)?;
+    model.integrates_mean = !training.run.is_plain;
+    Ok(conclude(model, data, report, &mut training.run)?.with_copies(copies))
 }

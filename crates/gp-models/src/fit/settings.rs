@@ -31,7 +31,7 @@ pub struct Training<'a> {
 
 impl<'a> Training<'a> {
     /// Sets how many starts the default search tries. They differ only in automatic parameters.
-    /// Default: 12, or 4 with a likelihood. A network has one start.
+    /// Default: 10, or 4 with a likelihood. A network has one start.
     #[must_use]
     pub fn with_starts(mut self, starts: usize) -> Self {
         self.run.starts = Some(starts);
@@ -43,6 +43,14 @@ impl<'a> Training<'a> {
     #[must_use]
     pub fn with_max_steps(mut self, max_steps: usize) -> Self {
         self.run.max_steps = Some(max_steps);
+        self
+    }
+
+    /// Asks for plain maximum likelihood: no default priors, no average over the parameters, and a
+    /// mean that is taken as known. On few rows its intervals are much too narrow.
+    #[must_use]
+    pub fn with_maximum_likelihood(mut self) -> Self {
+        self.run.is_plain = true;
         self
     }
 

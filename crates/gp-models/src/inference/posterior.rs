@@ -1,6 +1,7 @@
 //! What conditioning gives, whichever solver did it.
 
 use std::fmt::Debug;
+use std::sync::Arc;
 
 use dyn_clone::DynClone;
 use faer::{Mat, MatRef};
@@ -25,6 +26,9 @@ pub(crate) trait Predictor {
     fn covariance(&self, queries: Queries<'_>) -> Result<Mat<f64>, GpError>;
 
     fn slopes(&self, queries: Queries<'_>) -> Result<Slopes, GpError>;
+
+    /// Points, and weights such that the means are the covariances with those points times them.
+    fn expansion(&self, problem: Problem<'_>) -> Result<(Arc<Points>, Mat<f64>), GpError>;
 }
 
 /// A [`Predictor`], with what a solver may do besides. Each `problem` is the one that was solved.
@@ -38,6 +42,11 @@ pub(crate) trait Conditioned: Predictor + DynClone + Debug + Send + Sync {
         rng: &mut dyn Rng,
     ) -> Result<Vec<Mat<f64>>, GpError> {
         draw(queries, self.covariance(queries)?, problem.residuals.ncols(), count, rng)
+    }
+
+    /// K⁻¹r. By default the expansion is over the rows, and so has that as its weights.
+    fn solved_residuals(&self, problem: Problem<'_>) -> Result<Mat<f64>, GpError> {
+        Ok(self.expansion(problem)?.1)
     }
 
     /// The posterior of f at each row, given all the other rows.

@@ -109,6 +109,10 @@ impl<M: Inverse> Predictor for Representer<M> {
         Ok(covariance)
     }
 
+    fn expansion(&self, _: Problem<'_>) -> Result<(Arc<Points>, Mat<f64>), GpError> {
+        Ok((self.points.clone(), self.alpha.clone()))
+    }
+
     /// Each query touches only its own column of the cross-covariance, so one pullback of a sum
     /// over the queries gives every query's own gradient.
     fn slopes(&self, queries: Queries<'_>) -> Result<Slopes, GpError> {

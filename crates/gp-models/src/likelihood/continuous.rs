@@ -17,7 +17,7 @@ pub struct Gaussian {
     /// Automatic by default.
     pub std: Param,
 }
-parameters!(Gaussian as "noise" { std });
+parameters!(Gaussian as "noise" { std: Noise });
 
 impl Univariate for Gaussian {
     const NAME: &'static str = "gaussian";
@@ -75,7 +75,7 @@ pub struct StudentT {
     /// below, a prediction has an infinite variance, and its mean is the centre of its distribution.
     pub degrees_of_freedom: Param,
 }
-parameters!(StudentT as "student_t" { scale, degrees_of_freedom });
+parameters!(StudentT as "student_t" { scale: Noise, degrees_of_freedom });
 
 impl Univariate for StudentT {
     const NAME: &'static str = "student-t";

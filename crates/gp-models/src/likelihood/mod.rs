@@ -16,6 +16,7 @@ pub use continuous::{Gaussian, StudentT};
 pub use counts::Poisson;
 pub(crate) use expectations::Expectations;
 use gp_kernels::Parameters;
+pub(crate) use quadrature::log_sum_exp;
 pub(crate) use quantile::quantile;
 pub use univariate::Univariate;
 

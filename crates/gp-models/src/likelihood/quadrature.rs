@@ -116,7 +116,7 @@ fn width(log_density: impl Fn(f64) -> f64, near: f64, most: f64) -> f64 {
 }
 
 /// ln Σ exp, without overflow.
-pub(super) fn log_sum_exp(terms: &[f64]) -> f64 {
+pub(crate) fn log_sum_exp(terms: &[f64]) -> f64 {
     let largest = terms.iter().copied().fold(f64::MIN, f64::max);
     largest
         + terms.iter().map(|term| (term - largest).exp()).sum::<f64>().max(f64::MIN_POSITIVE).ln()

@@ -69,6 +69,8 @@ impl<K: Kernel> Gp<K> {
             seed: 0,
             batches: None,
             distribution: None,
+            integrates_mean: false,
+            priors: None,
             components: (kernel, GaussianNoise),
         })
     }
@@ -108,6 +110,8 @@ impl<K: Kernel> Gp<K> {
             seed,
             batches,
             distribution,
+            integrates_mean,
+            priors,
             components,
         } = self.0;
         let components = (components.0, likelihood);
@@ -121,6 +125,8 @@ impl<K: Kernel> Gp<K> {
             seed,
             batches,
             distribution,
+            integrates_mean,
+            priors,
             components,
         })
     }

@@ -1,7 +1,7 @@
 //! The order of a model's parameters, which is known here alone.
 
-use gp_kernels::Parameters;
-use gp_kernels::params::{EntryMut, Walk};
+use gp_kernels::params::{Entry, EntryMut, Walk};
+use gp_kernels::{Param, Parameters, Role};
 
 use super::{Components, Model, Spec};
 
@@ -32,6 +32,46 @@ impl<C: Components + ?Sized> Parameters for Spec<C> {
             Some(likelihood) => likelihood.walk_mut(visit),
             None => self.observation.scales.walk_mut(visit),
         }
+    }
+
+    /// The user's priors, and the default ones while there are any.
+    fn log_prior(&self, slope: &mut dyn FnMut(usize, f64)) -> f64 {
+        let slots = self.slots();
+        let mut total =
+            self.priors.as_ref().map_or(0.0, |priors| priors.log_density(&slots, slope));
+        for slot in slots {
+            let (value, derivative) = slot.param.log_prior();
+            total += value;
+            slope(slot.full, derivative);
+        }
+        total
+    }
+}
+
+/// One named parameter of a model, with its places in the two layouts.
+#[derive(Clone, Copy)]
+pub(crate) struct Slot<'a> {
+    pub param: &'a Param,
+    pub role: Role,
+    pub full: usize,
+    /// `None` if it is fixed.
+    pub free: Option<usize>,
+}
+
+impl<C: Components + ?Sized> Spec<C> {
+    /// Its named parameters in order, which leaves out weights and inducing points.
+    pub fn slots(&self) -> Vec<Slot<'_>> {
+        let mut slots = Vec::with_capacity(16);
+        let mut full = 0;
+        let mut free = 0;
+        Walk::roles(self, |role, entry| {
+            if let Entry::Param(param) = entry {
+                slots.push(Slot { param, role, full, free: (!param.is_fixed()).then_some(free) });
+            }
+            full += entry.extent().0;
+            free += entry.free_len();
+        });
+        slots
     }
 }
 

@@ -4,12 +4,14 @@ mod builder;
 mod layout;
 mod observed;
 mod prepare;
+mod priors;
 
 pub use builder::{BatchTraining, Objective};
 use gp_kernels::{Kernel, parameters};
-pub(crate) use layout::Layout;
+pub(crate) use layout::{Layout, Slot};
 pub(crate) use observed::{AsLikelihood, Components};
 pub use observed::{GaussianNoise, Observed};
+pub(crate) use priors::Priors;
 
 use crate::inference::Solver;
 use crate::inference::sparse::{Distribution, InducingPoints};
@@ -49,6 +51,10 @@ pub(crate) struct Spec<C: ?Sized> {
     pub batches: Option<BatchTraining>,
     /// If the user gave one.
     pub distribution: Option<Distribution>,
+    /// Whether the mean's learned coefficients are taken as uncertain, as they are after a default fit.
+    pub integrates_mean: bool,
+    /// While the default search runs, and at no other time.
+    pub priors: Option<Priors>,
     pub components: C,
 }
 

@@ -1,14 +1,14 @@
 //! From a model and data to the problems that its solvers are given.
 
 use faer::MatRef;
-use gp_kernels::{Param, Parameters, Start};
+use gp_kernels::{Param, Parameters, Start, Survey};
 
 use super::{Components, Model, Objective, Spec};
 use crate::data::Data;
 use crate::error::{GpError, require};
 use crate::inference::sparse::InducingPoints;
 use crate::inference::{Inference, Jitter, Problem, Profile, Regression, Task};
-use crate::observation::Noise;
+use crate::observation::{Basis, Noise};
 use crate::sites::{Approximation, Sites, TYPICAL_ITERATIONS};
 use crate::watch::Watch;
 
@@ -30,8 +30,13 @@ impl<C: Components + Clone> Spec<C> {
 
     /// A copy whose automatic parameters have the values of one start.
     pub fn started(&self, data: &Data, attempt: usize) -> Result<Self, GpError> {
+        self.surveyed(data, attempt, &Survey::default())
+    }
+
+    /// The same, for one of several starts that share what they find in the data.
+    pub fn surveyed(&self, data: &Data, attempt: usize, survey: &Survey) -> Result<Self, GpError> {
         let mut model = self.clone();
-        Model::start(&mut model, data, attempt).map(|()| model)
+        Model::start_with(&mut model, data, attempt, survey.clone()).map(|()| model)
     }
 
     /// The model and the data, ready to be used without training.
@@ -68,11 +73,16 @@ impl Model<'_> {
     }
 
     pub fn start(&mut self, data: &Data, attempt: usize) -> Result<(), GpError> {
+        self.start_with(data, attempt, Survey::default())
+    }
+
+    fn start_with(&mut self, data: &Data, attempt: usize, survey: Survey) -> Result<(), GpError> {
         self.check()?;
         let x = data.x.as_ref();
         let y = if self.likelihood().is_some() { &data.guesses } else { &data.y };
         let (centred, variance) = self.observation.start(x, y.as_ref(), attempt)?;
-        self.components.both_mut().0.start(Start::new(x, centred.col(0), variance, attempt))?;
+        let start = Start::new(x, centred.col(0), variance, attempt).with_survey(survey);
+        self.components.both_mut().0.start(start)?;
         Ok(self.validate()?)
     }
 
@@ -150,6 +160,16 @@ impl Model<'_> {
         let mut regression = Regression::empty();
         self.observation.forward(data, &mut regression.residuals, &mut regression.noise)?;
         Ok(regression)
+    }
+
+    /// The uncertain part of the mean in problem number `index`, if it has one.
+    pub fn basis(&self, x: MatRef<'_, f64>, index: usize) -> Option<Basis> {
+        let targets = if self.likelihood().is_some() {
+            index..index + 1
+        } else {
+            0..self.observation.targets()
+        };
+        self.integrates_mean.then(|| self.observation.basis(x, targets))?
     }
 
     /// Sites to start from, if it has a likelihood.

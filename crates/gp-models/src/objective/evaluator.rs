@@ -22,7 +22,8 @@ pub(crate) struct Evaluator {
     solvers: Vec<Box<dyn Inference>>,
     pub profile: Profile,
     regression: Regression,
-    by_residuals: Mat<f64>,
+    /// The derivative by the last problem's targets.
+    pub by_residuals: Mat<f64>,
     by_noise: Vec<f64>,
     by_likelihood: Vec<f64>,
     /// Under a likelihood, the last evaluation's sites, which the next one starts from.

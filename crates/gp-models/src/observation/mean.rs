@@ -17,7 +17,7 @@ pub struct Mean {
     /// input, or a single zero for the origin.
     pub(crate) centre: Vec<f64>,
 }
-parameters!(Mean { level, slope });
+parameters!(Mean { level: Level, slope: Slope });
 
 /// A column's mean and standard deviation.
 type Moments = (f64, f64);

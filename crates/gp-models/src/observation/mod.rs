@@ -1,9 +1,11 @@
 //! What lies between the zero-mean process that a solver sees and the targets: a mean, a scale for
 //! each target, and Gaussian noise. Each has a forward map and a pullback here.
 
+mod basis;
 mod mean;
 mod noise;
 
+pub(crate) use basis::Basis;
 use faer::{ColRef, Mat, MatMut, MatRef};
 use gp_kernels::{KernelError, Param, mean_and_spread};
 use gp_linalg::inner;

@@ -1,22 +1,65 @@
 use gp_kernels::Kernel;
 
-use super::{Posterior, Report, State};
+use super::{Member, Posterior, Report, State};
+use crate::copies::Copies;
 use crate::data::{AsMatrix, Data};
 use crate::error::{GpError, require};
 use crate::model::{Model, Observed};
 use crate::watch::UNWATCHED;
 
+/// A member that falls this many nats behind the best is dropped.
+const HOPELESS: f64 = 30.0;
+
 impl<K: Kernel, L: Observed> Posterior<K, L> {
     /// Conditions on more rows, at the same parameters. By Cholesky and with Gaussian noise it costs
     /// O(n²) a row. Otherwise it solves again, and chooses inducing points again unless they were
-    /// given or learned. After an error, the posterior is as it was.
+    /// given or learned. An average over parameters is weighted by how well each draw predicted the new
+    /// rows. After an error, the posterior is as it was.
     pub fn append(&mut self, x: impl AsMatrix, y: impl AsMatrix) -> Result<(), GpError> {
         require(
             self.model.0.observation.noise.known.is_none(),
             "this model's noise is known by row; use `append_with_noise`",
         )?;
         let more = self.model.0.erased().data(x.as_matrix(), y.as_matrix())?;
-        self.state.append(&mut self.model.0, &more)
+        self.append_rows(more)
+    }
+
+    fn append_rows(&mut self, more: Data) -> Result<(), GpError> {
+        self.state.require_rows()?;
+        let drops = self.model.0.observation.noise.std.is_left_to_data()
+            || self.model.0.likelihood().is_some();
+        let (more, copies) =
+            Copies::separate_more(&self.state.data, self.copies.as_ref(), more, drops)?;
+        if more.rows() > 0 {
+            let members = self.members_after(&more)?;
+            self.state.append(&mut self.model.0, &more)?;
+            members.into_iter().zip(&mut self.members).for_each(|((weight, state), member)| {
+                (member.weight, member.state) = (weight, state)
+            });
+            self.members.retain(|member| member.weight > 0.0);
+        }
+        self.state.report.copies = copies
+            .as_ref()
+            .map_or(self.state.report.copies, |copies| copies.all.rows() - self.state.data.rows());
+        self.copies = copies;
+        Ok(())
+    }
+
+    /// Each member's state with these rows too, and its weight by Bayes's rule.
+    fn members_after(&mut self, more: &Data) -> Result<Vec<(f64, State)>, GpError> {
+        let grow = |member: &mut Member<K, L>| {
+            let mut state = member.state.clone();
+            state.append(&mut member.model.0, more)?;
+            Ok((member.weight.ln() + state.log_evidence() - member.state.log_evidence(), state))
+        };
+        let mut grown = self.members.iter_mut().map(grow).collect::<Result<Vec<_>, GpError>>()?;
+        let best = grown.iter().fold(f64::MIN, |best, (log_weight, _)| best.max(*log_weight));
+        for (weight, _) in &mut grown {
+            *weight = if *weight > best - HOPELESS { (*weight - best).exp() } else { 0.0 };
+        }
+        let total: f64 = grown.iter().map(|(weight, _)| weight).sum();
+        grown.iter_mut().for_each(|(weight, _)| *weight /= total);
+        Ok(grown)
     }
 }
 
@@ -34,15 +77,17 @@ impl<K: Kernel> Posterior<K> {
             "this model's noise is the same for every row; use `append`",
         )?;
         let more = Data::new(x.as_matrix(), y.as_matrix(), Some(stds))?;
-        self.state.append(&mut self.model.0, &more)?;
-        self.model.0.observation.noise.known.get_or_insert_default().extend(stds);
+        self.append_rows(more)?;
+        let members = self.members.iter_mut().map(|member| &mut member.model);
+        for model in members.chain([&mut self.model]) {
+            model.0.observation.noise.known.get_or_insert_default().extend(stds);
+        }
         Ok(())
     }
 }
 
 impl State {
     fn append(&mut self, model: &mut Model<'_>, more: &Data) -> Result<(), GpError> {
-        self.require_rows()?;
         let mut data = self.data.followed_by(more)?;
         model.guess(&mut data);
         let profile = model.profile(&data)?;
@@ -54,7 +99,9 @@ impl State {
             let regression = model.regression(&data, None)?;
             let problem = regression
                 .problem(model.common(data.x.as_ref(), self.report.jitter, &UNWATCHED), 0);
-            if let Some(mut estimate) = solved.parts[0].extend(problem)? {
+            if let Some(mut estimate) =
+                solved.parts[0].extend(problem, model.basis(problem.x, 0))?
+            {
                 estimate.value += model.observation.log_jacobian(data.rows());
                 self.report.record(estimate);
                 solved.regression = regression;

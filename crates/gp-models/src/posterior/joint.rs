@@ -1,11 +1,12 @@
 //! Many points together: their full covariance, and draws of the function.
 
-use faer::{Mat, MatRef};
+use faer::{Mat, MatRef, unzip, zip};
 use gp_kernels::{Kernel, Param};
 use gp_linalg::rows::stacked;
-use gp_linalg::work;
+use gp_linalg::{Threads, work};
 use rand::Rng;
 
+use super::mixture::moments;
 use super::{Posterior, State};
 use crate::data::{AsMatrix, Data};
 use crate::error::GpError;
@@ -18,8 +19,28 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
     /// targets or latent functions it is the first one's. Another Gaussian target's is this times
     /// its `scale` squared.
     pub fn covariance(&self, x: impl AsMatrix) -> Result<Mat<f64>, GpError> {
-        let queries = self.state.queries(&self.model.0, x.as_matrix())?;
-        self.state.solved(&self.model.0)?.parts[0].covariance(queries)
+        let x = x.as_matrix();
+        let of = |model: &Model<'_>, state: &State| {
+            state.solved(model)?.parts[0].covariance(state.queries(model, x)?)
+        };
+        if self.members.is_empty() {
+            return of(&self.model.0, &self.state);
+        }
+        self.model.0.budget.check("the joint covariance", work([3, x.nrows(), x.nrows()]))?;
+        // The average of the members' covariances, and the covariance of their means.
+        let members = self.each(x.nrows(), |model, state| state.latent_means(&model.0, x))?;
+        let average =
+            |i: usize| moments(members.iter().map(|(weight, means)| (*weight, means[i], 0.0))).0;
+        let averages: Vec<f64> = (0..x.nrows()).map(average).collect();
+        let root = Mat::from_fn(x.nrows(), members.len(), |i, j| {
+            members[j].0.sqrt() * (members[j].1[i] - averages[i])
+        });
+        let mut covariance = Threads::all().product(root.as_ref(), root.transpose());
+        for member in &self.members {
+            zip!(&mut covariance, &of(&member.model.0, &member.state)?)
+                .for_each(|unzip!(sum, own)| *sum += member.weight * own);
+        }
+        Ok(covariance)
     }
 
     /// Draws `count` functions at the rows of `x`, without noise. Each column is one draw, in which
@@ -30,7 +51,22 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
         count: usize,
         rng: &mut impl Rng,
     ) -> Result<Mat<f64>, GpError> {
-        self.state.sample(&self.model.0, x.as_matrix(), count, rng)
+        let x = x.as_matrix();
+        self.state.queries(&self.model.0, x)?;
+        check_samples(&self.model.0, x, count)?;
+        if self.members.is_empty() {
+            return self.state.sample(&self.model.0, x, count, rng);
+        }
+        let mut samples = Mat::zeros(x.nrows() * self.model.0.observation.targets(), count);
+        let shares = self.members.iter().zip(self.share_out(count, rng));
+        for (member, places) in shares.filter(|(_, places)| !places.is_empty()) {
+            let own = member.state.sample(&member.model.0, x, places.len(), rng)?;
+            places
+                .into_iter()
+                .zip(own.col_iter())
+                .for_each(|(place, draw)| samples.col_mut(place).copy_from(draw));
+        }
+        Ok(samples)
     }
 }
 
@@ -70,7 +106,6 @@ impl State {
         count: usize,
         rng: &mut dyn Rng,
     ) -> Result<Mat<f64>, GpError> {
-        check_samples(model, x, count)?;
         let means = self.latent_means(model, x)?;
         let solved = self.solved(model)?;
         let common = model.common(self.data.x.as_ref(), self.report.jitter, &UNWATCHED);

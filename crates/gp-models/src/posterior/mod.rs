@@ -1,23 +1,37 @@
 //! A model that has seen its data.
 
 mod append;
+mod function;
+mod gradients;
 mod joint;
+mod mixture;
+mod part;
 mod predict;
 mod prediction;
 mod report;
+mod scores;
 mod state;
 mod summary;
+mod trend;
 
 use faer::MatRef;
-use gp_kernels::Kernel;
-pub use predict::InputGradients;
+pub use function::Function;
+use gp_kernels::{Kernel, Parameters};
+pub use gradients::InputGradients;
+pub(crate) use mixture::{Interval, Member, central_interval};
 pub use prediction::{Prediction, VariationalPrediction};
 pub use report::Report;
+pub use scores::Scores;
 pub(crate) use state::{Solved, State};
 
+use crate::copies::Copies;
+use crate::error::GpError;
 use crate::model::{GaussianNoise, Gp, Observed};
 
 /// A model conditioned on data. Its parameters cannot change, so its cached solves always hold.
+///
+/// After a default fit to few rows, it is an average over draws of the parameters, and every method
+/// answers for that average.
 ///
 /// Every solver and likelihood gives this one type. Under a likelihood, "the function" in its
 /// methods is the latent one. Printing it gives a summary, and serde saves it.
@@ -25,20 +39,42 @@ use crate::model::{GaussianNoise, Gp, Observed};
 pub struct Posterior<K, L = GaussianNoise> {
     pub(crate) model: Gp<K, L>,
     pub(crate) state: State,
+    /// The models that it averages over. With none, `model` and `state` answer alone.
+    pub(crate) members: Vec<Member<K, L>>,
+    /// The whole table, if the states leave some copied rows out.
+    pub(crate) copies: Option<Copies>,
+    /// For each of the model's slots, or for none.
+    pub(crate) intervals: Vec<Option<Interval>>,
 }
 
 /// A [`Posterior`] under a likelihood.
 pub type VariationalPosterior<K, L> = Posterior<K, L>;
 
 impl<K: Kernel, L: Observed> Posterior<K, L> {
-    /// The model, with its fitted parameters.
+    pub(crate) fn new(model: Gp<K, L>, state: State) -> Self {
+        Self { model, state, members: Vec::new(), copies: None, intervals: Vec::new() }
+    }
+
+    /// The model, with its fitted parameters. Where the posterior averages over several values of
+    /// them, these are the most probable.
     pub fn model(&self) -> &Gp<K, L> {
         &self.model
     }
 
-    /// The inputs and the targets that it is conditioned on. After training on batches it holds none.
+    /// The 95% interval of the parameter with this name, as of the fit.
+    ///
+    /// There is none for a parameter that is fixed or at a bound, nor after conditioning alone,
+    /// maximum likelihood or an optimiser of your own. Beside a network, only the mean has them.
+    pub fn parameter_interval(&self, name: &str) -> Result<Option<(f64, f64)>, GpError> {
+        let param = self.model.parameter(name)?;
+        let slot = self.model.0.slots().iter().position(|slot| std::ptr::eq(slot.param, param));
+        Ok(slot.and_then(|slot| *self.intervals.get(slot)?).map(|[low, high]| (low, high)))
+    }
+
+    /// The inputs and the targets that it was given, copies included. After training on batches it holds none.
     pub fn data(&self) -> (MatRef<'_, f64>, MatRef<'_, f64>) {
-        (self.state.data.x.as_ref(), self.state.data.y.as_ref())
+        let data = self.copies.as_ref().map_or(&self.state.data, |copies| &copies.all);
+        (data.x.as_ref(), data.y.as_ref())
     }
 
     /// How fitting and conditioning went.

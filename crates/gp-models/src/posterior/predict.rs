@@ -1,28 +1,16 @@
 //! Each point on its own, a bounded batch of points at a time.
 
-use faer::{Mat, MatMut, MatRef};
+use faer::{MatMut, MatRef};
 use gp_kernels::{Kernel, KernelError, Points};
-use gp_linalg::rows::stacked;
 
+use super::mixture::moments;
+use super::part::Part;
 use super::{Posterior, Prediction, State};
 use crate::data::AsMatrix;
 use crate::error::GpError;
 use crate::inference::Marginals;
-use crate::model::{GaussianNoise, Model, Observed};
+use crate::model::{GaussianNoise, Gp, Model, Observed};
 use crate::watch::UNWATCHED;
-
-/// How the function's posterior changes with the point at which it is taken.
-///
-/// Each matrix has a column for each input, and a row for each point. With several targets or
-/// latent functions, they follow one another.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct InputGradients {
-    /// Of the mean.
-    pub mean: Mat<f64>,
-    /// Of the variance, with or without Gaussian noise.
-    pub variance: Mat<f64>,
-}
 
 impl<K: Kernel, L: Observed> Posterior<K, L> {
     /// The predictive distribution at each row of `x`.
@@ -30,10 +18,8 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
     /// With a matrix-free solver, the variances are upper bounds, usually within a few percent of
     /// the noisy variance. [`Self::covariance`] gives exact ones to check a few against.
     pub fn predict(&self, x: impl AsMatrix) -> Result<Prediction<L::Borrowed<'_>>, GpError> {
-        Ok(self
-            .state
-            .predict(&self.model.0, x.as_matrix())?
-            .under(self.model.0.components.1.borrowed()))
+        let x = x.as_matrix();
+        self.averaged(x.nrows(), |model, state| state.predict(model, x))
     }
 
     /// The mean of a new target alone, laid out as in a [`Prediction`]. With Gaussian noise it costs
@@ -41,31 +27,71 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
     pub fn predict_mean(&self, x: impl AsMatrix) -> Result<Vec<f64>, GpError> {
         match self.model.0.likelihood() {
             Some(_) => self.predict(x)?.mean(),
-            None => self.state.latent_means(&self.model.0, x.as_matrix()),
+            None => self.latent_means(x.as_matrix()),
         }
     }
 
     /// The posterior of each term of a kernel that is a sum, in order. Their means and the model's
-    /// mean function add up to the function's mean. A term has no noise.
+    /// mean function add up to the function's mean, for which the first term takes up any difference
+    /// between the posterior's mean function and the model's. A term has no noise.
     pub fn predict_terms(&self, x: impl AsMatrix) -> Result<Vec<Prediction>, GpError> {
         let model = self.model.0.erased();
         let terms =
             Points::new(model.kernel(), self.state.known_inputs(model, 1)?.as_ref())?.terms();
+        let x = x.as_matrix();
         let term = |index| {
-            assemble(model, &self.state.marginals(model, x.as_matrix(), Some(index))?, |_| 0.0)
+            let of_member = |model: &Gp<K, L>, state: &State| {
+                assemble(&model.0, &state.marginals(&model.0, x, Some(index))?, |_| 0.0)
+            };
+            Ok(Prediction::mixture(self.each(x.nrows(), of_member)?, GaussianNoise))
         };
-        (0..terms.len()).map(term).collect()
+        let mut terms = (0..terms.len()).map(term).collect::<Result<Vec<_>, GpError>>()?;
+        if model.integrates_mean || !self.members.is_empty() {
+            let mut rest = self.latent_means(x)?;
+            model.observation.mean.add_to(
+                x,
+                -1.0,
+                MatMut::from_column_major_slice_mut(&mut rest, x.nrows(), terms[0].functions),
+            );
+            for term in &terms {
+                rest.iter_mut().zip(&term.mean).for_each(|(rest, mean)| *rest -= mean);
+            }
+            terms[0].shift(&rest);
+        }
+        Ok(terms)
     }
 
-    /// The prediction of each training row from all the others, in closed form. Under a likelihood
-    /// the other rows keep their sites, so it is approximate (Vehtari et al., 2016).
+    /// The prediction of each training row from all the others, in closed form and at the same
+    /// parameters. A row's copies are left out with it. Under a likelihood the other rows keep their
+    /// sites, so it is approximate (Vehtari et al., 2016).
     pub fn leave_one_out(&self) -> Result<Prediction<L::Borrowed<'_>>, GpError> {
-        Ok(self.state.leave_one_out(&self.model.0)?.under(self.model.0.components.1.borrowed()))
+        self.averaged(self.state.data.rows(), |model, state| {
+            let counted = state.leave_one_out(model)?;
+            Ok(if let Some(copies) = &self.copies {
+                counted.select(&copies.sources)
+            } else {
+                counted
+            })
+        })
     }
 
-    /// The gradients of the function's mean and variance, by the input, at each row of `x`.
-    pub fn input_gradients(&self, x: impl AsMatrix) -> Result<InputGradients, GpError> {
-        self.state.input_gradients(&self.model.0, x.as_matrix())
+    /// The mixture of what `predict` gives for each component at this many points.
+    fn averaged(
+        &self,
+        points: usize,
+        predict: impl Fn(&Model<'_>, &State) -> Result<Prediction, GpError> + Sync,
+    ) -> Result<Prediction<L::Borrowed<'_>>, GpError> {
+        let members = self.each(points, |model, state| {
+            Ok(predict(&model.0, state)?.under(model.0.components.1.borrowed()))
+        })?;
+        Ok(Prediction::mixture(members, self.model.0.components.1.borrowed()))
+    }
+
+    fn latent_means(&self, x: MatRef<'_, f64>) -> Result<Vec<f64>, GpError> {
+        let members = self.each(x.nrows(), |model, state| state.latent_means(&model.0, x))?;
+        let at =
+            |i: usize| moments(members.iter().map(|(weight, means)| (*weight, means[i], 0.0))).0;
+        Ok((0..members[0].1.len()).map(at).collect())
     }
 }
 
@@ -93,15 +119,10 @@ impl State {
         x: MatRef<'_, f64>,
     ) -> Result<Vec<f64>, GpError> {
         let queries = self.queries(model, x)?;
-        let of_part = |part: &dyn crate::inference::Conditioned| {
-            Ok(Marginals { means: part.means(queries)?, variances: Vec::new() })
-        };
-        let parts = self
-            .solved(model)?
-            .parts
-            .iter()
-            .map(|part| of_part(&**part))
-            .collect::<Result<Vec<_>, GpError>>()?;
+        let of_part =
+            |part: &Part| Ok(Marginals { means: part.means(queries)?, variances: Vec::new() });
+        let parts =
+            self.solved(model)?.parts.iter().map(of_part).collect::<Result<Vec<_>, GpError>>()?;
         Ok(assemble(model, &parts, |_| 0.0)?.shifted(model, x)?.mean)
     }
 
@@ -116,33 +137,6 @@ impl State {
             .map(|(index, part)| part.leave_one_out(solved.regression.problem(common, index)));
         let noise = |row: usize| solved.regression.noise[(row, 0)];
         assemble(model, &parts.collect::<Result<Vec<_>, _>>()?, noise)?.shifted(model, common.x)
-    }
-
-    fn input_gradients(
-        &self,
-        model: &Model<'_>,
-        x: MatRef<'_, f64>,
-    ) -> Result<InputGradients, GpError> {
-        let queries = self.queries(model, x)?;
-        let mut means = Vec::new();
-        let mut variances = Vec::new();
-        for part in &self.solved(model)?.parts {
-            let mut slopes = part.slopes(queries)?;
-            let of_variance = slopes.pop().expect("the variance's slopes come last");
-            for of_mean in slopes {
-                let target = means.len();
-                let scale = model.observation.scale(target);
-                let slope = |i: usize, k: usize| {
-                    scale * of_mean[(i, k)] + model.observation.mean.slope(target, k)
-                };
-                means.push(Mat::from_fn(x.nrows(), x.ncols(), slope));
-                variances.push(scale * scale * &of_variance);
-            }
-        }
-        let [mean, variance] = [means, variances].map(|parts| stacked(parts.iter(), x.ncols()));
-        KernelError::check_finite("the mean's gradient", mean.as_ref())?;
-        KernelError::check_finite("the variance's gradient", variance.as_ref())?;
-        Ok(InputGradients { mean, variance })
     }
 }
 
@@ -173,6 +167,7 @@ fn assemble(
         variance,
         functions,
         observed: GaussianNoise,
+        members: Vec::new(),
     })
 }
 

@@ -16,8 +16,7 @@ pub struct Report {
     pub history: Vec<f64>,
     /// How often training evaluated the objective.
     pub evaluations: usize,
-    /// How many rows were exact copies of others, and so left out of training. The posterior is
-    /// conditioned on them all the same.
+    /// How many rows were exact copies of others, and so were counted only once.
     pub copies: usize,
     /// ln p(y | x) at the final parameters, in nats; with inducing points or a likelihood, a lower
     /// bound on it. It is zero if it was not computed, as after a stop before a long solve.

@@ -1,12 +1,15 @@
 use std::sync::OnceLock;
 
 use faer::{Mat, MatRef};
+use gp_linalg::Threads;
 
 use super::Report;
+use super::part::Part;
+use super::trend::Trend;
 use crate::data::{Data, check_columns};
 use crate::error::{GpError, require};
 use crate::inference::sparse::{self, Distribution, Projector};
-use crate::inference::{Conditioned, Estimate, Jitter, Queries, Regression, Solver, Task};
+use crate::inference::{Estimate, Jitter, Problem, Queries, Regression, Solver, Task};
 use crate::model::Model;
 use crate::objective::Evaluator;
 use crate::sites::Sites;
@@ -30,7 +33,7 @@ pub(crate) struct State {
 #[derive(Clone, Debug)]
 pub(crate) struct Solved {
     /// The posterior of each of the regression's problems.
-    pub parts: Vec<Box<dyn Conditioned>>,
+    pub(super) parts: Vec<Part>,
     pub regression: Regression,
     pub sites: Option<Sites>,
 }
@@ -60,8 +63,9 @@ impl Solved {
         let mut parts = Vec::new();
         let mut total = Estimate::default();
         for index in 0..task.solvers() {
-            let (part, estimate) =
-                solver.build(task)?.condition(regression.problem(common, index))?;
+            let problem = regression.problem(common, index);
+            let solve = |problem: Problem<'_>| solver.build(task)?.condition(problem);
+            let (part, estimate) = Part::new(problem, model.basis(problem.x, index), solve)?;
             parts.push(part);
             total.add(estimate);
         }
@@ -83,17 +87,23 @@ impl Solved {
         let width = solution.ncols() / task.solvers();
         let restore = |index: usize| {
             let mut solver = model.solver.rebuild(report.solver, task)?;
-            solver
-                .restore(regression.problem(common, index), solution.subcols(index * width, width))
+            let saved = solution.subcols(index * width, width);
+            let solve =
+                |problem: Problem<'_>| Ok((solver.restore(problem, saved)?, Estimate::default()));
+            Ok(Part::new(regression.problem(common, index), model.basis(common.x, index), solve)?.0)
         };
-        let parts = (0..task.solvers()).map(restore).collect::<Result<_, _>>()?;
+        let parts = (0..task.solvers()).map(restore).collect::<Result<_, GpError>>()?;
         Ok(Self { parts, regression, sites })
     }
 
     /// What a saved model holds, so that loading needs no long solve. It may have no rows.
     pub fn solution(&self) -> Mat<f64> {
-        let columns: Vec<_> =
-            self.parts.iter().flat_map(|part| part.solution()).flat_map(MatRef::col_iter).collect();
+        let columns: Vec<_> = self
+            .parts
+            .iter()
+            .flat_map(|part| part.solved.solution())
+            .flat_map(MatRef::col_iter)
+            .collect();
         Mat::from_fn(columns.first().map_or(0, |column| column.nrows()), columns.len(), |i, j| {
             columns[j][i]
         })
@@ -138,16 +148,37 @@ impl State {
         let columns = projector.points.columns();
         distribution.check_shape(projector.points.len(), latents)?;
         model.observation.check_shape(columns, latents)?;
+        let z = model.inducing.as_ref().expect("the projector has begun").matrix()?;
         let part = |c: usize| {
-            projector.posterior(
-                distribution.means.subcols(c, 1).to_owned(),
-                distribution.factors[c].clone(),
-                model.jitter,
-            )
+            let precision = distribution.factors[c].clone();
+            let means = distribution.means.subcols(c, 1);
+            let Some(basis) = model.basis(z.as_ref(), c) else {
+                return Ok(Part {
+                    solved: projector.posterior(means.to_owned(), precision, model.jitter),
+                    trend: None,
+                });
+            };
+            // The rows saw the basis through the inducing points. Training has already put the
+            // coefficients at their optimum, so they only gain a variance.
+            let mut whitened = basis.at(z.as_ref());
+            projector.root.whiten(whitened.as_mut(), Threads::ONE);
+            let explained = &whitened - precision.solve(whitened.as_ref())?;
+            let gram = Threads::ONE.product(whitened.transpose(), explained.as_ref());
+            let no_pull = -&basis.offsets;
+            let trend = Some(Trend::new(basis, gram.as_ref(), no_pull.as_ref())?);
+            Ok(Part {
+                solved: projector.posterior(
+                    faer::concat![[means, explained]],
+                    precision,
+                    model.jitter,
+                ),
+                trend,
+            })
         };
+        let parts = (0..latents).map(part).collect::<Result<_, GpError>>()?;
         let regression =
             Regression { residuals: Mat::zeros(0, latents), noise: Mat::zeros(0, latents) };
-        let solved = Solved { parts: (0..latents).map(part).collect(), regression, sites: None };
+        let solved = Solved { parts, regression, sites: None };
         Ok(Self {
             data: Data::none(columns),
             report,
@@ -164,6 +195,17 @@ impl State {
         let (solved, _) =
             Solved::new(model, model.solver, &self.data, self.report.jitter, None, &UNWATCHED)?;
         Ok(self.solved.get_or_init(|| solved))
+    }
+
+    /// ln p(y | x), with the mean's coefficients integrated out.
+    pub(super) fn log_evidence(&self) -> f64 {
+        let trends = self
+            .solved
+            .get()
+            .into_iter()
+            .flat_map(|solved| &solved.parts)
+            .flat_map(|part| &part.trend);
+        self.report.log_marginal_likelihood + trends.map(|trend| trend.log_factor).sum::<f64>()
     }
 
     pub fn require_rows(&self) -> Result<(), GpError> {

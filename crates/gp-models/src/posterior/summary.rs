@@ -1,9 +1,9 @@
 use std::fmt;
 
 use gp_kernels::params::Entry;
-use gp_kernels::{Kernel, Parameters};
+use gp_kernels::{Kernel, Param, Parameters};
 
-use super::{Posterior, Report, State};
+use super::{Interval, Posterior, Report, State};
 use crate::inference::sparse::NEGLIGIBLE;
 use crate::model::{Model, Observed};
 
@@ -11,7 +11,14 @@ impl<K: Kernel, L: Observed> fmt::Display for Posterior<K, L> {
     /// What was fitted and how it went, then each parameter in the data's own units.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write_outcome(f, &self.model.0, &self.state)?;
-        write_parameters(f, &self.model.0)
+        if !self.members.is_empty() {
+            writeln!(
+                f,
+                "average   over {} draws of the parameters, whose most probable values follow",
+                self.members.len()
+            )?;
+        }
+        write_parameters(f, &self.model.0, &self.intervals)
     }
 }
 
@@ -63,10 +70,7 @@ fn write_outcome(f: &mut fmt::Formatter<'_>, model: &Model<'_>, state: &State) -
         )?;
     }
     if copies > 0 {
-        writeln!(
-            f,
-            "copies    {copies} rows repeat others exactly, and were not trained on twice"
-        )?;
+        writeln!(f, "copies    {copies} rows repeat others exactly, and were counted only once")?;
     }
     let bound = if inducing.is_some() || model.likelihood().is_some() { "at least " } else { "" };
     match (state.report.log_marginal_likelihood, state.report.standard_error) {
@@ -80,13 +84,24 @@ fn write_outcome(f: &mut fmt::Formatter<'_>, model: &Model<'_>, state: &State) -
     Ok(())
 }
 
-fn write_parameters(f: &mut fmt::Formatter<'_>, model: &Model<'_>) -> fmt::Result {
+fn write_parameters(
+    f: &mut fmt::Formatter<'_>,
+    model: &Model<'_>,
+    intervals: &[Option<Interval>],
+) -> fmt::Result {
+    let mut intervals = intervals.iter();
     let parameters = model.parameters();
     let width = parameters.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
     for (name, entry) in parameters {
         write!(f, "\n{name:width$}  ")?;
         match entry {
-            Entry::Param(param) => write!(f, "{param}"),
+            Entry::Param(param) => match intervals.next() {
+                Some(Some(ends)) => {
+                    let [low, high] = ends.map(Param::new);
+                    write!(f, "{:9}  (95%: {low} to {high})", param.to_string())
+                }
+                _ => write!(f, "{param}"),
+            },
             Entry::Block { values, fixed: true, .. } => {
                 write!(f, "{} values (fixed)", values.len())
             }

@@ -32,6 +32,7 @@ fn prior<K, L>(model: &Spec<(K, L)>) -> records::Gp<&K> {
         seed: model.seed,
         kernel: &model.components.0,
         without_batches: model.batches.is_none(),
+        integrates_mean: model.integrates_mean,
     }
 }
 
@@ -57,6 +58,8 @@ impl<'de, K: Deserialize<'de>> Deserialize<'de> for Prior<K> {
             seed,
             batches: None,
             distribution: None,
+            integrates_mean: record.integrates_mean,
+            priors: None,
             components: (record.kernel, GaussianNoise),
         };
         Ok(Self(Gp(model), record.without_batches))

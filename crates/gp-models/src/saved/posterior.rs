@@ -3,22 +3,32 @@
 use gp_kernels::{Kernel, KernelError};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use super::records::{self, POSTERIOR_FIELDS, Status, VARIATIONAL_FIELDS};
+use super::model::variational;
+use super::records::{self, POSTERIOR_FIELDS, Rows, Solution, Status, VARIATIONAL_FIELDS};
 use super::seal::{Seal, from_rows, to_rows};
 use super::version::{self, Version};
+use crate::copies::Copies;
 use crate::error::GpError;
 use crate::likelihood::Likelihood;
-use crate::model::{Gp, Model};
-use crate::posterior::{Posterior, Report, Solved, State};
+use crate::model::{Gp, Model, Observed};
+use crate::posterior::{Member, Posterior, Report, Solved, State};
 use crate::sites::Sites;
+
+/// What both kinds of record hold, for a posterior that has rows.
+struct Contents<M> {
+    data: records::Data,
+    report: Report,
+    seal: Seal,
+    status: Status,
+    members: Vec<records::Member<M>>,
+}
 
 impl<K: Kernel + Serialize> Serialize for Posterior<K> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (data, status) = contents(&self.model.0, &self.state);
-        let report = self.state.report.clone();
-        let seal =
-            Seal::of_rows(&self.model.0, &data, report.jitter).map_err(ser::Error::custom)?;
-        let records::Data { x, y, solution, .. } = data;
+        let Contents { data, report, seal, status, members } =
+            self.contents(|model| model).map_err(ser::Error::custom)?;
+        let records::Data { x, y, solution } = data;
+        let solution = solution.weights;
         records::Posterior {
             format_version: Version::CURRENT,
             model: &self.model,
@@ -28,6 +38,7 @@ impl<K: Kernel + Serialize> Serialize for Posterior<K> {
             report,
             seal,
             status,
+            members,
         }
         .serialize(serializer)
     }
@@ -35,37 +46,54 @@ impl<K: Kernel + Serialize> Serialize for Posterior<K> {
 
 impl<'de, K: Kernel + Deserialize<'de>> Deserialize<'de> for Posterior<K> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let records::Posterior::<Gp<K>> { model, x, y, solution, report, seal, status, .. } =
-            version::read(deserializer, POSTERIOR_FIELDS)?;
-        let data = records::Data { x, y, solution, ..Default::default() };
-        Ok(Self {
-            state: restore(&model.0, &data, report, &seal, &status).map_err(refusal)?,
+        let records::Posterior::<Gp<K>> {
             model,
-        })
+            x,
+            y,
+            solution,
+            report,
+            seal,
+            status,
+            members,
+            ..
+        } = version::read(deserializer, POSTERIOR_FIELDS)?;
+        let data =
+            records::Data { x, y, solution: Solution { weights: solution, ..Solution::default() } };
+        Self::restore(model, Contents { data, report, seal, status, members }).map_err(refusal)
     }
 }
 
 impl<K: Kernel + Serialize, L: Likelihood + Serialize> Serialize for Posterior<K, L> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (data, status) = contents(&self.model.0, &self.state);
-        let report = self.state.report.clone();
-        let distribution = self.state.distribution.as_ref();
-        let seal = match distribution {
-            Some(distribution) => Seal::of_distribution(&self.model.0, distribution, report.jitter),
-            None => Seal::of_rows(&self.model.0, &data, report.jitter),
+        let format_version = Version::CURRENT;
+        let model = variational(&self.model.0, self.state.distribution.as_ref());
+        let record = if let Some(distribution) = &self.state.distribution {
+            let report = self.state.report.clone();
+            let seal = Seal::of_distribution(&self.model.0, distribution, report.jitter)
+                .map_err(ser::Error::custom)?;
+            records::VariationalPosterior {
+                format_version,
+                model,
+                report,
+                seal,
+                data: None,
+                status: self.status(),
+                members: Vec::new(),
+            }
+        } else {
+            let Contents { data, report, seal, status, members } =
+                self.contents(|model| variational(&model.0, None)).map_err(ser::Error::custom)?;
+            records::VariationalPosterior {
+                format_version,
+                model,
+                report,
+                seal,
+                data: Some(data),
+                status,
+                members,
+            }
         };
-        let seal = seal.map_err(ser::Error::custom)?;
-        let model = super::model::variational(&self.model.0, distribution);
-        let data = distribution.is_none().then_some(data);
-        records::VariationalPosterior {
-            format_version: Version::CURRENT,
-            model,
-            report,
-            seal,
-            data,
-            status,
-        }
-        .serialize(serializer)
+        record.serialize(serializer)
     }
 }
 
@@ -74,7 +102,13 @@ impl<'de, K: Kernel + Deserialize<'de>, L: Likelihood + Deserialize<'de>> Deseri
 {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let records::VariationalPosterior::<Gp<K, L>> {
-            mut model, report, seal, data, status, ..
+            mut model,
+            report,
+            seal,
+            data,
+            status,
+            members,
+            ..
         } = version::read(deserializer, VARIATIONAL_FIELDS)?;
         let name = model.likelihood().name();
         if let Some(saved) = status.likelihood.as_ref().filter(|saved| *saved != name) {
@@ -82,23 +116,22 @@ impl<'de, K: Kernel + Deserialize<'de>, L: Likelihood + Deserialize<'de>> Deseri
                 "the model was saved with the likelihood `{saved}`, and cannot be loaded with `{name}`"
             )));
         }
-        let state = match (model.0.distribution.take(), data) {
-            (None, Some(data)) => restore(&model.0, &data, report, &seal, &status),
+        match (model.0.distribution.take(), data) {
+            (None, Some(data)) => {
+                Self::restore(model, Contents { data, report, seal, status, members })
+                    .map_err(refusal)
+            }
             (Some(distribution), None) => {
-                State::from_distribution(&model.0, distribution.clone(), report).and_then(|state| {
-                    seal.check(&Seal::of_distribution(
-                        &model.0,
-                        &distribution,
-                        state.report.jitter,
-                    )?)
-                    .map(|()| state)
-                })
+                let state = State::from_distribution(&model.0, distribution.clone(), report)
+                    .map_err(refusal)?;
+                let loaded = Seal::of_distribution(&model.0, &distribution, state.report.jitter);
+                loaded.and_then(|loaded| seal.check(&loaded)).map_err(refusal)?;
+                Ok(Self { intervals: status.intervals, ..Self::new(model, state) })
             }
-            _ => {
-                Err(GpError::Altered("it must hold either its data or a variational distribution"))
-            }
-        };
-        Ok(Self { state: state.map_err(refusal)?, model })
+            _ => Err(refusal(GpError::Altered(
+                "it must hold either its data or a variational distribution",
+            ))),
+        }
     }
 }
 
@@ -106,41 +139,127 @@ fn refusal<E: de::Error>(error: GpError) -> E {
     E::custom(format_args!("the saved model is damaged or inconsistent: {error}"))
 }
 
-fn contents(model: &Model<'_>, state: &State) -> (records::Data, Status) {
-    let solved = state.solved.get();
-    let sites = solved.and_then(|solved| solved.sites.as_ref());
-    let data = records::Data {
-        x: to_rows(state.data.x.as_ref()),
-        y: to_rows(state.data.y.as_ref()),
-        solution: solved.map(|solved| to_rows(solved.solution().as_ref())).unwrap_or_default(),
-        site_targets: sites.map(|sites| to_rows(sites.targets.as_ref())).unwrap_or_default(),
-        site_precisions: sites.map(|sites| to_rows(sites.precisions.as_ref())).unwrap_or_default(),
-    };
-    let likelihood = model.likelihood().map(|likelihood| likelihood.name().to_owned());
-    (data, Status { deferred: solved.is_none(), unexplained: state.report.unexplained, likelihood })
+/// What a posterior's own seal covers besides its model and its rows. In version 1 there is nothing.
+fn further_numbers<M>(status: &Status, members: &[records::Member<M>]) -> Vec<f64> {
+    let sources = status.sources.iter().map(|&row| row as f64);
+    sources.chain(members.iter().map(|member| member.weight)).collect()
 }
 
-fn restore(
+impl<K: Kernel, L: Observed> Posterior<K, L> {
+    fn status(&self) -> Status {
+        Status {
+            deferred: self.state.solved.get().is_none(),
+            unexplained: self.state.report.unexplained,
+            likelihood: self.model.0.likelihood().map(|likelihood| likelihood.name().to_owned()),
+            sources: self.copies.as_ref().map(|copies| copies.sources.clone()).unwrap_or_default(),
+            intervals: self.intervals.clone(),
+        }
+    }
+
+    /// `record` gives a model's saved form.
+    fn contents<'a, M>(
+        &'a self,
+        record: impl Fn(&'a Gp<K, L>) -> M,
+    ) -> Result<Contents<M>, GpError> {
+        let x = to_rows(self.state.data.x.as_ref());
+        let y = to_rows(self.state.data.y.as_ref());
+        let member = |Member { weight, model, state }: &'a Member<K, L>| {
+            let solution = solution(state);
+            let seal = Seal::of_rows(&model.0, [&x, &y], &solution, state.report.jitter, &[])?;
+            Ok(records::Member {
+                weight: *weight,
+                model: record(model),
+                report: state.report.clone(),
+                solution,
+                seal,
+            })
+        };
+        let members = self.members.iter().map(member).collect::<Result<Vec<_>, GpError>>()?;
+        let status = self.status();
+        let report = self.state.report.clone();
+        let solution = solution(&self.state);
+        let seal = Seal::of_rows(
+            &self.model.0,
+            [&x, &y],
+            &solution,
+            report.jitter,
+            &further_numbers(&status, &members),
+        )?;
+        Ok(Contents { data: records::Data { x, y, solution }, report, seal, status, members })
+    }
+
+    fn restore(model: Gp<K, L>, saved: Contents<Gp<K, L>>) -> Result<Self, GpError> {
+        let Contents { data, report, seal, status, members } = saved;
+        let rows = [&data.x, &data.y];
+        let report = Report { unexplained: status.unexplained, ..report };
+        let mut state = checked(
+            &model.0,
+            rows,
+            &data.solution,
+            report,
+            &seal,
+            &further_numbers(&status, &members),
+        )?;
+        if status.deferred {
+            model.0.erased().guess(&mut state.data);
+        } else {
+            solve(&model.0, &mut state, &data.solution)?;
+        }
+        let member = |records::Member::<Gp<K, L>> { weight, model, report, solution, seal }| {
+            let mut state = checked(&model.0, rows, &solution, report, &seal, &[])?;
+            solve(&model.0, &mut state, &solution).map(|()| Member { weight, model, state })
+        };
+        let members = members.into_iter().map(member).collect::<Result<_, _>>()?;
+        if status.sources.iter().any(|&row| row >= state.data.rows()) {
+            return Err(GpError::Altered("one of its copies is of a row that it does not have"));
+        }
+        let copies = (!status.sources.is_empty()).then(|| Copies {
+            all: crate::data::Data {
+                guesses: faer::Mat::zeros(state.data.rows(), 0),
+                ..state.data.clone()
+            }
+            .select(&status.sources),
+            sources: status.sources,
+        });
+        Ok(Self { model, state, members, copies, intervals: status.intervals })
+    }
+}
+
+fn solution(state: &State) -> Solution {
+    let Some(solved) = state.solved.get() else { return Solution::default() };
+    let of_sites = |field: fn(&Sites) -> &faer::Mat<f64>| {
+        solved.sites.as_ref().map(|sites| to_rows(field(sites).as_ref())).unwrap_or_default()
+    };
+    Solution {
+        weights: to_rows(solved.solution().as_ref()),
+        site_targets: of_sites(|sites| &sites.targets),
+        site_precisions: of_sites(|sites| &sites.precisions),
+    }
+}
+
+/// The state of a model that fits these rows and this seal, before it is solved.
+fn checked(
     model: &Model<'_>,
-    saved: &records::Data,
+    rows: [&Rows; 2],
+    solution: &Solution,
     report: Report,
     seal: &Seal,
-    status: &Status,
+    more: &[f64],
 ) -> Result<State, GpError> {
-    let mut data = model.data(from_rows(&saved.x)?.as_ref(), from_rows(&saved.y)?.as_ref())?;
+    let data = model.data(from_rows(rows[0])?.as_ref(), from_rows(rows[1])?.as_ref())?;
     let functions = model.likelihood().map_or(data.y.ncols(), |likelihood| likelihood.latents());
     model.observation.check_shape(data.x.ncols(), functions)?;
     model.check()?;
-    seal.check(&Seal::of_rows(model, saved, report.jitter)?)?;
-    let report = Report { unexplained: status.unexplained, ..report };
-    if status.deferred {
-        model.guess(&mut data);
-        return Ok(State::deferred(data, report));
-    }
+    seal.check(&Seal::of_rows(model, rows, solution, report.jitter, more)?)?;
+    Ok(State::deferred(data, report))
+}
+
+fn solve(model: &Model<'_>, state: &mut State, saved: &Solution) -> Result<(), GpError> {
     let site_matrix = |rows| {
         let matrix = from_rows(rows)?;
-        KernelError::check_size("rows of the sites", data.rows(), matrix.nrows())?;
-        KernelError::check_size("columns of the sites", functions, matrix.ncols()).map(|()| matrix)
+        KernelError::check_size("rows of the sites", state.data.rows(), matrix.nrows())?;
+        KernelError::check_size("columns of the sites", model.observation.targets(), matrix.ncols())
+            .map(|()| matrix)
     };
     let sites = match model.likelihood() {
         Some(_) => Some(Sites {
@@ -149,7 +268,8 @@ fn restore(
         }),
         None => None,
     };
-    let solved =
-        Solved::restore(model, &data, &report, sites, from_rows(&saved.solution)?.as_ref())?;
-    Ok(State { solved: solved.into(), ..State::deferred(data, report) })
+    let weights = from_rows(&saved.weights)?;
+    state.solved =
+        Solved::restore(model, &state.data, &state.report, sites, weights.as_ref())?.into();
+    Ok(())
 }

@@ -42,6 +42,9 @@ records! {
         /// Since version 2. Before, every likelihood was trained on batches.
         #[serde(default)]
         pub without_batches: bool,
+        /// Since version 2. Before, the mean was always taken as known.
+        #[serde(default)]
+        pub integrates_mean: bool,
     }
 
     pub(super) struct VariationalGp<P, L> {
@@ -70,6 +73,9 @@ records! {
         /// Since version 2.
         #[serde(default)]
         pub status: Status,
+        /// Since version 2.
+        #[serde(default = "Vec::new")]
+        pub members: Vec<Member<M>>,
     }
 
     pub(super) struct VariationalPosterior<M> {
@@ -84,15 +90,32 @@ records! {
         /// Since version 2.
         #[serde(default)]
         pub status: Status,
+        /// Since version 2.
+        #[serde(default = "Vec::new")]
+        pub members: Vec<Member<M>>,
+    }
+
+    /// One of the models that a posterior averages over. It has the posterior's rows.
+    pub(super) struct Member<M> {
+        pub weight: f64,
+        pub model: M,
+        #[serde(with = "Report")]
+        pub report: crate::posterior::Report,
+        pub solution: Solution,
+        pub seal: Seal,
     }
 
     #[derive(Default)]
+    pub(super) struct Solution {
+        pub weights: Rows,
+        pub site_targets: Rows,
+        pub site_precisions: Rows,
+    }
+
     pub(super) struct Data {
         pub x: Rows,
         pub y: Rows,
-        pub solution: Rows,
-        pub site_targets: Rows,
-        pub site_precisions: Rows,
+        pub solution: Solution,
     }
 
     #[derive(Default)]
@@ -102,6 +125,9 @@ records! {
         pub unexplained: f64,
         /// The likelihood's name. One without parameters leaves no other trace in the file.
         pub likelihood: Option<String>,
+        /// If the table had copies, the saved row that stands for each of its own.
+        pub sources: Vec<usize>,
+        pub intervals: Vec<Option<[f64; 2]>>,
     }
 
     pub(super) struct Checkpoint {

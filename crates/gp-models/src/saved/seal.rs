@@ -21,15 +21,23 @@ pub(super) struct Seal {
 
 impl Seal {
     /// Of a posterior that holds its rows, of which there is at least one.
-    pub fn of_rows(model: &Model<'_>, data: &records::Data, jitter: f64) -> Result<Self, GpError> {
-        let records::Data { x, y, solution, site_targets, site_precisions } = data;
+    /// `more` holds the numbers that version 2 added.
+    pub fn of_rows(
+        model: &Model<'_>,
+        [x, y]: [&records::Rows; 2],
+        solution: &records::Solution,
+        jitter: f64,
+        more: &[f64],
+    ) -> Result<Self, GpError> {
+        let records::Solution { weights, site_targets, site_precisions } = solution;
         let inducing = model.inducing.as_ref().map(|points| points.matrix()).transpose()?;
         let inducing = inducing.map(|z| to_rows(z.as_ref())).unwrap_or_default();
-        let matrices = [x, y, solution, &inducing, site_targets, site_precisions]
+        let matrices = [x, y, weights, &inducing, site_targets, site_precisions]
             .into_iter()
             .flatten()
             .flatten();
-        Self::new(model, jitter, matrices.chain(model.observation.noise.known.iter().flatten()), x)
+        let known = model.observation.noise.known.iter().flatten();
+        Self::new(model, jitter, matrices.chain(known).chain(more), x)
     }
 
     /// Of a posterior that was trained on batches.

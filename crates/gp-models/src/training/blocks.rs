@@ -49,6 +49,11 @@ impl Blocks {
         self.blocks = blocks.into_iter().map(|block| (block, None)).collect();
     }
 
+    /// Sets the nats for each row that sites may leave to gain.
+    pub fn set_site_tolerance(&mut self, tolerance: f64) {
+        self.evaluators.iter_mut().for_each(|evaluator| evaluator.site_tolerance = tolerance);
+    }
+
     /// For a model so unlike the last that its sites would be a poor start.
     pub fn forget_sites(&mut self) {
         self.blocks.iter_mut().for_each(|(_, sites)| *sites = None);

@@ -1,7 +1,8 @@
 //! The default search for a model's parameters. It has these stages, and `policy` holds their sizes.
 //!
 //! 1. **Screening** (`restarts`): every start is trained on a small random sample.
-//! 2. **Shortlist** (`restarts`): the first start and the best few results, on a larger sample.
+//! 2. **Shortlist** (`restarts`): the best few results, on a larger sample.
+//!    Then **detail** (`detail`): starts from the scales that are left in the winner's residuals.
 //! 3. The winner is then taken to the optimum on all the rows, as the solver's profile suits:
 //!    - **Direct**, where a step is cheap and smooth: L-BFGS on the objective itself.
 //!    - **Blocks** and **corrections**, where it is costly or noisy: L-BFGS on blocks of neighbours,
@@ -11,6 +12,7 @@
 
 mod blocks;
 mod corrections;
+mod detail;
 pub(crate) mod policy;
 mod restarts;
 mod run;

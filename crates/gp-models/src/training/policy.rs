@@ -3,13 +3,29 @@
 use gp_kernels::Parameters;
 use gp_linalg::work;
 
+use crate::data::Data;
 use crate::inference::Profile;
 use crate::model::{Model, Objective};
 
 /// How many starts are screened. Under a likelihood each costs several times more, and the first
 /// four are those that move all the lengthscales together.
-pub const STARTS: usize = 12;
+pub const STARTS: usize = 10;
 pub const STARTS_WITH_SITES: usize = 4;
+
+/// A refit tries its earlier optimum and so many starts in all.
+pub const REFIT_STARTS: usize = 4;
+
+/// The search for detail takes up to this many rounds. In each, this many of the kernels on the same
+/// inputs may take the detail, and each such start is trained on this many blocks.
+pub const DETAIL_ROUNDS: usize = 2;
+pub const DETAIL_KERNELS: usize = 3;
+pub const DETAIL_BLOCKS: usize = 3;
+
+/// The detail's lengthscale is also tried at these multiples, with the best model's other parameters.
+pub const DETAIL_STRETCHES: [f64; 3] = [3.0, 10.0, 30.0];
+
+/// A lengthscale is new detail if it is below this share of the one that was found.
+pub const FINER: f64 = 0.5;
 
 /// The most L-BFGS steps in a stage. A stage that needs more has met a ridge that is all but level.
 pub const MOST_STEPS: usize = 500;
@@ -19,7 +35,7 @@ pub const MOST_STEPS: usize = 500;
 pub const SCREENING_ROWS: usize = 300;
 pub const SHORTLIST_ROWS: usize = 1500;
 
-/// How many results of the screening reach the shortlist, where the first start joins them.
+/// How many results of the screening reach the shortlist.
 pub const SHORTLISTED: usize = 2;
 
 /// How far above its start the logarithm of a lengthscale may stay after training on a sample. A few
@@ -78,6 +94,11 @@ pub const BRIEF_WORK: f64 = 2e11;
 
 /// However small the budget, a sample keeps this many rows, whose matrix is 8 kB.
 const FEWEST_ROWS: usize = 32;
+
+/// About the multiply-adds of starting from the data, or of cutting it into blocks.
+pub fn starting_work(data: &Data) -> f64 {
+    2e4 * work([data.rows(), data.x.ncols()])
+}
 
 /// Whether L-BFGS runs on the objective itself. Blocks cannot stand in for leave-one-out.
 pub fn is_direct(model: &Model<'_>, profile: Profile) -> bool {

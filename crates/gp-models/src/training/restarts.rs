@@ -75,6 +75,7 @@ impl Run<'_> {
         &mut self,
         starts: &[Spec<C>],
         data: &Data,
+        is_warm: bool,
     ) -> Spec<C> {
         let first = &starts[0];
         if starts.len() == 1 {
@@ -89,7 +90,15 @@ impl Run<'_> {
         if few.rows() < many.rows() && first.likelihood().is_none() && !self.interrupted {
             self.begin("comparing the best starts");
             ranked.truncate(SHORTLISTED);
-            ranked.insert(0, Candidate::new(first.clone()));
+            if is_warm {
+                // An earlier optimum has seen all the rows, so only a result that beats it is worth more work.
+                let earlier = loss(first, &many, self).unwrap_or(f64::INFINITY);
+                ranked.retain(|candidate| candidate.loss < earlier - TIE);
+            }
+            if ranked.is_empty() {
+                return first.clone();
+            }
+            ranked.extend(is_warm.then(|| Candidate::new(first.clone())));
             ranked = self.rank(ranked, &many, &more);
         }
         ranked.into_iter().next().map_or_else(|| first.clone(), |best| best.model)

@@ -39,6 +39,8 @@ pub(crate) struct Run<'a> {
     /// The user's numbers of starts and of steps, if they gave any.
     pub starts: Option<usize>,
     pub max_steps: Option<usize>,
+    /// Whether the user asked for plain maximum likelihood.
+    pub is_plain: bool,
     pub evaluations: usize,
     pub interrupted: bool,
     /// The sites that training ended on, for conditioning to start from.

@@ -1,6 +1,6 @@
 //! The order of the stages.
 
-use gp_kernels::Parameters;
+use gp_kernels::{Parameters, Survey};
 
 use super::policy::{
     self, FINAL_GAIN, MOST_SPARSE_ROWS, MOST_SPARSE_STEPS, MOST_STARTING_BLOCKS, ROUGH_GAIN,
@@ -9,13 +9,10 @@ use super::{Blocks, Run};
 use crate::data::Data;
 use crate::error::GpError;
 use crate::inference::Solver;
-use crate::model::{Components, Model, Spec};
+use crate::model::{Components, Model, Objective, Priors, Spec};
 use crate::objective::Evaluator;
 use crate::posterior::Report;
 use crate::watch::Watch;
-
-/// Starting from the data, and cutting it into blocks, cost about this much for each entry of x.
-const WORK_AN_ENTRY: f64 = 2e4;
 
 impl Run<'_> {
     /// The whole search, for a model that has not started.
@@ -36,8 +33,7 @@ impl Run<'_> {
     ) -> Result<(Spec<C>, Report), GpError> {
         let mut model = self.find_start(unstarted, data)?;
         let profile = model.erased().profile(data)?;
-        // One row cannot tell signal from noise, and training would only shrink both to nothing.
-        let report = if data.rows() == 1 || self.interrupted {
+        let report = if is_uninformative(&model, data) || self.interrupted {
             Report::default()
         } else if profile.inducing.is_some() {
             self.train_on_bound(&mut model, data)?
@@ -58,7 +54,7 @@ impl Run<'_> {
         data: &Data,
         so_far: Report,
     ) -> Result<Report, GpError> {
-        if so_far.stop.is_some() || data.rows() == 1 || self.interrupted {
+        if so_far.stop.is_some() || is_uninformative(model, data) || self.interrupted {
             Ok(so_far)
         } else {
             self.correct(model, data)
@@ -73,28 +69,50 @@ impl Run<'_> {
         data: &Data,
     ) -> Result<Spec<C>, GpError> {
         self.begin("starting from the data");
+        let mut unstarted = unstarted.clone();
+        let mut fresh = unstarted.clone();
+        fresh.forget();
+        let is_warm = fresh.values() != unstarted.values();
+        if !self.is_plain && fresh.objective == Objective::MarginalLikelihood {
+            fresh.priors = Some(Priors::around(&fresh.started(data, 0)?, data));
+            unstarted.priors = fresh.priors.clone();
+        }
+        if is_uninformative(&fresh, data) {
+            return without_training(&fresh, data);
+        }
         let first = unstarted.started(data, 0)?;
-        let default = if unstarted.likelihood().is_some() {
-            policy::STARTS_WITH_SITES
-        } else {
-            policy::STARTS
-        };
-        let count = if data.rows() == 1 { 1 } else { self.starts.unwrap_or(default) };
-        let set_up = WORK_AN_ENTRY * gp_linalg::work([data.rows(), data.x.ncols()]);
-        let starts = match self
-            .attend(set_up, false, |watch| distinct_starts(unstarted, &first, data, count, watch))
-        {
+        let default =
+            if fresh.likelihood().is_some() { policy::STARTS_WITH_SITES } else { policy::STARTS };
+        let count = self.starts.unwrap_or(default + usize::from(is_warm)).max(1);
+        let attempts = attempts(count, is_warm, data.rows());
+        let job = |watch: &Watch| distinct_starts(&fresh, &first, data, &attempts, watch);
+        let starts = match self.attend(policy::starting_work(data), false, job) {
             Err(_) if self.interrupted => return Ok(first),
             starts => starts?,
         };
-        let model = self.most_promising(&starts, data);
+        let model = self.most_promising(&starts, data, is_warm);
+        let model = self.take_to_blocks(model, starts, data)?;
+        if count == 1 {
+            return Ok(model);
+        }
+        let model = self.seek_detail(&fresh, model, data)?;
+        Ok(self.lift_noise(model, data))
+    }
+
+    /// Where the objective is costly, trains the best of `model` and the `starts` on blocks.
+    fn take_to_blocks<C: Components + Clone>(
+        &mut self,
+        model: Spec<C>,
+        starts: Vec<Spec<C>>,
+        data: &Data,
+    ) -> Result<Spec<C>, GpError> {
         let profile = model.erased().profile(data)?;
         let (needs_blocks, most_blocks) = match profile.inducing {
             Some(_) => (
                 data.rows() > policy::affordable_rows(&model, policy::SHORTLIST_ROWS),
                 MOST_STARTING_BLOCKS,
             ),
-            None => (!policy::is_direct(&model, profile) && data.rows() > 1, usize::MAX),
+            None => (!policy::is_direct(&model, profile), usize::MAX),
         };
         if !needs_blocks || self.interrupted {
             return Ok(model);
@@ -149,18 +167,50 @@ impl Run<'_> {
     }
 }
 
+/// One row cannot tell signal from noise, and equal targets give no scale to either. Training would
+/// only shrink both to nothing, and leave no room for doubt.
+fn is_uninformative(model: &Model<'_>, data: &Data) -> bool {
+    data.rows() == 1 || data.is_constant() && model.likelihood().is_none() && model.priors.is_some()
+}
+
+/// The first start, except that equal targets show that there is no noise.
+fn without_training<C: Components + Clone>(
+    fresh: &Spec<C>,
+    data: &Data,
+) -> Result<Spec<C>, GpError> {
+    let mut model = fresh.started(data, 0)?;
+    let noise = &mut model.observation.noise.std;
+    if data.is_constant() && noise.is_left_to_data() {
+        let least = noise.free_at(0.0);
+        noise.set_free_values(&[least]);
+    }
+    Ok(model)
+}
+
+/// The attempts that join the first start, to make `count`. After an earlier optimum they begin with
+/// the usual start and a short one, and the rest change with the rows, so that a loop tries them all.
+fn attempts(count: usize, is_warm: bool, rows: usize) -> Vec<usize> {
+    if !is_warm {
+        return (1..count).collect();
+    }
+    let others = (policy::STARTS - 2).max(count.saturating_sub(3));
+    let turn = if count > policy::REFIT_STARTS { 0 } else { rows };
+    [0, 1].into_iter().chain((0..others).map(|k| 2 + (turn + k) % others)).take(count - 1).collect()
+}
+
 /// `first` and the starts after it, less any that equals an earlier one.
 fn distinct_starts<C: Components + Clone>(
     unstarted: &Spec<C>,
     first: &Spec<C>,
     data: &Data,
-    count: usize,
+    attempts: &[usize],
     watch: &Watch,
 ) -> Result<Vec<Spec<C>>, GpError> {
     let mut starts = vec![first.clone()];
-    for attempt in 1..count {
+    let survey = Survey::default();
+    for &attempt in attempts {
         watch.check()?;
-        let start = unstarted.started(data, attempt)?;
+        let start = unstarted.surveyed(data, attempt, &survey)?;
         if starts.iter().all(|known| known.values() != start.values()) {
             starts.push(start);
         }
@@ -170,7 +220,7 @@ fn distinct_starts<C: Components + Clone>(
 
 /// Whichever model has the least loss on the blocks of the first, with its own blocks. Detail that no
 /// random sample resolves shows only now.
-fn best_on_blocks<C: Components>(
+pub(super) fn best_on_blocks<C: Components>(
     models: Vec<Spec<C>>,
     data: &Data,
     most_blocks: usize,

@@ -102,7 +102,9 @@ fn a_checkpoint_resumes_to_the_same_result() {
     let model = Gp::new(Deep::new(network, Matern52::ard()));
     let settings = NetworkTraining { steps: Some(30), calibrate: false, ..Default::default() };
     for mut checkpoint in open::<Checkpoint>("checkpoint") {
-        let training = Training::default().with_network(settings).with_checkpoint(&mut checkpoint);
+        // Version 1 took the mean as known.
+        let training = Training::default().with_maximum_likelihood();
+        let training = training.with_network(settings).with_checkpoint(&mut checkpoint);
         let fit = model.fit_with(&x, &y, training).unwrap();
         assert_eq!(fit.report().evaluations + 12, fit.report().history.len());
         assert_close(&fit.report().history, &expected("checkpoint", "history"), 1e-8);

@@ -87,9 +87,16 @@ fn the_matrix_free_solver_fits_and_predicts_as_cholesky_does() {
         0.02,
     );
 
-    let [dense, free] =
-        [&dense, &dense.model().clone().with_solver(Solver::lanczos()).condition(&x, &y).unwrap()]
-            .map(|p| p.predict(&queries).unwrap());
+    let [dense, free] = [Solver::Cholesky, Solver::lanczos()].map(|solver| {
+        dense
+            .model()
+            .clone()
+            .with_solver(solver)
+            .condition(&x, &y)
+            .unwrap()
+            .predict(&queries)
+            .unwrap()
+    });
     assert_close(&free.mean, &dense.mean, 1e-5);
     assert!(
         free.variance

@@ -4,10 +4,11 @@ use std::fs;
 use std::path::Path;
 
 /// Each may name only those before it.
-const LAYERS: [&str; 19] = [
+const LAYERS: [&str; 22] = [
     "error",
     "memory",
     "data",
+    "copies",
     "normal",
     "watch",
     "likelihood",
@@ -18,10 +19,12 @@ const LAYERS: [&str; 19] = [
     "objective",
     "posterior",
     "training",
+    "uncertainty",
     "batches",
     "deep",
     "any",
     "fit",
+    "validation",
     "saved",
     "recipe",
 ];

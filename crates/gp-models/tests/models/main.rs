@@ -1,9 +1,12 @@
 //! gp-models against GPJax's numbers, finite differences, closed forms and snapshots.
 
+mod averaging;
 mod bad_input;
 mod conformance;
+mod copies;
 mod deep;
 mod format_1;
+mod functions;
 mod generator;
 mod gpjax;
 mod gradients;
@@ -15,12 +18,14 @@ mod quadrature;
 mod raw_data;
 mod saving;
 mod sawtooth;
+mod search;
 mod settings;
 mod sites;
 mod snapshots;
 mod sparse;
 mod text;
 mod valid_inputs;
+mod validation;
 mod variational;
 
 use gp_models::linalg::Probes;

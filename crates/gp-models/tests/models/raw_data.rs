@@ -52,15 +52,14 @@ fn other_units_give_the_same_predictions_in_those_units() {
 }
 
 #[test]
-fn a_constant_target_is_predicted_as_that_constant() {
-    for level in [0.0, -3e8] {
-        let prediction = Gp::default()
-            .fit(normal(20, 2, 0), [level; 20])
-            .unwrap()
-            .predict([[0.1, 0.2], [50.0, 0.0]])
-            .unwrap();
+fn a_constant_target_is_predicted_as_that_constant_with_doubt_away_from_the_rows() {
+    let x = normal(20, 2, 0);
+    for level in [0.0, -3e8f64] {
+        let fit = Gp::default().fit(&x, [level; 20]).unwrap();
+        let prediction = fit.predict([[x[(0, 0)], x[(0, 1)]], [50.0, 0.0]]).unwrap();
         assert_close(&prediction.mean, &[level; 2], 1e-9);
-        assert!(prediction.std().iter().all(|std| *std < 1e-3 * level.abs().max(1.0)));
+        let size = level.abs().max(1.0);
+        assert!(prediction.std()[0] < 1e-3 * size && prediction.std()[1] > 0.1 * size);
     }
 }
 
@@ -200,25 +199,6 @@ fn weight_decay_does_not_drag_the_mean_toward_zero() {
     let fit =
         Gp::default().fit_with(&x, y, Adam::new(0.01).with_weight_decay(1e-2).steps(50)).unwrap();
     assert!((fit.model().parameter("mean.level").unwrap().value() - 1e6).abs() < 2.0);
-}
-
-#[test]
-fn copied_rows_do_not_collapse_the_noise_and_true_repeats_count() {
-    let (x, y) = regression(80, 3, 0);
-    let source = |row: usize| row % 80;
-    let fit = Gp::default()
-        .fit(
-            Mat::from_fn(120, 3, |i, k| x[(source(i), k)]),
-            (0..120).map(|i| y[source(i)]).collect::<Vec<_>>(),
-        )
-        .unwrap();
-    assert_eq!((fit.report().copies, fit.data().0.nrows()), (40, 120));
-    assert!((0.05..0.2).contains(&fit.model().noise().std()));
-
-    let mut rng = rng(0);
-    let (dose, count): (Vec<f64>, Vec<f64>) =
-        (0..400).map(|i| (f64::from(i % 10), f64::from(i % 10 + rng.random_range(0..3)))).unzip();
-    assert_eq!(Gp::default().fit(dose, count).unwrap().report().copies, 0);
 }
 
 #[test]

@@ -9,6 +9,7 @@ use gp_linalg::{LowRank, Threads, work};
 
 use super::features;
 use crate::error::GpError;
+use crate::inference::representer::encode;
 use crate::inference::{Conditioned, Marginals, Predictor, Problem, Queries, Slopes};
 
 #[derive(Clone, Debug)]
@@ -69,6 +70,10 @@ impl Predictor for Weights {
         let mut covariance = Threads::all().product(whitened.transpose(), whitened.as_ref());
         (0..m).for_each(|i| covariance[(i, i)] += self.jitter);
         Ok(covariance)
+    }
+
+    fn expansion(&self, problem: Problem<'_>) -> Result<(Arc<Points>, Mat<f64>), GpError> {
+        Ok((encode(problem)?, self.fit.solution.clone()))
     }
 
     fn slopes(&self, queries: Queries<'_>) -> Result<Slopes, GpError> {

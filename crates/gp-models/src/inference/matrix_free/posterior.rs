@@ -190,7 +190,7 @@ impl Conditioned for Representer<MatrixFree> {
             self.points.cross_product(&encoded, weights.as_ref(), explained.as_mut())?;
             Ok(at_queries - explained)
         };
-        (0..self.alpha.ncols()).map(draw).collect()
+        (0..problem.residuals.ncols()).map(draw).collect()
     }
 
     fn solution(&self) -> Option<MatRef<'_, f64>> {

@@ -5,8 +5,9 @@ use gp_linalg::{Cholesky, Threads};
 
 use super::Projector;
 use crate::error::GpError;
-use crate::inference::Conditioned;
 use crate::inference::representer::{Inverse, Representer};
+use crate::inference::{Conditioned, Predictor, Problem, Queries};
+use crate::memory::Budget;
 
 /// M = L⁻ᵀ(I − B⁻¹) L⁻¹, where L Lᵀ = K_uu and B is the whitened inducing values' precision.
 #[derive(Clone, Debug)]
@@ -74,4 +75,16 @@ impl Inverse for Factors {
     }
 }
 
-impl Conditioned for Representer<Factors> {}
+impl Conditioned for Representer<Factors> {
+    /// D⁻¹(r − the means at the rows), for the noise D.
+    fn solved_residuals(&self, problem: Problem<'_>) -> Result<Mat<f64>, GpError> {
+        let means = self.means(Queries {
+            kernel: problem.kernel,
+            x: problem.x,
+            budget: Budget::UNLIMITED,
+        })?;
+        let solved =
+            |i: usize, j: usize| (problem.residuals[(i, j)] - means[(i, j)]) / problem.noise[i];
+        Ok(Mat::from_fn(means.nrows(), means.ncols(), solved))
+    }
+}

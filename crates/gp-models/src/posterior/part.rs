@@ -1,0 +1,155 @@
+//! The posterior of one Gaussian problem: its solver's, with the mean's uncertainty if it has any.
+
+use faer::{Mat, MatRef};
+use gp_linalg::{Threads, inner};
+use rand::Rng;
+
+use super::trend::Trend;
+use crate::error::GpError;
+use crate::inference::{Conditioned, Estimate, Marginals, Problem, Queries, Slopes};
+use crate::observation::Basis;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Part {
+    /// With a trend, it has a column for each function of the basis after those of the targets.
+    pub solved: Box<dyn Conditioned>,
+    pub trend: Option<Trend>,
+}
+
+/// The problem's residuals, and then the basis at its rows.
+fn with_basis(problem: Problem<'_>, basis: &Basis) -> Mat<f64> {
+    faer::concat![[problem.residuals, basis.at(problem.x)]]
+}
+
+/// The trend of a `problem` that includes its basis. `estimate` is cut down to that of the targets.
+fn find_trend(
+    solved: &dyn Conditioned,
+    problem: Problem<'_>,
+    basis: Basis,
+    estimate: &mut Estimate,
+) -> Result<Trend, GpError> {
+    let columns = problem.residuals;
+    let targets = basis.offsets.ncols();
+    let alpha = solved.solved_residuals(problem)?;
+    // Every column has the same share of what is not its own quadratic form.
+    let share = targets as f64 / columns.ncols() as f64;
+    let common = estimate.value + 0.5 * inner(columns, alpha.as_ref());
+    estimate.value =
+        share * common - 0.5 * inner(columns.subcols(0, targets), alpha.subcols(0, targets));
+    estimate.standard_error *= share;
+    estimate.unexplained *= share;
+    let products = Threads::ONE.product(columns.get(.., targets..).transpose(), alpha.as_ref());
+    Trend::new(basis, products.get(.., targets..), products.subcols(0, targets))
+}
+
+impl Part {
+    /// `solve` conditions a solver on whichever problem it is given.
+    pub fn new(
+        problem: Problem<'_>,
+        basis: Option<Basis>,
+        solve: impl FnOnce(Problem<'_>) -> Result<(Box<dyn Conditioned>, Estimate), GpError>,
+    ) -> Result<(Self, Estimate), GpError> {
+        let Some(basis) = basis else {
+            return solve(problem)
+                .map(|(solved, estimate)| (Self { solved, trend: None }, estimate));
+        };
+        let columns = with_basis(problem, &basis);
+        let problem = Problem { residuals: columns.as_ref(), ..problem };
+        let (solved, mut estimate) = solve(problem)?;
+        let trend = find_trend(&*solved, problem, basis, &mut estimate)?;
+        Ok((Self { solved, trend: Some(trend) }, estimate))
+    }
+
+    /// As [`Conditioned::extend`], with the basis of the longer problem.
+    pub fn extend(
+        &mut self,
+        problem: Problem<'_>,
+        basis: Option<Basis>,
+    ) -> Result<Option<Estimate>, GpError> {
+        let Some(basis) = basis else { return self.solved.extend(problem) };
+        let columns = with_basis(problem, &basis);
+        let problem = Problem { residuals: columns.as_ref(), ..problem };
+        let Some(mut estimate) = self.solved.extend(problem)? else { return Ok(None) };
+        self.trend = Some(find_trend(&*self.solved, problem, basis, &mut estimate)?);
+        Ok(Some(estimate))
+    }
+
+    fn remainders(&self, trend: &Trend, queries: Queries<'_>) -> Result<Mat<f64>, GpError> {
+        Ok(trend.remainders(Some(queries.x), self.solved.means(queries)?.as_ref()))
+    }
+
+    pub fn means(&self, queries: Queries<'_>) -> Result<Mat<f64>, GpError> {
+        let means = self.solved.means(queries)?;
+        let Some(trend) = &self.trend else { return Ok(means) };
+        Ok(trend.means(trend.remainders(Some(queries.x), means.as_ref()).as_ref(), means.as_ref()))
+    }
+
+    pub fn marginals(
+        &self,
+        queries: Queries<'_>,
+        term: Option<usize>,
+    ) -> Result<Marginals, GpError> {
+        let marginals = self.solved.marginals(queries, term)?;
+        let Some(trend) = &self.trend else { return Ok(marginals) };
+        let x: Option<MatRef<'_, f64>> = term.is_none().then_some(queries.x);
+        Ok(trend.marginals(trend.remainders(x, marginals.means.as_ref()).as_ref(), marginals))
+    }
+
+    pub fn covariance(&self, queries: Queries<'_>) -> Result<Mat<f64>, GpError> {
+        let mut covariance = self.solved.covariance(queries)?;
+        if let Some(trend) = &self.trend {
+            let root = trend.whitened(self.remainders(trend, queries)?.as_ref());
+            Threads::all().multiply(
+                covariance.as_mut(),
+                faer::Accum::Add,
+                root.transpose(),
+                root.as_ref(),
+                1.0,
+            );
+        }
+        Ok(covariance)
+    }
+
+    /// The means come with them if they are asked for, or had to be found anyway.
+    pub fn slopes(
+        &self,
+        queries: Queries<'_>,
+        with_means: bool,
+    ) -> Result<(Slopes, Option<Mat<f64>>), GpError> {
+        let slopes = self.solved.slopes(queries)?;
+        let Some(trend) = &self.trend else {
+            return Ok((slopes, with_means.then(|| self.means(queries)).transpose()?));
+        };
+        let means = self.solved.means(queries)?;
+        let remainders = trend.remainders(Some(queries.x), means.as_ref());
+        Ok((
+            trend.slopes(remainders.as_ref(), slopes)?,
+            Some(trend.means(remainders.as_ref(), means.as_ref())),
+        ))
+    }
+
+    pub fn deviations(
+        &self,
+        problem: Problem<'_>,
+        queries: Queries<'_>,
+        count: usize,
+        rng: &mut dyn Rng,
+    ) -> Result<Vec<Mat<f64>>, GpError> {
+        let mut deviations = self.solved.deviations(problem, queries, count, rng)?;
+        if let Some(trend) = &self.trend {
+            let remainders = self.remainders(trend, queries)?;
+            deviations
+                .iter_mut()
+                .for_each(|draws| *draws += trend.deviations(remainders.as_ref(), count, rng));
+        }
+        Ok(deviations)
+    }
+
+    pub fn leave_one_out(&self, problem: Problem<'_>) -> Result<Marginals, GpError> {
+        let Some(trend) = &self.trend else { return self.solved.leave_one_out(problem) };
+        let columns = with_basis(problem, &trend.basis);
+        let without =
+            self.solved.leave_one_out(Problem { residuals: columns.as_ref(), ..problem })?;
+        Ok(trend.leaving_out(problem.x, problem.residuals, problem.noise, &without))
+    }
+}
