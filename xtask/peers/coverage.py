@@ -69,7 +69,7 @@ def botorch(train, test):
     fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
     with torch.no_grad():
         posterior = model.posterior(torch.tensor(test[:, :-1]), observation_noise=True)
-    return gaussian_scores(test[:, -1], posterior.mean.numpy().ravel(), posterior.variance.sqrt().numpy().ravel())
+        return gaussian_scores(test[:, -1], posterior.mean.numpy().ravel(), posterior.variance.sqrt().numpy().ravel())
 
 
 def tables(rows, columns, noise, seed, draws):

@@ -16,6 +16,8 @@ pages! {
     kernels: "docs/kernels.md",
     matrix_free: "docs/matrix-free.md",
     models: "docs/models.md",
+    optimisation: "docs/optimisation.md",
+    uncertainty: "docs/uncertainty.md",
     performance: "docs/performance.md",
     saving: "docs/saving.md",
 }

@@ -343,3 +343,22 @@ fn models_saved_in_format_1_predict_as_they_did() {
         }
     }
 }
+
+#[test]
+fn folds_give_the_keys_of_a_test_file() {
+    let folder = Folder::with(&[("train.csv", clean().as_bytes())]);
+    let keys = |figures: &Value| figures.as_object().unwrap().keys().cloned().collect::<Vec<_>>();
+    let tested = folder.json("fit train.csv --test train.csv");
+    for kind in ["", " --blocks", " --time Day"] {
+        let folded = folder.json(&format!("fit train.csv --folds 3{kind}"));
+        assert_eq!(keys(&folded), keys(&tested));
+        assert!(folded["rmse"].as_f64() > tested["rmse"].as_f64(), "{folded}");
+    }
+    for (options, cause) in
+        [("29", "folds"), ("3 --time kind", "labels"), ("3 --test train.csv", "--test")]
+    {
+        assert!(
+            folder.run(&format!("fit train.csv --folds {options}")).unwrap_err().contains(cause)
+        );
+    }
+}

@@ -73,8 +73,12 @@ fn the_deep_kernel_pulls_back_to_raw_inputs() {
 fn the_matrix_free_solver_fits_and_predicts_as_cholesky_does() {
     let (x, y) = regression(150, 2, 0);
     let queries = normal(10, 2, 9);
-    let [dense, free] = [Solver::Cholesky, Solver::lanczos()]
-        .map(|solver| Gp::default().with_solver(solver).fit(&x, &y).unwrap());
+    let [dense, free] = [Solver::Cholesky, Solver::lanczos()].map(|solver| {
+        Gp::default()
+            .with_solver(solver)
+            .fit_with(&x, &y, Training::default().with_maximum_likelihood())
+            .unwrap()
+    });
     let exact = dense.report();
     let estimate = free.report();
     assert!(
