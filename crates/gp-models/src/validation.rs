@@ -1,7 +1,7 @@
 //! Cross-validation.
 
 use faer::{Mat, MatRef};
-use gp_kernels::{Kernel, KernelError, Start};
+use gp_kernels::{Kernel, Parameters, Start};
 use gp_linalg::rows::{partition, replicates, select_rows};
 use rand::seq::SliceRandom;
 
@@ -92,9 +92,10 @@ impl Folds {
                 Ok(partition(Mat::from_fn(x.nrows(), x.ncols(), standard).as_ref(), count))
             }
             Self::Time { folds, column } => {
-                if column >= x.ncols() {
-                    return Err(KernelError::ColumnOutOfRange { column, columns: x.ncols() }.into());
-                }
+                require(
+                    column < x.ncols(),
+                    "the folds' time column must be one of the inputs, counted from 0",
+                )?;
                 // Rows of one time stay together, so that no fold trains on its own present.
                 let mut times = replicates(x.subcols(column, 1));
                 times.sort_by(|a, b| x[(a[0], column)].total_cmp(&x[(b[0], column)]));
@@ -135,9 +136,11 @@ impl<K: Kernel + Clone, L: Observed + Clone> Gp<K, L> {
     ) -> Result<Scores, GpError> {
         let x = x.as_matrix();
         let y = y.as_matrix();
-        // A class that a fold's training rows lack is a class all the same.
+        // What an earlier fit learned would leak from the held-out rows.
         let mut whole = self.clone();
+        whole.forget();
         self.0.erased().data(x, y)?;
+        // A class that a fold's training rows lack is a class all the same.
         if let Some(likelihood) =
             whole.0.components.1.as_likelihood_mut().filter(|own| own.classes().is_some())
         {
@@ -145,11 +148,14 @@ impl<K: Kernel + Clone, L: Observed + Clone> Gp<K, L> {
         }
         let score = |Fold { train, test }| {
             let mut model = whole.clone();
-            if let Some(stds) = &mut model.0.observation.noise.known {
-                *stds = train.iter().map(|&row| stds[row]).collect();
-            }
+            let known = |rows: &[usize]| {
+                Some(whole.0.observation.noise.known.as_ref()?)
+                    .map(|stds| rows.iter().map(|&row| stds[row]).collect::<Vec<_>>())
+            };
+            model.0.observation.noise.known = known(&train);
             let fit = model.fit(select_rows(x, &train), select_rows(y, &train))?;
-            fit.predict(select_rows(x, &test))?.scores(select_rows(y, &test))
+            fit.predict_with_noise(select_rows(x, &test).as_ref(), known(&test).as_deref())?
+                .scores(select_rows(y, &test))
         };
         let each = folds
             .split(x, y, self.0.seed)?

@@ -45,7 +45,9 @@ impl Options {
             let test = select(&test);
             Ok(model.fit(&select(&train), classes)?.scores(test.x.as_ref(), &test.y)?)
         };
-        let folds = folds.split(&rows.x, &rows.y, model.seed).context("cannot make the --folds")?;
+        let folds = folds
+            .split(&rows.x, &rows.y, model.seed)
+            .with_context(|| format!("cannot make these --folds from {} rows", rows.y.len()))?;
         let each = folds.into_iter().map(score).collect::<Result<Vec<_>>>()?;
         Ok(Some(Scores::pooled(&each)))
     }

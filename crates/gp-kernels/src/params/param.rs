@@ -192,6 +192,12 @@ impl Param {
         self.step = step;
     }
 
+    /// Puts the optimiser's zero at this transformed value.
+    #[doc(hidden)]
+    pub fn set_anchor(&mut self, anchor: f64) {
+        self.anchor = anchor;
+    }
+
     /// The transformed value at the optimiser's zero, and how far a step of 1 moves it.
     #[doc(hidden)]
     pub fn anchor_and_step(&self) -> (f64, f64) {

@@ -9,7 +9,7 @@ pub use settings::Training;
 
 use crate::batches;
 use crate::copies::Copies;
-use crate::data::{AsMatrix, Data};
+use crate::data::{AsMatrix, Data, check_columns};
 use crate::deep::{check_weights, free_weights, has_network};
 use crate::error::{GpError, require};
 use crate::inference::Task;
@@ -77,8 +77,7 @@ impl<K: Kernel + Clone, L: Observed + Clone> Gp<K, L> {
         y: impl AsMatrix,
     ) -> Result<Posterior<K, L>, GpError> {
         let (mut model, data) = self.0.observe(x.as_matrix(), y.as_matrix())?;
-        let drops = model.observation.noise.std.is_left_to_data()
-            || model.likelihood().is_some() && model.distribution.is_none();
+        let drops = model.erased().drops_copies();
         let (data, copies) = if drops { Copies::separate(data) } else { (data, None) };
         Model::start(&mut model, &data, 0)?;
         if model.distribution.is_some() {
@@ -129,8 +128,9 @@ impl<K: Kernel + Clone, L: Likelihood + Clone> Gp<K, L> {
 
 impl<K: Kernel + Clone, L: Observed + Clone> Posterior<K, L> {
     /// Fits its model to new data, such as the old with some rows added, starting from where this fit
-    /// ended. Three fresh starts guard against an optimum that the new rows have outdated, and they
-    /// change with the number of rows. `fit.model().fit` tries all of them, and takes longer.
+    /// ended. Three fresh starts guard against an optimum that the new rows have outdated, and one of
+    /// them changes with the number of rows. `fit.model().fit` tries every start, and takes longer.
+    /// A fit by maximum likelihood is refitted by maximum likelihood.
     ///
     /// ```
     /// use gp_models::prelude::*;
@@ -155,6 +155,8 @@ impl<K: Kernel + Clone, L: Observed + Clone> Posterior<K, L> {
         y: impl AsMatrix,
         mut training: Training<'_>,
     ) -> Result<Self, GpError> {
+        check_columns(self.state.data.x.ncols(), x.as_matrix())?;
+        training.run.is_plain |= self.state.report.stop.is_some() && !self.model.0.integrates_mean;
         if training.minimiser.is_none() && !has_network(&self.model.0) {
             training.run.starts.get_or_insert(REFIT_STARTS);
         }
@@ -250,7 +252,8 @@ pub(crate) fn fit_distinct_rows<K: Kernel + Clone, L: Observed + Clone>(
     mut training: Training<'_>,
     train: impl FnOnce(&Data, &mut Training<'_>) -> Result<(Spec<(K, L)>, Report), GpError>,
 ) -> Result<Posterior<K, L>, GpError> {
-    let drops = !unstarted.observation.noise.std.is_fixed() || unstarted.likelihood().is_some();
+    // Copies would collapse a learned noise from any start.
+    let drops = unstarted.drops_copies() || !unstarted.observation.noise.std.is_fixed();
     let (data, copies) = if drops { Copies::separate(data) } else { (data, None) };
     let (mut model, report) = train(&data, &mut training)?;
     model.integrates_mean = !training.run.is_plain;

@@ -65,6 +65,12 @@ impl Model<'_> {
         likelihood.check_targets(y).map(|()| data)
     }
 
+    /// Whether conditioning counts copied rows once. A noise that the user gave applies to every row.
+    pub fn drops_copies(&self) -> bool {
+        self.observation.noise.std.is_left_to_data()
+            || self.likelihood().is_some() && self.distribution.is_none()
+    }
+
     /// Gives the data its guesses, if the model has a likelihood.
     pub fn guess(&self, data: &mut Data) {
         if let Some(likelihood) = self.likelihood() {

@@ -29,7 +29,7 @@ const OTHER: Shape = Shape { multiple: 1.0, std: 2.0, knee: 2.0 };
 const UPPER_KNEE: f64 = 3.0;
 
 /// A handful of rows often understates the targets' spread, and with it the first start. The priors on
-/// their size are centred higher by the factor 1 + this / rows². Classes have no such size.
+/// their size are centred higher by the factor 1 + this / rows². Classes and counts have a scale of their own.
 const FEW_ROWS_ALLOWANCE: f64 = 30.0;
 
 /// A kernel's lengthscales share one factor, from which each column deviates by Student's t with these
@@ -39,6 +39,10 @@ const DEGREES_OF_FREEDOM: f64 = 3.0;
 /// The scale of those deviations is this over the root of the number of columns, and at most 1. A
 /// wide table then stays close to isotropic until the data says otherwise.
 const DEVIATION: f64 = 2.0;
+
+/// From this many columns, the evidence chooses between that scale and this share of it.
+const WIDE_COLUMNS: usize = 10;
+const NARROWING: f64 = 0.2;
 
 impl Shape {
     fn times(self, factor: f64) -> Self {
@@ -67,18 +71,29 @@ enum Term {
         mean: f64,
         std: f64,
     },
+    /// The further factor exp(−value / scale).
+    Exponential {
+        slot: usize,
+        scale: f64,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Priors(Vec<Term>);
+pub(crate) struct Priors {
+    terms: Vec<Term>,
+    /// A factor on the scale of the lengthscales' deviations.
+    narrowing: f64,
+}
 
 impl Priors {
     /// For a model that is at its first start from this data.
     pub fn around(first: &Model<'_>, data: &Data) -> Self {
         let slots: Vec<(usize, Slot<'_>)> = first.slots().into_iter().enumerate().collect();
-        let has_classes = first.likelihood().is_some_and(|own| own.classes().is_some());
+        let is_discrete = first.likelihood().is_some_and(|own| own.is_discrete());
+        let is_of_counts =
+            is_discrete && first.likelihood().is_some_and(|own| own.classes().is_none());
         let allowance =
-            if has_classes { 1.0 } else { 1.0 + FEW_ROWS_ALLOWANCE / (data.rows() as f64).powi(2) };
+            if is_discrete { 1.0 } else { 1.0 + FEW_ROWS_ALLOWANCE / (data.rows() as f64).powi(2) };
         let mut terms = Vec::new();
         // A run of lengthscales belongs to one kernel.
         for run in slots.chunk_by(|(_, a), (_, b)| a.role == b.role) {
@@ -102,7 +117,21 @@ impl Priors {
                     shape: LENGTHSCALE,
                     centres: positive(LENGTHSCALE).collect(),
                 }),
-                Role::Variance => terms.extend(each(VARIANCE.times(allowance * allowance))),
+                Role::Variance => {
+                    terms.extend(each(VARIANCE.times(allowance * allowance)));
+                    // A mean rate grows as exp(variance / 2), so one draw from a long tail would swamp the
+                    // average. This cuts the tail off at about the guesses' variance, or at 1 if that is more.
+                    if is_of_counts {
+                        let (_, std) = mean_and_spread(data.guesses.col(0));
+                        let reach = if std > 0.0 { std.powi(-2).max(1.0) } else { 1.0 };
+                        terms.extend(
+                            positive(OTHER).map(|(slot, start)| Term::Exponential {
+                                slot,
+                                scale: reach * start,
+                            }),
+                        );
+                    }
+                }
                 Role::Noise => terms.extend(each(NOISE.times(allowance))),
                 Role::Level => {
                     terms.extend(normals(&|target| first.observation.level_prior(target)))
@@ -115,7 +144,19 @@ impl Priors {
                 _ => terms.extend(each(OTHER)),
             }
         }
-        Self(terms)
+        Self { terms, narrowing: 1.0 }
+    }
+
+    /// For a wide table, the rival prior under which the columns matter all but equally. With it comes
+    /// what the logarithm of its normalising constant gains over this one's.
+    pub fn narrowed(&self) -> Option<(Self, f64)> {
+        let deviations = self.terms.iter().map(|term| match term {
+            Term::Positive { centres, .. } => centres.len().saturating_sub(1),
+            _ => 0,
+        });
+        let is_wide = deviations.clone().any(|count| count + 1 >= WIDE_COLUMNS);
+        let gain = -(deviations.sum::<usize>() as f64) * NARROWING.ln();
+        is_wide.then(|| (Self { narrowing: NARROWING, ..self.clone() }, gain))
     }
 
     /// Their log-density, up to a constant. Each derivative is handed to `slope` with its position
@@ -127,31 +168,36 @@ impl Priors {
                 slope(slots[slot].full, -z / std);
                 -0.5 * z * z
             }
+            &Term::Exponential { slot, scale } => {
+                slope(slots[slot].full, -scale.recip());
+                -slots[slot].param.value() / scale
+            }
             Term::Positive { shape, centres } => {
                 let log_ratio =
                     |&(slot, centre): &(usize, f64)| (slots[slot].param.value() / centre).ln();
                 let mut logs: Vec<f64> = centres.iter().map(log_ratio).collect();
-                let value = log_density_of_logs(*shape, &mut logs);
+                let value = log_density_of_logs(*shape, self.narrowing, &mut logs);
                 for (&(slot, _), by_log) in centres.iter().zip(logs) {
                     slope(slots[slot].full, by_log / slots[slot].param.value());
                 }
                 value
             }
         };
-        self.0.iter().map(of_term).sum()
+        self.terms.iter().map(of_term).sum()
     }
 }
 
 /// The log-density of logarithms with a shared part, at the likeliest value of that part. Each is
 /// replaced by the derivative by it.
-fn log_density_of_logs(shape: Shape, logs: &mut [f64]) -> f64 {
+fn log_density_of_logs(shape: Shape, narrowing: f64, logs: &mut [f64]) -> f64 {
     if let [only] = logs {
         let (value, weight) = shape.at(*only);
         *only *= -weight;
         return value;
     }
     let nu = DEGREES_OF_FREEDOM;
-    let width = nu * (DEVIATION * DEVIATION / logs.len() as f64).min(1.0);
+    let width =
+        nu * (narrowing * DEVIATION).powi(2) / (logs.len() as f64).max(DEVIATION * DEVIATION);
     let weight = |deviation: f64| (nu + 1.0) / (width + deviation * deviation);
     // Iteratively reweighted least squares, which gains a digit every few steps.
     let mut shared = logs.iter().sum::<f64>() / logs.len().max(1) as f64;

@@ -82,6 +82,10 @@ impl Mean {
                 .sum();
             self.level[j].suggest(output.0 - rise, f64::NEG_INFINITY, f64::INFINITY);
             self.level[j].set_step(unit(output));
+            // It is the centre of the level's prior, which an earlier fit must not move.
+            if self.level[j].is_left_to_data() {
+                self.level[j].set_anchor(output.0 - rise);
+            }
         }
         Ok(())
     }

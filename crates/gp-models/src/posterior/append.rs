@@ -26,8 +26,7 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
 
     fn append_rows(&mut self, more: Data) -> Result<(), GpError> {
         self.state.require_rows()?;
-        let drops = self.model.0.observation.noise.std.is_left_to_data()
-            || self.model.0.likelihood().is_some();
+        let drops = self.model.0.erased().drops_copies();
         let (more, copies) =
             Copies::separate_more(&self.state.data, self.copies.as_ref(), more, drops)?;
         if more.rows() > 0 {

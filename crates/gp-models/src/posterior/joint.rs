@@ -16,8 +16,8 @@ use crate::watch::UNWATCHED;
 
 impl<K: Kernel, L: Observed> Posterior<K, L> {
     /// The covariance of the function's values at the rows of `x`, without noise. With several
-    /// targets or latent functions it is the first one's. Another Gaussian target's is this times
-    /// its `scale` squared.
+    /// targets or latent functions it is the first one's. Unless the posterior is an average,
+    /// another Gaussian target's is this times its `scale` squared.
     pub fn covariance(&self, x: impl AsMatrix) -> Result<Mat<f64>, GpError> {
         let x = x.as_matrix();
         let of = |model: &Model<'_>, state: &State| {

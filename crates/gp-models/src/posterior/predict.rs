@@ -18,8 +18,22 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
     /// With a matrix-free solver, the variances are upper bounds, usually within a few percent of
     /// the noisy variance. [`Self::covariance`] gives exact ones to check a few against.
     pub fn predict(&self, x: impl AsMatrix) -> Result<Prediction<L::Borrowed<'_>>, GpError> {
-        let x = x.as_matrix();
-        self.averaged(x.nrows(), |model, state| state.predict(model, x))
+        self.predict_with_noise(x.as_matrix(), None)
+    }
+
+    /// The same, for points whose noise may have known standard deviations.
+    pub(crate) fn predict_with_noise(
+        &self,
+        x: MatRef<'_, f64>,
+        stds: Option<&[f64]>,
+    ) -> Result<Prediction<L::Borrowed<'_>>, GpError> {
+        self.averaged(x.nrows(), |model, state| match stds {
+            Some(stds) => {
+                assemble(model, &state.marginals(model, x, None)?, |i| stds[i] * stds[i])?
+                    .shifted(model, x)
+            }
+            None => state.predict(model, x),
+        })
     }
 
     /// The mean of a new target alone, laid out as in a [`Prediction`]. With Gaussian noise it costs

@@ -32,8 +32,9 @@ impl Scores {
         let average = |score: fn(&Self) -> Option<f64>| {
             parts
                 .iter()
-                .map(|part| Some(score(part)? * part.rows as f64 / rows as f64))
+                .map(|part| Some(score(part)? * part.rows as f64))
                 .sum::<Option<f64>>()
+                .map(|total| total / rows as f64)
         };
         Self {
             rows,

@@ -63,11 +63,12 @@ fn write_outcome(f: &mut fmt::Formatter<'_>, model: &Model<'_>, state: &State) -
         )?;
     }
     if let Some(stop) = stop {
-        writeln!(
-            f,
-            "training  {stop} after {} steps ({evaluations} evaluations in all)",
-            state.report.history.len()
-        )?;
+        // An earlier stage of the search often leaves the last one nothing to do.
+        let after = match state.report.history.len() {
+            0 => String::new(),
+            steps => format!(" after {steps} steps"),
+        };
+        writeln!(f, "training  {stop}{after} ({evaluations} evaluations in all)")?;
     }
     if copies > 0 {
         writeln!(f, "copies    {copies} rows repeat others exactly, and were counted only once")?;

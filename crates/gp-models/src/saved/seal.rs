@@ -70,7 +70,10 @@ impl Seal {
         let mut hasher = crc32fast::Hasher::new();
         let numbers =
             model.values().into_iter().chain([model.jitter, jitter]).chain(numbers.copied());
-        numbers.for_each(|number| hasher.update(&number.to_le_bytes()));
+        // Since version 2, a mean may be integrated out under a prior that these numbers set.
+        let levels = model.observation.mean.level.iter().filter(|_| model.integrates_mean);
+        let priors = levels.flat_map(|level| <[f64; 2]>::from(level.anchor_and_step()));
+        numbers.chain(priors).for_each(|number| hasher.update(&number.to_le_bytes()));
         let few = from_rows(&[0, 1, 2, usize::MAX].map(|row| x[row.min(x.len() - 1)].clone()))?;
         let covariances = model.kernel().gram(few.as_ref())?;
         let means = model.observation.means(few.as_ref());

@@ -1,12 +1,13 @@
 //! The order of the stages.
 
 use gp_kernels::{Parameters, Survey};
+use rand::RngExt;
 
 use super::policy::{
     self, FINAL_GAIN, MOST_SPARSE_ROWS, MOST_SPARSE_STEPS, MOST_STARTING_BLOCKS, ROUGH_GAIN,
 };
 use super::{Blocks, Run};
-use crate::data::Data;
+use crate::data::{Data, random_stream};
 use crate::error::GpError;
 use crate::inference::Solver;
 use crate::model::{Components, Model, Objective, Priors, Spec};
@@ -194,7 +195,11 @@ fn attempts(count: usize, is_warm: bool, rows: usize) -> Vec<usize> {
         return (1..count).collect();
     }
     let others = (policy::STARTS - 2).max(count.saturating_sub(3));
-    let turn = if count > policy::REFIT_STARTS { 0 } else { rows };
+    let turn = if count > policy::REFIT_STARTS {
+        0
+    } else {
+        random_stream(rows as u64, 0).random_range(0..others)
+    };
     [0, 1].into_iter().chain((0..others).map(|k| 2 + (turn + k) % others)).take(count - 1).collect()
 }
 

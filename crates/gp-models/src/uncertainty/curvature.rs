@@ -13,6 +13,9 @@ use crate::watch::Watch;
 /// The step in a free value: long enough to rise above the rounding of a noiseless fit's gradient.
 const STEP: f64 = 0.02;
 
+/// The priors are cheap and exact, and some are narrow, so they take this much shorter one.
+const PRIOR_STEP: f64 = 1e-5;
+
 /// The nats for each row that sites may leave to gain, so that their error is small beside that step.
 const SITE_TOLERANCE: f64 = 1e-8;
 
@@ -35,7 +38,7 @@ pub(super) struct Curvature {
 }
 
 impl Run<'_> {
-    /// It leaves `model` a step from where it was.
+    /// `model` is scratch, whose last digits may change.
     pub(super) fn curvature(
         &mut self,
         model: &mut Model<'_>,
@@ -60,32 +63,53 @@ impl Run<'_> {
         let work = blocks.work() * places.len() as f64;
         self.evaluations += 1 + places.len();
         let job = |watch: &Watch| {
-            let mut gradient_at = |free: &[f64]| {
-                model.set_free_values(free);
-                let mut evidence = blocks.evidence(model, watch)?;
-                evidence.gradient.iter_mut().for_each(|slope| *slope *= scale);
-                let mut gradient = free.to_vec();
-                evidence.as_loss(model, free, &mut gradient);
-                Ok::<_, GpError>(gradient)
-            };
-            let at_mode = gradient_at(&mode)?;
-            let mut differences = Mat::zeros(places.len(), places.len());
-            for (j, &moved) in places.iter().enumerate() {
-                let mut free = mode.clone();
-                free[moved] += STEP;
-                let gradient = gradient_at(&free)?;
-                places
-                    .iter()
-                    .enumerate()
-                    .for_each(|(i, &at)| differences[(i, j)] = gradient[at] - at_mode[at]);
-            }
-            Ok((&differences + differences.transpose()) / (2.0 * STEP))
+            let of_data = differences(model, &mode, places, STEP, |model| {
+                Ok(blocks.evidence(model, watch)?.gradient)
+            })?;
+            let of_priors = differences(model, &mode, places, PRIOR_STEP, |model| {
+                let mut gradient = vec![0.0; model.parameter_count()];
+                model.log_prior(&mut |at, slope| gradient[at] += slope);
+                Ok(gradient)
+            })?;
+            Ok(scale * of_data + of_priors)
         };
         Ok(Some(Curvature { places: places.to_vec(), hessian: self.attend(work, false, job)? }))
     }
 }
 
+/// Minus the Hessian by the free vector, of a log-density whose `gradient` is in the full layout.
+fn differences(
+    model: &mut Model<'_>,
+    mode: &[f64],
+    places: &[usize],
+    step: f64,
+    mut gradient: impl FnMut(&Model<'_>) -> Result<Vec<f64>, GpError>,
+) -> Result<Mat<f64>, GpError> {
+    let mut gradient_at = |free: &[f64]| {
+        model.set_free_values(free);
+        let mut by_free = free.to_vec();
+        model.free_gradient(free, &gradient(model)?, &mut by_free);
+        Ok::<_, GpError>(by_free)
+    };
+    let at_mode = gradient_at(mode)?;
+    let mut falls = Mat::zeros(places.len(), places.len());
+    for (j, &moved) in places.iter().enumerate() {
+        let mut free = mode.to_vec();
+        free[moved] += step;
+        let there = gradient_at(&free)?;
+        places.iter().enumerate().for_each(|(i, &at)| falls[(i, j)] = at_mode[at] - there[at]);
+    }
+    model.set_free_values(mode);
+    Ok((&falls + falls.transpose()) / (2.0 * step))
+}
+
 impl Curvature {
+    /// The logarithm of the volume about the optimum, up to a constant, with no width above `widest`.
+    pub fn log_volume(&self, widest: f64) -> Result<f64, GpError> {
+        let (values, _) = symmetric_eigen(self.hessian.as_ref())?;
+        Ok(values.iter().map(|value| value.abs().sqrt().recip().min(widest).ln()).sum())
+    }
+
     /// By some of its places, with the others held.
     pub fn part(&self, places: &[usize]) -> Self {
         let index = |k: usize| self.places.partition_point(|own| *own < places[k]);

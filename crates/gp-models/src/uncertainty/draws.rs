@@ -34,7 +34,7 @@ const WARM_UP: usize = 8;
 const THINNING: usize = 2;
 
 /// No prior is wider than this, so a level direction of the loss is explored at this scale.
-const WIDEST: f64 = 2.0;
+pub(super) const WIDEST: f64 = 2.0;
 
 /// The nats for each row that sites may leave to gain, which is too little to sway an acceptance.
 const SITE_TOLERANCE: f64 = 1e-4;

@@ -11,9 +11,12 @@ use gp_kernels::{Parameters, mean_and_spread};
 
 use crate::data::Data;
 use crate::error::GpError;
-use crate::model::{Components, Slot, Spec};
+use crate::model::{Components, Model, Priors, Slot, Spec};
+use crate::objective::Evaluator;
 use crate::posterior::{Interval, central_interval};
 use crate::training::Run;
+use crate::training::policy::FINAL_GAIN;
+use crate::watch::UNWATCHED;
 
 #[derive(Default)]
 pub(crate) struct Uncertainty {
@@ -24,30 +27,32 @@ pub(crate) struct Uncertainty {
 }
 
 impl Run<'_> {
-    /// For a model that the default search has trained on `data`, with this much added jitter.
+    /// For a model that the default search has trained on `data`, with this much added jitter. On a wide
+    /// table, the model may move to the optimum of a rival prior.
     pub fn uncertainty<C: Components + Clone>(
         &mut self,
-        model: &Spec<C>,
+        model: &mut Spec<C>,
         data: &Data,
         jitter: f64,
     ) -> Result<Uncertainty, GpError> {
         self.begin("measuring the parameters' uncertainty");
-        let slots = model.slots();
-        let places: Vec<usize> = slots.iter().filter_map(|slot| slot.free).collect();
-        let Some(curvature) = self.curvature(&mut model.clone(), data, &places)? else {
+        let places: Vec<usize> = model.slots().iter().filter_map(|slot| slot.free).collect();
+        let Some(mut curvature) = self.curvature(&mut model.clone(), data, &places)? else {
             return Ok(Uncertainty::default());
         };
-        let mut moments = vec![(0.0, 0.0); model.free_values().len()];
-        for ((&at, std), mode) in places
-            .iter()
-            .zip(curvature.stds()?)
-            .zip(places.iter().map(|&at| model.free_values()[at]))
-        {
-            moments[at] = (mode, std);
-        }
-
-        let sampled = draws::sampled_places(&slots);
+        let sampled = draws::sampled_places(&model.slots());
         let share = draws::share(model, data, sampled.len())?;
+        if share > 0.0
+            && let Ok(Some(better)) = self.better_rival(model, &curvature, data)
+        {
+            (*model, curvature) = better;
+        }
+        let model = &*model;
+        let slots = model.slots();
+        let mode = model.free_values();
+        let mut moments = vec![(0.0, 0.0); mode.len()];
+        places.iter().zip(curvature.stds()?).for_each(|(&at, std)| moments[at] = (mode[at], std));
+
         let mut kept = Vec::new();
         if share > 0.0 {
             self.begin("drawing parameters");
@@ -56,9 +61,43 @@ impl Run<'_> {
                 moments[at] =
                     mean_and_spread(faer::Col::from_fn(trace.len(), |k| trace[k][at]).as_ref());
             }
-            kept = draws::thinned(trace, &model.free_values(), share);
+            kept = draws::thinned(trace, &mode, share);
+            // Each member integrates its own mean out, and sites do that best from near its optimum.
+            for at in
+                slots.iter().filter(|slot| slot.param.is_signed()).filter_map(|slot| slot.free)
+            {
+                kept.iter_mut().for_each(|draw| draw[at] = mode[at]);
+            }
         }
         Ok(Uncertainty { intervals: intervals(&mut model.clone(), &slots, &moments), draws: kept })
+    }
+
+    /// The optimum under the narrower prior on lengthscales, if its evidence is the greater by Laplace's
+    /// approximation. No one width suits both a few columns that matter and many that matter alike.
+    fn better_rival<C: Components + Clone>(
+        &mut self,
+        model: &Spec<C>,
+        curvature: &Curvature,
+        data: &Data,
+    ) -> Result<Option<(Spec<C>, Curvature)>, GpError> {
+        let Some((priors, gain)) = model.priors.as_ref().and_then(Priors::narrowed) else {
+            return Ok(None);
+        };
+        let mut rival = model.clone();
+        rival.priors = Some(priors);
+        let evaluator = Evaluator::exact(&rival, data)?;
+        self.refine(&mut rival, data, evaluator, FINAL_GAIN, usize::MAX)?;
+        let Some(narrow) = self.curvature(&mut rival.clone(), data, &curvature.places)? else {
+            return Ok(None);
+        };
+        let evidence = |model: &Model<'_>, curvature: &Curvature| {
+            let value = Evaluator::exact(model, data)?.value(model, data, &UNWATCHED)?.value;
+            Ok::<_, GpError>(
+                value + model.log_prior(&mut |_, _| {}) + curvature.log_volume(draws::WIDEST)?,
+            )
+        };
+        let is_better = evidence(&rival, &narrow)? + gain > evidence(model, curvature)?;
+        Ok(is_better.then_some((rival, narrow)))
     }
 }
 

@@ -38,6 +38,29 @@ fn a_wide_table_of_noise_is_not_taken_for_signal() {
 }
 
 #[test]
+fn a_wide_table_is_fitted_whether_few_columns_matter_or_all() {
+    let [x, queries] = [0, 1].map(|seed| normal(70, 40, seed));
+    let few =
+        |x: &Mat<f64>| x.row_iter().map(|row| row[7].sin() + 0.5 * row[21]).collect::<Vec<_>>();
+    let all = |x: &Mat<f64>| x.row_iter().map(|row| row.sum() / 40f64.sqrt()).collect::<Vec<_>>();
+    for (truth, most) in [(&few as &dyn Fn(&Mat<f64>) -> Vec<f64>, 0.15), (&all, 0.2)] {
+        let y: Vec<f64> = truth(&x)
+            .iter()
+            .zip(normal(70, 1, 2).col_as_slice(0))
+            .map(|(f, e)| f + 0.1 * e)
+            .collect();
+        let rmse = Gp::default()
+            .fit(&x, y)
+            .unwrap()
+            .predict(&queries)
+            .unwrap()
+            .rmse(truth(&queries))
+            .unwrap();
+        assert!(rmse < most, "{rmse}");
+    }
+}
+
+#[test]
 fn a_plateau_of_tied_targets_leaves_room_for_doubt() {
     let x = [0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7];
     let fit = Gp::default().fit(x, [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0]).unwrap();
@@ -267,4 +290,28 @@ fn a_line_is_unsure_of_its_slope_under_a_likelihood_and_on_batches() {
         );
     }
     assert!(exact[0] > 10.0);
+}
+
+#[test]
+fn a_forecast_from_a_few_counts_stays_near_them() {
+    let model = Gp::default().with_likelihood(Poisson);
+    for counts in [[0.0, 1.0, 3.0, 0.0, 0.0], [1.0, 0.0, 2.0, 1.0, 1.0], [3.0, 2.0, 7.0, 1.0, 9.0]]
+    {
+        let rate =
+            model.fit([0.0, 1.0, 2.0, 3.0, 4.0], counts).unwrap().predict_mean([9.0]).unwrap()[0];
+        assert!(rate < counts.iter().sum(), "{rate}");
+    }
+}
+
+#[test]
+fn a_refit_keeps_to_maximum_likelihood_and_forgets_an_old_level() {
+    let (x, y) = regression(8, 1, 0);
+    let plain =
+        Gp::default().fit_with(&x, &y, Training::default().with_maximum_likelihood()).unwrap();
+    assert!(!plain.refit(&x, &y).unwrap().to_string().contains("average"));
+    let raised: Vec<f64> = y.iter().map(|y| y + 1e3).collect();
+    let model = Gp::default().fit(&x, &y).unwrap().model().clone();
+    let [low, high] =
+        [&y, &raised].map(|y| model.condition(&x, y).unwrap().predict([50.0]).unwrap().mean[0]);
+    assert_close(&[high - low], &[1e3], 1e-9);
 }

@@ -37,7 +37,9 @@ fn each_kind_of_fold_holds_out_what_it_says() {
 fn a_fold_for_each_row_is_leave_one_out() {
     let (x, y) = regression(12, 1, 0);
     let kernel: AnyKernel = "rbf(lengthscale=fixed(1), variance=fixed(1))".parse().unwrap();
-    let model = Gp::new(kernel).with_mean(Mean::zero()).with_noise(Noise::per_row([0.2; 12]));
+    let model = Gp::new(kernel)
+        .with_mean(Mean::zero())
+        .with_noise(Noise::per_row([[0.1, 0.2, 0.6]; 4].concat()));
     let exact = model.condition(&x, &y).unwrap().leave_one_out().unwrap().scores(&y).unwrap();
     let [folded, exact] = [model.cross_validate(&x, &y, Folds::Random(12)).unwrap(), exact]
         .map(|scores| [scores.rmse.unwrap(), scores.nlpd, scores.coverage95.unwrap()]);
