@@ -78,7 +78,8 @@ fn number_rows(originals: &[usize], sources: &mut Vec<usize>) -> Vec<usize> {
 
 /// A quick test, which spares one new row a sort of all the old ones.
 fn may_repeat(old: &Data, more: &Data) -> bool {
-    more.rows() > 1 || old.y.col_as_slice(0).contains(&more.y[(0, 0)])
+    let repeats = |(row, y): (usize, &f64)| *y == more.y[(0, 0)] && old.x.row(row) == more.x.row(0);
+    more.rows() > 1 || old.y.col_as_slice(0).iter().enumerate().any(repeats)
 }
 
 /// For each row, the earlier row that it is a copy of, or itself. `None` if there are no copies.
