@@ -13,7 +13,7 @@ use std::rc::Rc;
 use faer::{ColRef, MatRef};
 use spectrum::Spectrum;
 pub use spread::mean_and_spread;
-use spread::{robust_spread, spacing};
+use spread::{GOLDEN, robust_spread, spacing};
 
 /// The shortest start spans this many gaps between neighbouring rows, and is at most this share of
 /// the usual lengthscale.
@@ -174,7 +174,7 @@ impl<'a> Start<'a> {
             attempt => {
                 // The fractional parts of cubes times an irrational are spread like random numbers.
                 let cube = (((101 * attempt + column) % 4999) as f64).powi(3);
-                short * (LONGEST / short).powf((0.618_033_988_749_895 * cube).fract())
+                short * (LONGEST / short).powf((GOLDEN * cube).fract())
             }
         };
         (0..typical.len()).map(factor).collect()

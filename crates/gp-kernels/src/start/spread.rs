@@ -12,6 +12,9 @@ const MOST_INFLATION: f64 = 2.0;
 const QUANTILE_ROWS: usize = 2000;
 const PROBED_ROWS: usize = 32;
 
+/// The golden ratio less 1, whose multiples fill the unit interval most evenly.
+pub(super) const GOLDEN: f64 = 0.618_033_988_749_895;
+
 /// The mean and the standard deviation (divisor n), free of overflow and of cancellation.
 pub fn mean_and_spread(values: ColRef<'_, f64>) -> (f64, f64) {
     let Some(&first) = values.iter().next() else { return (0.0, 0.0) };
@@ -27,8 +30,7 @@ pub fn mean_and_spread(values: ColRef<'_, f64>) -> (f64, f64) {
 
 /// At most `most` of the rows. Golden-ratio steps avoid the aliases that even steps would bring.
 pub(super) fn thinned(rows: usize, most: usize) -> impl Iterator<Item = usize> {
-    let scattered =
-        move |k: usize| ((0.618_033_988_749_895 * k as f64).fract() * rows as f64) as usize;
+    let scattered = move |k: usize| ((GOLDEN * k as f64).fract() * rows as f64) as usize;
     (0..rows.min(most)).map(move |k| if rows <= most { k } else { scattered(k) })
 }
 

@@ -4,7 +4,7 @@ use faer::{Mat, MatRef};
 use gp_kernels::{Kernel, KernelError};
 use gp_linalg::rows::stacked;
 
-use super::mixture::moments;
+use super::mixture::average;
 use super::{Posterior, State};
 use crate::data::AsMatrix;
 use crate::error::GpError;
@@ -36,13 +36,12 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
         let mut sums =
             InputGradients { mean: Mat::zeros(rows, columns), variance: Mat::zeros(rows, columns) };
         for i in 0..rows {
-            let (average, _) =
-                moments(members.iter().map(|(weight, (means, _))| (*weight, means[i], 0.0)));
+            let centre = average(members.iter().map(|(weight, (means, _))| (*weight, means[i])));
             for (weight, (means, own)) in &members {
                 for k in 0..columns {
                     sums.mean[(i, k)] += weight * own.mean[(i, k)];
                     // The members' disagreement is part of the variance.
-                    let of_disagreement = 2.0 * (means[i] - average) * own.mean[(i, k)];
+                    let of_disagreement = 2.0 * (means[i] - centre) * own.mean[(i, k)];
                     sums.variance[(i, k)] += weight * (own.variance[(i, k)] + of_disagreement);
                 }
             }

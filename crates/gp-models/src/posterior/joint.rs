@@ -6,7 +6,7 @@ use gp_linalg::rows::stacked;
 use gp_linalg::{Threads, work};
 use rand::Rng;
 
-use super::mixture::moments;
+use super::mixture::average;
 use super::{Posterior, State};
 use crate::data::{AsMatrix, Data};
 use crate::error::GpError;
@@ -29,9 +29,8 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
         self.model.0.budget.check("the joint covariance", work([3, x.nrows(), x.nrows()]))?;
         // The average of the members' covariances, and the covariance of their means.
         let members = self.each(x.nrows(), |model, state| state.latent_means(&model.0, x))?;
-        let average =
-            |i: usize| moments(members.iter().map(|(weight, means)| (*weight, means[i], 0.0))).0;
-        let averages: Vec<f64> = (0..x.nrows()).map(average).collect();
+        let at = |i: usize| average(members.iter().map(|(weight, means)| (*weight, means[i])));
+        let averages: Vec<f64> = (0..x.nrows()).map(at).collect();
         let root = Mat::from_fn(x.nrows(), members.len(), |i, j| {
             members[j].0.sqrt() * (members[j].1[i] - averages[i])
         });

@@ -29,16 +29,19 @@ pub(crate) struct Member<K, L> {
     pub state: State,
 }
 
+/// The weighted average of some values, whose weights add up to 1.
+pub(super) fn average(values: impl Iterator<Item = (f64, f64)> + Clone) -> f64 {
+    // Measured from the first, equal values stay equal to the last digit.
+    let first = values.clone().next().map_or(0.0, |(_, value)| value);
+    first + values.map(|(weight, value)| weight * (value - first)).sum::<f64>()
+}
+
 /// The mean and the variance of a mixture, from each component's weight, mean and variance.
 pub(super) fn moments(components: impl Iterator<Item = (f64, f64, f64)> + Clone) -> (f64, f64) {
-    // Measured from the first, equal means stay equal to the last digit.
-    let first = components.clone().next().map_or(0.0, |(_, mean, _)| mean);
-    let mean =
-        first + components.clone().map(|(weight, mean, _)| weight * (mean - first)).sum::<f64>();
-    (
-        mean,
-        components.map(|(weight, own, variance)| weight * (variance + (own - mean).powi(2))).sum(),
-    )
+    let mean = average(components.clone().map(|(weight, mean, _)| (weight, mean)));
+    let variance =
+        components.map(|(weight, own, variance)| weight * (variance + (own - mean).powi(2))).sum();
+    (mean, variance)
 }
 
 impl<K: Kernel, L: Observed> Posterior<K, L> {

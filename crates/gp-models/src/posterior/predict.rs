@@ -3,7 +3,7 @@
 use faer::{MatMut, MatRef};
 use gp_kernels::{Kernel, KernelError, Points};
 
-use super::mixture::moments;
+use super::mixture::average;
 use super::part::Part;
 use super::{Posterior, Prediction, State};
 use crate::data::AsMatrix;
@@ -103,8 +103,7 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
 
     fn latent_means(&self, x: MatRef<'_, f64>) -> Result<Vec<f64>, GpError> {
         let members = self.each(x.nrows(), |model, state| state.latent_means(&model.0, x))?;
-        let at =
-            |i: usize| moments(members.iter().map(|(weight, means)| (*weight, means[i], 0.0))).0;
+        let at = |i: usize| average(members.iter().map(|(weight, means)| (*weight, means[i])));
         Ok((0..members[0].1.len()).map(at).collect())
     }
 }

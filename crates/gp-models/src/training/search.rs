@@ -70,18 +70,20 @@ impl Run<'_> {
         data: &Data,
     ) -> Result<Spec<C>, GpError> {
         self.begin("starting from the data");
-        let mut unstarted = unstarted.clone();
         let mut fresh = unstarted.clone();
         fresh.forget();
         let is_warm = fresh.values() != unstarted.values();
+        let mut first = fresh.started(data, 0)?;
         if !self.is_plain && fresh.objective == Objective::MarginalLikelihood {
-            fresh.priors = Some(Priors::around(&fresh.started(data, 0)?, data));
-            unstarted.priors = fresh.priors.clone();
+            fresh.priors = Some(Priors::around(&first, data));
+            first.priors = fresh.priors.clone();
         }
-        if is_uninformative(&fresh, data) {
-            return without_training(&fresh, data);
+        if is_uninformative(&first, data) {
+            return Ok(without_training(first, data));
         }
-        let first = unstarted.started(data, 0)?;
+        if is_warm {
+            first = Spec { priors: first.priors, ..unstarted.started(data, 0)? };
+        }
         let default =
             if fresh.likelihood().is_some() { policy::STARTS_WITH_SITES } else { policy::STARTS };
         let count = self.starts.unwrap_or(default + usize::from(is_warm)).max(1);
@@ -175,17 +177,13 @@ fn is_uninformative(model: &Model<'_>, data: &Data) -> bool {
 }
 
 /// The first start, except that equal targets show that there is no noise.
-fn without_training<C: Components + Clone>(
-    fresh: &Spec<C>,
-    data: &Data,
-) -> Result<Spec<C>, GpError> {
-    let mut model = fresh.started(data, 0)?;
+fn without_training<C>(mut model: Spec<C>, data: &Data) -> Spec<C> {
     let noise = &mut model.observation.noise.std;
     if data.is_constant() && noise.is_left_to_data() {
         let least = noise.free_at(0.0);
         noise.set_free_values(&[least]);
     }
-    Ok(model)
+    model
 }
 
 /// The attempts that join the first start, to make `count`. After an earlier optimum they begin with
