@@ -173,7 +173,8 @@ def posterior(operation, rows):
         "covariance": lambda: fit.predict(at, return_cov=True),
         "sample": lambda: fit.sample_y(at, 10),
         "save": lambda: pickle.dumps(fit),
-        "load": lambda: pickle.loads(saved),
+        "load-mean": lambda: pickle.loads(saved).predict(at[:1]),
+        "load-variance": lambda: pickle.loads(saved).predict(at[:1], return_std=True),
     }
     if operation in work:
         yield "sklearn", work[operation]

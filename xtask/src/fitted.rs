@@ -7,6 +7,8 @@ use gp_models::prelude::*;
 use gp_models::{Report, Scores};
 use serde::{Deserialize, Serialize};
 
+use crate::table::Rows;
+
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Fitted {
@@ -31,24 +33,24 @@ impl Fitted {
         }
     }
 
-    pub fn kernel(&self) -> &AnyKernel {
-        match self {
-            Self::Gaussian(posterior) => posterior.model().kernel(),
-            Self::Variational(posterior) => posterior.model().kernel(),
-        }
+    pub fn without_rows(&self) -> Result<Self, GpError> {
+        Ok(match self {
+            Self::Gaussian(posterior) => Self::Gaussian(Box::new(posterior.without_rows()?)),
+            Self::Variational(posterior) => Self::Variational(Box::new(posterior.without_rows()?)),
+        })
     }
 
-    pub fn forecast(&self, x: MatRef<'_, f64>) -> Result<Forecast, GpError> {
+    pub fn forecast(&self, rows: &Rows) -> Result<Forecast, GpError> {
         match self {
             Self::Gaussian(posterior) => {
-                let prediction = posterior.predict(x)?;
+                let prediction = posterior.predict(&rows.x)?.merged(&rows.versions)?;
                 Ok(Forecast {
                     moments: Some((prediction.mean.clone(), prediction.std())),
                     classes: None,
                 })
             }
             Self::Variational(posterior) => {
-                let prediction = posterior.predict(x)?;
+                let prediction = posterior.predict(&rows.x)?.merged(&rows.versions)?;
                 let likelihood = posterior.model().likelihood();
                 let moments = (likelihood.latents() == 1)
                     .then(|| Ok::<_, GpError>((prediction.mean()?, prediction.std()?)))
@@ -63,10 +65,14 @@ impl Fitted {
     }
 
     /// The scores on held-out rows.
-    pub fn scores(&self, x: MatRef<'_, f64>, y: &[f64]) -> Result<Scores, GpError> {
+    pub fn scores(&self, rows: &Rows) -> Result<Scores, GpError> {
         match self {
-            Self::Gaussian(posterior) => posterior.predict(x)?.scores(y),
-            Self::Variational(posterior) => posterior.predict(x)?.scores(y),
+            Self::Gaussian(posterior) => {
+                posterior.predict(&rows.x)?.merged(&rows.versions)?.scores(&rows.y)
+            }
+            Self::Variational(posterior) => {
+                posterior.predict(&rows.x)?.merged(&rows.versions)?.scores(&rows.y)
+            }
         }
     }
 }

@@ -1,10 +1,14 @@
 //! The workspace's command-line tools, run as `cargo xtask`.
 
+// These macros panic on a closed pipe. See `output`.
+#![deny(clippy::print_stdout, clippy::print_stderr)]
+
 mod compare;
 mod demo;
 mod fit;
 mod fitted;
 mod model_file;
+mod output;
 mod plot;
 mod predict;
 mod progress;
@@ -38,7 +42,7 @@ fn main() -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            output::tell(format_args!("error: {error:#}"));
             ExitCode::FAILURE
         }
     }

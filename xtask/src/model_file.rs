@@ -1,9 +1,7 @@
-use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 
 use crate::fitted::Fitted;
 use crate::table::Schema;
@@ -24,10 +22,7 @@ impl ModelFile {
     }
 
     pub fn load(path: &Path) -> Result<Self> {
-        let bytes =
-            std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let file: Self = serde_json::from_slice(&bytes)
-            .with_context(|| format!("cannot open {} as a model", path.display()))?;
+        let file: Self = gp_models::file::load(path)?;
         ensure!(
             file.checksum == checksum(&file.columns)?,
             "{} is damaged: its columns do not match their checksum",
@@ -36,28 +31,11 @@ impl ModelFile {
         Ok(file)
     }
 
-    /// Writes a new file beside the old one and renames it, so a failure leaves the old one whole.
     pub fn save(&self, path: &Path) -> Result<()> {
-        let write = || -> Result<()> {
-            let mut writer = BufWriter::new(draft_beside(path)?);
-            serde_json::to_writer(&mut writer, self)?;
-            writeln!(writer)?;
-            let draft = writer.into_inner()?;
-            draft.as_file().sync_all()?;
-            draft.persist(path)?;
-            Ok(())
-        };
-        write().with_context(|| format!("cannot save the model to {}", path.display()))
+        Ok(gp_models::file::save(self, path)?)
     }
 }
 
 fn checksum(columns: &Schema) -> Result<u32> {
     Ok(crc32fast::hash(&serde_json::to_vec(columns)?))
-}
-
-/// An empty file in the same folder as `path`, which is removed when dropped.
-pub fn draft_beside(path: &Path) -> std::io::Result<NamedTempFile> {
-    let folder =
-        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    tempfile::Builder::new().make_in(folder, |draft| std::fs::File::create_new(draft))
 }

@@ -1,11 +1,13 @@
 //! `cargo xtask predict`
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
 use crate::fitted::Forecast;
 use crate::model_file::ModelFile;
+use crate::output::printed;
 use crate::table::{Conventions, Table};
 
 #[derive(clap::Args)]
@@ -23,7 +25,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let ModelFile { posterior, columns, .. } = ModelFile::load(&arguments.model)?;
     let table = Table::read(&arguments.table, &columns.input_names())?;
     let rows = columns.rows(&table, false, arguments.conventions)?;
-    let Forecast { moments, classes } = posterior.forecast(rows.x.as_ref())?;
+    let Forecast { moments, classes } = posterior.forecast(&rows)?;
 
     // A column for each thing predicted, under its name.
     let numbers = |name: &str, values: &[f64]| {
@@ -49,7 +51,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         }));
     }
 
-    let mut writer = csv::Writer::from_writer(std::io::stdout().lock());
+    let mut writer = csv::Writer::from_writer(Vec::new());
     let mut predicted = 0..;
     writer.write_record(table.iter().map(|(name, _)| name))?;
     for complete in rows.complete {
@@ -57,7 +59,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         let row = complete.then(|| predicted.next()).flatten();
         writer.write_record(table.iter().map(|(_, cells)| row.map_or("", |row| &cells[row])))?;
     }
-    Ok(writer.flush()?)
+    printed(std::io::stdout().write_all(&writer.into_inner()?))
 }
 
 /// A spreadsheet would run a label such as `=1+1` as a formula. An apostrophe keeps it text.

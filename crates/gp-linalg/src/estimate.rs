@@ -1,4 +1,4 @@
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// A Monte Carlo estimate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -6,6 +6,7 @@ pub struct Estimate {
     /// The mean of the samples.
     pub value: f64,
     /// The standard deviation of that mean, from the samples' scatter.
+    #[serde(deserialize_with = "number_or_infinity")]
     pub standard_error: f64,
 }
 
@@ -30,4 +31,21 @@ impl Estimate {
             },
         }
     }
+}
+
+/// Reads a number that may be infinite, which JSON writes as `null`.
+fn number_or_infinity<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a number")]
+    enum Written {
+        Number(f64),
+        Null,
+    }
+    if !deserializer.is_human_readable() {
+        return f64::deserialize(deserializer);
+    }
+    Ok(match Written::deserialize(deserializer)? {
+        Written::Number(number) => number,
+        Written::Null => f64::INFINITY,
+    })
 }

@@ -208,9 +208,10 @@ fn posteriors(c: &mut Criterion) {
             (0..20).map(|i| fit.append(queries.subrows(i, 1), [0.0]).unwrap()).count()
         });
         run("save", 0, &|fit| serde_json::to_string(fit).unwrap().len());
-        run("load", n * n * n / 3, &|_| {
-            serde_json::from_str::<Posterior<Matern52>>(&text).unwrap().data().0.nrows()
-        });
+        let load = || serde_json::from_str::<Posterior<Matern52>>(&text).unwrap();
+        let first = queries.subrows(0, 1);
+        run("load-mean", 0, &|_| load().predict_mean(first).unwrap().len());
+        run("load-variance", n * n * n / 3, &|_| load().predict(first).unwrap().mean.len());
     }
 }
 

@@ -1,18 +1,43 @@
 //! A kernel chosen at run time.
 
-use std::fmt;
+use std::{fmt, slice};
 
 use faer::{MatMut, MatRef};
 use gp_kernels::params::{EntryMut, Walk};
 use gp_kernels::*;
 use gp_nn::Mlp;
 
-use serde::{Deserialize, Serialize};
-
 use crate::deep::Deep;
 
+/// Hands a macro every variant. The saved form numbers them in this order, so new ones go last.
+macro_rules! with_variants {
+    ($macro:ident) => {
+        $macro! {
+            Rbf(Rbf),
+            Matern12(Matern12),
+            Matern32(Matern32),
+            Matern52(Matern52),
+            RationalQuadratic(RationalQuadratic),
+            PoweredExponential(PoweredExponential),
+            Periodic(Periodic),
+            Linear(Linear),
+            Polynomial(Polynomial),
+            Constant(Constant),
+            White(White),
+            SpectralMixture(SpectralMixture),
+            Sum(Sum<Vec<AnyKernel>>),
+            Product(Product<Vec<AnyKernel>>),
+            Columns(Columns<AnyKernel>),
+            Deep(Deep<Mlp, AnyKernel>);
+            // Since format version 2.
+            Categorical(Categorical)
+        }
+    };
+}
+pub(crate) use with_variants;
+
 macro_rules! any_kernel {
-    ($($variant:ident($type:ty)),* $(,)?) => {
+    ($($($variant:ident($type:ty)),*);*) => {
         /// Any built-in kernel, or any combination of them, as one type.
         ///
         /// It parses from text, and prints back the same way. `docs/kernels.md` has the grammar.
@@ -24,50 +49,32 @@ macro_rules! any_kernel {
         /// assert_eq!(text.parse::<AnyKernel>()?.to_string(), text);
         /// # Ok::<(), gp_models::ParseError>(())
         /// ```
-        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-        #[serde(rename_all = "snake_case")]
+        #[derive(Clone, Debug, PartialEq)]
         #[non_exhaustive]
         #[allow(missing_docs, reason = "each variant is documented by its type")]
         pub enum AnyKernel {
-            $($variant(Box<$type>)),*
+            $($($variant(Box<$type>),)*)*
         }
 
         impl AnyKernel {
             fn inner(&self) -> &dyn Kernel {
-                match self { $(Self::$variant(kernel) => &**kernel),* }
+                match self { $($(Self::$variant(kernel) => &**kernel,)*)* }
             }
 
             fn inner_mut(&mut self) -> &mut dyn Kernel {
-                match self { $(Self::$variant(kernel) => &mut **kernel),* }
+                match self { $($(Self::$variant(kernel) => &mut **kernel,)*)* }
             }
         }
 
-        $(impl From<$type> for AnyKernel {
+        $($(impl From<$type> for AnyKernel {
             fn from(kernel: $type) -> Self {
                 Self::$variant(Box::new(kernel))
             }
-        })*
+        })*)*
     };
 }
 
-any_kernel! {
-    Rbf(Rbf),
-    Matern12(Matern12),
-    Matern32(Matern32),
-    Matern52(Matern52),
-    RationalQuadratic(RationalQuadratic),
-    PoweredExponential(PoweredExponential),
-    Periodic(Periodic),
-    Linear(Linear),
-    Polynomial(Polynomial),
-    Constant(Constant),
-    White(White),
-    SpectralMixture(SpectralMixture),
-    Sum(Sum<Vec<AnyKernel>>),
-    Product(Product<Vec<AnyKernel>>),
-    Columns(Columns<AnyKernel>),
-    Deep(Deep<Mlp, AnyKernel>),
-}
+with_variants!(any_kernel);
 kernel_operators!(AnyKernel);
 
 impl FromText for AnyKernel {}
@@ -85,9 +92,28 @@ impl AnyKernel {
     pub fn deep(&self) -> Option<&Deep<Mlp, Self>> {
         match self {
             Self::Deep(deep) => Some(deep),
-            Self::Sum(sum) => sum.0.iter().find_map(Self::deep),
-            Self::Product(product) => product.0.iter().find_map(Self::deep),
-            _ => None,
+            _ => self.children().iter().find_map(Self::deep),
+        }
+    }
+
+    /// The kernels that it is made of.
+    pub(crate) fn children(&self) -> &[Self] {
+        match self {
+            Self::Sum(sum) => &sum.0,
+            Self::Product(product) => &product.0,
+            Self::Columns(columns) => slice::from_ref(columns.kernel()),
+            Self::Deep(deep) => slice::from_ref(&deep.base),
+            _ => &[],
+        }
+    }
+
+    pub(crate) fn children_mut(&mut self) -> &mut [Self] {
+        match self {
+            Self::Sum(sum) => &mut sum.0,
+            Self::Product(product) => &mut product.0,
+            Self::Columns(columns) => slice::from_mut(columns.kernel_mut()),
+            Self::Deep(deep) => slice::from_mut(&mut deep.base),
+            _ => &mut [],
         }
     }
 }

@@ -1,3 +1,6 @@
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
 use gp_kernels::KernelError;
 use gp_linalg::LinalgError;
 use gp_nn::NnError;
@@ -49,6 +52,10 @@ pub enum GpError {
     /// The likelihood does not define what was asked for.
     #[error("this likelihood does not give {0}")]
     NotOffered(&'static str),
+    /// A file could not be written or loaded. If its contents are at fault, `kind` is `InvalidData`
+    /// or `UnexpectedEof`.
+    #[error("cannot {action} {}: {cause}", path.display())]
+    File { action: &'static str, path: PathBuf, kind: ErrorKind, cause: String },
     /// A saved model is not what was written.
     #[error("{0}")]
     Altered(&'static str),

@@ -6,6 +6,7 @@ mod copies;
 mod data;
 mod deep;
 mod error;
+pub mod file;
 mod fit;
 mod inference;
 pub mod likelihood;
@@ -51,9 +52,9 @@ pub use {
 pub mod prelude {
     pub use faer::{Mat, MatRef, mat};
     pub use gp_kernels::{
-        Constant, Kernel, Linear, Matern12, Matern32, Matern52, Param, Parameters, Periodic,
-        Polynomial, PoweredExponential, Prior, RationalQuadratic, Rbf, SpectralMixture, Transform,
-        White,
+        Categorical, Constant, Kernel, Linear, Matern12, Matern32, Matern52, Param, Parameters,
+        Periodic, Polynomial, PoweredExponential, Prior, RationalQuadratic, Rbf, SpectralMixture,
+        Transform, White,
     };
     pub use gp_nn::{Activation, Mlp};
     pub use gp_optim::{Adam, Clip, Lbfgs, Schedule, Sgd, Update};

@@ -1,4 +1,4 @@
-use gp_kernels::{Matern52, Parameters, Sum, mean_and_spread};
+use gp_kernels::{Kernel, Matern52, Parameters, Sum, mean_and_spread};
 use gp_nn::{Activation, Init, Mlp};
 
 use crate::any::AnyKernel;
@@ -33,6 +33,8 @@ pub struct DeepRecipe {
     /// The plain model. Its kernel goes on the raw inputs, and its mean, noise, solver and seed
     /// serve the whole. Default: Matérn-5/2 with a lengthscale for each column.
     pub plain: Gp<AnyKernel>,
+    /// The columns that the network sees. Default: all.
+    pub columns: Option<Vec<usize>>,
     /// The hidden layers' widths. By default 64 and 64 up to 2,000 rows, and 256, 256 and 64 past
     /// that.
     pub hidden: Option<Vec<usize>>,
@@ -61,6 +63,7 @@ impl Default for DeepRecipe {
         let matern = || AnyKernel::from(Matern52::ard());
         Self {
             plain: Gp::new(matern()),
+            columns: None,
             hidden: None,
             features: 4,
             activation: Activation::Gelu,
@@ -128,9 +131,13 @@ impl DeepRecipe {
         )?;
         let settings = training.network.unwrap_or_default();
         let run = &mut training.run;
-        let mut scratch = self.network(data.rows(), data.x.ncols())?;
+        let mut scratch =
+            self.network(data.rows(), self.columns.as_ref().map_or(data.x.ncols(), Vec::len))?;
         let mut deep = self.plain.0.clone();
         deep.components.0 = Deep::new(scratch.clone(), self.base.clone()).into();
+        if let Some(columns) = &self.columns {
+            deep.components.0 = deep.components.0.on(columns.clone()).into();
+        }
         let mut deep = deep.started(data, 0)?;
         let Some(rows) = settings.hold_out(&deep, data)? else {
             return run.search(&self.plain.0, data);

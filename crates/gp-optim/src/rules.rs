@@ -56,9 +56,9 @@ impl<A: Update, B: Update> Update for Chain<A, B> {
 #[non_exhaustive]
 pub enum Clip {
     /// Each entry is held within ± this.
-    Entries(f64),
+    Entries(#[serde(deserialize_with = "crate::number_or_infinity")] f64),
     /// The whole gradient is scaled down to at most this Euclidean length.
-    Norm(f64),
+    Norm(#[serde(deserialize_with = "crate::number_or_infinity")] f64),
 }
 
 impl Update for Clip {
@@ -131,6 +131,7 @@ impl Update for Sgd {
 pub struct Adam {
     rate: Schedule,
     betas: [f64; 2],
+    #[serde(deserialize_with = "crate::number_or_infinity")]
     epsilon: f64,
     decay: f64,
     decay_mask: Option<Vec<bool>>,

@@ -89,7 +89,7 @@ pub fn run(arguments: &Arguments, folder: &Path) -> Result<()> {
                     .remove("seconds");
             peer.extend(result.map(|seconds| ("gpytorch".to_owned(), seconds)));
         }
-        print(arguments, line, peer, &remark);
+        print(arguments, line, peer, &remark)?;
     }
     Ok(())
 }

@@ -47,7 +47,7 @@ pub fn peers(arguments: &Arguments, script: &str, script_arguments: &[&str]) -> 
         Map::new()
     } else {
         run()
-            .inspect_err(|error| eprintln!("note: no peer was timed: {error:#}"))
+            .inspect_err(|error| crate::output::note!("no peer was timed: {error:#}"))
             .unwrap_or_default()
     }
 }

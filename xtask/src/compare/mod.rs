@@ -77,7 +77,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         let seconds = measure::ours(arguments, "peers", &["--exact", id])?[0].1;
         let peers = measure::peers(arguments, "timing.py", &id.split('/').collect::<Vec<_>>());
         speedups.extend(
-            print(arguments, json!({ "name": id, "seconds": seconds }), peers, "")
+            print(arguments, json!({ "name": id, "seconds": seconds }), peers, "")?
                 .map(|speedup| (format!("{id}: {speedup:.1}×"), speedup)),
         );
     }
@@ -99,7 +99,7 @@ fn print(
     mut line: Value,
     peers: Map<String, Value>,
     remark: &str,
-) -> Option<f64> {
+) -> Result<Option<f64>> {
     let seconds = line["seconds"].as_f64().unwrap_or_default();
     let mut text = format!(
         "{:40} {:>10.3?}",
@@ -119,6 +119,6 @@ fn print(
         line["speedup"] = json!(theirs / seconds);
         line["peers"] = Value::Object(peers.clone());
     }
-    println!("{}", if arguments.json { line.to_string() } else { text + remark });
-    line["speedup"].as_f64()
+    crate::output::print(if arguments.json { line.to_string() } else { text + remark })?;
+    Ok(line["speedup"].as_f64())
 }

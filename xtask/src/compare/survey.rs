@@ -41,7 +41,7 @@ pub fn run(arguments: &Arguments, pattern: &str) -> Result<()> {
             json!({ "name": name, "seconds": seconds }),
             peers.unwrap_or_default(),
             "",
-        );
+        )?;
     }
     Ok(())
 }

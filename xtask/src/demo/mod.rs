@@ -13,6 +13,7 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 use serde_json::{Map, Value};
 
+use crate::output::print;
 use crate::plot::Chart;
 
 #[derive(clap::Args)]
@@ -63,6 +64,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     std::fs::create_dir_all(&arguments.out)
         .with_context(|| format!("cannot create {}", arguments.out.display()))?;
     let mut all = Map::new();
+    // A failure to print does not stop the other demos from plotting.
+    let mut printed = Ok(());
     for name in arguments.name.map_or(QUICK.to_vec(), |name| vec![name]) {
         let outcome = match name {
             Name::DeepKernel => deep_kernel::run(arguments.seed, &arguments.hidden),
@@ -73,22 +76,20 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             Name::Large => large::run(arguments.seed),
         }?;
         let name = name.to_possible_value().expect("no demo is hidden").get_name().to_owned();
-        if !arguments.json {
-            println!("== {name} ==\n{}", outcome.text);
-        }
+        let mut text = format!("== {name} ==\n{}", outcome.text);
         for (file, chart) in outcome.charts {
             let path = arguments.out.join(file);
             chart.save(&path)?;
-            if !arguments.json {
-                println!("plot: {}", path.display());
-            }
+            text += &format!("\nplot: {}", path.display());
+        }
+        if !arguments.json {
+            printed = printed.and(print(text));
         }
         all.insert(name, outcome.figures);
     }
     match (arguments.json, all.values().next()) {
-        (true, Some(figures)) if arguments.name.is_some() => println!("{figures}"),
-        (true, _) => println!("{}", Value::Object(all)),
-        (false, _) => {}
+        (true, Some(figures)) if arguments.name.is_some() => print(figures),
+        (true, _) => print(Value::Object(all)),
+        (false, _) => printed,
     }
-    Ok(())
 }

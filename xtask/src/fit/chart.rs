@@ -17,17 +17,15 @@ fn range(values: &[f64]) -> [f64; 2] {
 
 /// The fitted curves if there is one input, and otherwise predictions against what was observed.
 pub fn draw(file: &ModelFile, train: &Rows, test: Option<&Rows>) -> Result<Chart> {
-    if train.x.ncols() == 1 {
+    if train.x.ncols() == 1 && file.columns.inputs[0].labels().is_empty() {
         return curves(file, train, test);
     }
     let (label, rows) = test.map_or(("training rows", train), |test| ("test rows", test));
     let target = &file.columns.target.name;
     let every = rows.y.len().div_ceil(MOST_POINTS);
-    let observed: Vec<f64> = rows.y.iter().copied().step_by(every).collect();
-    let x = gp_models::faer::Mat::from_fn(observed.len(), rows.x.ncols(), |i, k| {
-        rows.x[(i * every, k)]
-    });
-    Ok(match file.posterior.forecast(x.as_ref())? {
+    let shown = rows.select(&(0..rows.y.len()).step_by(every).collect::<Vec<_>>());
+    let observed = shown.y.clone();
+    Ok(match file.posterior.forecast(&shown)? {
         Forecast { classes: Some((_, probabilities)), .. } => {
             let mut given: Vec<f64> = observed
                 .iter()
@@ -60,7 +58,8 @@ fn curves(file: &ModelFile, train: &Rows, test: Option<&Rows>) -> Result<Chart> 
     let [low, high] = range(&[x, test_x].concat());
     let input = &file.columns.inputs[0].features()[0];
     let queries = grid(low, high, 600);
-    let Forecast { moments, classes } = file.posterior.forecast(queries.as_matrix())?;
+    let Forecast { moments, classes } =
+        file.posterior.forecast(&Rows::at(queries.as_matrix().to_owned()))?;
     if let Some((_, probabilities)) = classes {
         let lines = file.columns.target.labels().iter().zip(PALETTE.iter().cycle()).enumerate();
         let chart = Chart::new(&file.columns.target.name, input, "probability");

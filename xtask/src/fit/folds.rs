@@ -1,7 +1,7 @@
 //! `--folds`: scores on rows that are held out in turn.
 
 use anyhow::{Context, Result, ensure};
-use gp_models::prelude::Mat;
+
 use gp_models::{Fold, Folds, Scores};
 
 use super::model;
@@ -28,7 +28,6 @@ impl Options {
         columns: &Schema,
         rows: &Rows,
         model: &model::Options,
-        classes: usize,
     ) -> Result<Option<Scores>> {
         let folds = match (self.folds, &self.time) {
             (None, _) => return Ok(None),
@@ -36,14 +35,8 @@ impl Options {
             (Some(folds), None) if self.blocks => Folds::Blocks(folds),
             (Some(folds), None) => Folds::Random(folds),
         };
-        let select = |chosen: &[usize]| Rows {
-            x: Mat::from_fn(chosen.len(), rows.x.ncols(), |i, k| rows.x[(chosen[i], k)]),
-            y: chosen.iter().map(|&row| rows.y[row]).collect(),
-            complete: vec![true; chosen.len()],
-        };
         let score = |Fold { train, test }| {
-            let test = select(&test);
-            Ok(model.fit(&select(&train), classes)?.scores(test.x.as_ref(), &test.y)?)
+            Ok(model.fit(columns, &rows.select(&train))?.scores(&rows.select(&test))?)
         };
         let folds = folds
             .split(&rows.x, &rows.y, model.seed)

@@ -3,16 +3,17 @@
 mod chart;
 mod folds;
 mod model;
+mod summary;
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
-use gp_models::Scores;
-use gp_models::prelude::{Param, Transform};
+use anyhow::{Result, ensure};
+
 use serde_json::json;
 
-use crate::model_file::{ModelFile, draft_beside};
+use crate::model_file::ModelFile;
+use crate::output::{note, print};
 use crate::plot::Format;
 use crate::table::{Conventions, Schema, Table};
 
@@ -77,72 +78,36 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
     for (class, label) in columns.target.labels().iter().enumerate() {
         if train.y.iter().filter(|&&y| y == class as f64).count() == 1 {
-            eprintln!("note: only one row has the class {label:?}; check its spelling");
+            note!("only one row has the class {label:?}; check its spelling");
         }
     }
 
-    let classes = columns.target.labels().len();
-    let validated = arguments.folds.scores(&columns, &train, &arguments.model, classes)?;
+    let validated = arguments.folds.scores(&columns, &train, &arguments.model)?;
     let started = Instant::now();
-    let posterior = arguments.model.fit(&train, classes)?;
+    let posterior = arguments.model.fit(&columns, &train)?;
     let seconds = started.elapsed().as_secs_f64();
+    let summary = summary::describe(&columns, &posterior, arguments.model.picks_columns());
+    let posterior =
+        if arguments.model.without_rows { posterior.without_rows()? } else { posterior };
     let file = ModelFile::new(posterior, columns)?;
-    if let Some(path) = &arguments.save {
-        file.save(path)?;
-    }
 
-    let mut figures = json!({ "rows": train.y.len(), "solver": file.posterior.report().solver, "fit_seconds": seconds });
-    let mut text = format!("{}\n\nfitted in {seconds:.2} s", summary(&file));
-    let tested =
-        test.as_ref().map(|test| file.posterior.scores(test.x.as_ref(), &test.y)).transpose()?;
-    for (scores, kind) in [(tested, "test"), (validated, "held-out")] {
-        let Some(Scores { rows, rmse, nlpd, coverage95, accuracy, .. }) = scores else { continue };
-        text += &format!("\non {rows} {kind} rows:");
-        let keys = [
-            ("rmse", rmse),
-            ("accuracy", accuracy),
-            ("nlpd", Some(nlpd)),
-            ("coverage95", coverage95),
-        ];
-        for (key, score) in keys.into_iter().filter_map(|(key, score)| Some((key, score?))) {
-            figures[key] = json!(score);
-            text += &format!("  {key} {}", Param::new(score).with_transform(Transform::Identity));
+    // Each result is written even if another cannot be.
+    let saved = arguments.save.as_ref().map_or(Ok(()), |path| file.save(path));
+    let plot = |path: &PathBuf| chart::draw(&file, &train, test.as_ref())?.save(path);
+    let plotted = arguments.plot.as_ref().map_or(Ok(()), plot);
+    let solver = file.posterior.report().solver;
+    let mut figures = json!({ "rows": train.y.len(), "solver": solver, "fit_seconds": seconds });
+    let mut text = format!("{summary}\n\nfitted in {seconds:.2} s");
+    let report = || {
+        let tested = test.map(|test| file.posterior.scores(&test)).transpose()?;
+        for (scores, kind) in [(tested, "test"), (validated, "held-out")] {
+            if let Some(scores) = scores {
+                summary::add_scores(&scores, kind, &mut text, &mut figures);
+            }
         }
-    }
-    println!("{}", if arguments.json { figures.to_string() } else { text });
-    arguments
-        .plot
-        .as_ref()
-        .map_or(Ok(()), |path| chart::draw(&file, &train, test.as_ref())?.save(path))
-}
-
-/// The library's summary, with the columns' names.
-fn summary(file: &ModelFile) -> String {
-    let inputs: Vec<String> =
-        file.columns.inputs.iter().flat_map(|column| column.features()).collect();
-    let listed: Vec<String> =
-        inputs.iter().enumerate().map(|(index, name)| format!("[{index}] {name}")).collect();
-    // Where a kernel picks columns or has a network, its indices are no longer the inputs'.
-    let kernel = file.posterior.kernel().to_string();
-    let labels = file.columns.target.labels();
-    let named = |line: &str| {
-        let has = |index: &usize| line.contains(&format!("[{index}] "));
-        let name = if line.starts_with("mean.level") {
-            (0..labels.len()).find(has).map(|class| &labels[class])
-        } else if kernel.contains('[') || kernel.contains("deep") {
-            None
-        } else {
-            (0..inputs.len()).find(has).map(|input| &inputs[input])
-        };
-        name.map_or(line.to_owned(), |name| format!("{line:64} {name}"))
+        print(if arguments.json { figures.to_string() } else { text })
     };
-    let lines: Vec<String> = file.posterior.to_string().lines().map(named).collect();
-    format!(
-        "target    {}\ninputs    {}\n{}",
-        file.columns.target.name,
-        listed.join(", "),
-        lines.join("\n")
-    )
+    saved.and(plotted).and(report())
 }
 
 /// Finds out before a long fit that its results could not be written, or would replace its data.
@@ -160,8 +125,7 @@ fn check_outputs(arguments: &Arguments) -> Result<()> {
             "writing {} would replace another file of this run; choose another name",
             path.display()
         );
-        ensure!(!path.is_dir(), "{} is a folder; give a file's name", path.display());
-        draft_beside(path).with_context(|| format!("cannot write {}", path.display()))?;
+        gp_models::file::check_writable(path)?;
         taken.push(identity(path));
     }
     Ok(())

@@ -1,13 +1,17 @@
 //! The options that choose a model, and the fit that they ask for.
 
+use std::ops::Range;
+
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
+use gp_models::kernels::{Product, Sum};
 use gp_models::likelihood::AnyLikelihood;
 use gp_models::prelude::*;
 
 use crate::fitted::Fitted;
+use crate::output::note;
 use crate::progress;
-use crate::table::{Rows, Target};
+use crate::table::{Rows, Schema, Target};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The model")]
@@ -33,6 +37,9 @@ pub struct Options {
     /// The most inducing points; it implies --solver sparse [default: as many as help]
     #[arg(long, value_name = "M")]
     inducing: Option<usize>,
+    /// Keep no training rows in the saved model; it implies --solver sparse
+    #[arg(long)]
+    pub without_rows: bool,
     /// The most memory that dense matrices may take
     #[arg(long, default_value_t = 8.0, value_name = "GB")]
     memory: f64,
@@ -88,22 +95,53 @@ impl Options {
         let exact = matches!(self.solver, SolverName::Cholesky | SolverName::Iterative);
         ensure!(self.memory >= 0.0, "--memory takes a size in GB, which cannot be negative");
         ensure!(!exact || self.inducing.is_none(), "--inducing needs --solver sparse");
+        ensure!(!(exact && self.without_rows), "--without-rows needs --solver sparse");
         Ok(match (self.solver, self.inducing) {
             (_, Some(inducing)) => Solver::Sparse(Sparse { inducing, ..Sparse::default() }),
             (SolverName::Cholesky, _) => Solver::Cholesky,
             (SolverName::Iterative, _) => Solver::iterative(),
             (SolverName::Sparse, _) => Solver::sparse(),
+            (SolverName::Auto, _) if self.without_rows => Solver::sparse(),
             (SolverName::Auto, _) => Solver::Auto,
         })
     }
 
-    /// `classes` is how many the target has, if it has any.
-    pub fn fit(&self, rows: &Rows, classes: usize) -> Result<Fitted> {
-        let mean = match self.mean {
+    /// Whether the kernel's parameters are numbered otherwise than the inputs.
+    pub fn picks_columns(&self) -> bool {
+        self.deep || self.kernel.to_string().contains('[')
+    }
+
+    /// The user's kernel on the columns before the `coded` ones. Each label in those has its own
+    /// variant of that function, and its own offset. A kernel that reads labels itself is kept.
+    fn kernel(&self, coded: Range<usize>) -> AnyKernel {
+        if coded.is_empty() || self.kernel.to_string().contains("categorical") {
+            return self.kernel.clone();
+        }
+        let label = |column| AnyKernel::from(AnyKernel::from(Categorical::new()).on([column]));
+        let shared = AnyKernel::from(Constant::new().with_variance(Param::fixed(1.0)));
+        let variants = coded.clone().map(|column| Sum(vec![shared.clone(), label(column)]).into());
+        let others = self.kernel.clone().on(0..coded.start).into();
+        let function = Product([others].into_iter().chain(variants).collect::<Vec<_>>()).into();
+        let function = (coded.start > 0).then_some(function);
+        Sum(function.into_iter().chain(coded.map(label)).collect::<Vec<_>>()).into()
+    }
+
+    fn mean(&self, coded: Range<usize>) -> Mean {
+        // The order of the codes means nothing.
+        let slope =
+            |column| if coded.contains(&column) { Param::fixed(0.0) } else { Param::automatic() };
+        match self.mean {
             MeanName::Zero => Mean::zero(),
             MeanName::Constant => Mean::constant(),
-            MeanName::Linear => Mean::linear(),
-        };
+            MeanName::Linear => Mean::linear().with_slopes((0..coded.end).map(slope)),
+        }
+    }
+
+    pub fn fit(&self, columns: &Schema, rows: &Rows) -> Result<Fitted> {
+        let coded = columns.coded();
+        let mean = self.mean(coded.clone());
+        let kernel = self.kernel(coded.clone());
+        let classes = columns.target.labels().len();
         let solver = self.solver()?;
         let model = |kernel| {
             Gp::new(kernel)
@@ -113,7 +151,8 @@ impl Options {
                 .with_seed(self.seed)
         };
         let recipe = DeepRecipe {
-            plain: model(self.kernel.clone()),
+            plain: model(kernel.clone()),
+            columns: (!coded.is_empty()).then(|| (0..coded.start).collect()),
             hidden: self.hidden.clone(),
             ..DeepRecipe::default()
         };
@@ -127,8 +166,8 @@ impl Options {
             LikelihoodName::Gaussian if self.deep => {
                 let posterior = recipe.fit_with(x, y, training)?;
                 if posterior.model().kernel().deep().is_none() {
-                    eprintln!(
-                        "note: the network did not clearly help on held-out rows, so the model is the plain one"
+                    note!(
+                        "the network did not clearly help on held-out rows, so the model is the plain one"
                     );
                 }
                 return Ok(Fitted::Gaussian(Box::new(posterior)));
@@ -141,10 +180,11 @@ impl Options {
             LikelihoodName::Poisson => AnyLikelihood::Poisson(Poisson),
             LikelihoodName::StudentT => AnyLikelihood::StudentT(StudentT::default()),
         };
-        let mut kernel = self.kernel.clone();
+        let mut kernel = kernel;
         if self.deep {
-            let deep = Deep::new(recipe.network(x.nrows(), x.ncols())?, recipe.base);
-            kernel = gp_models::kernels::Sum(vec![deep.into(), kernel]).into();
+            let deep =
+                AnyKernel::from(Deep::new(recipe.network(x.nrows(), coded.start)?, recipe.base));
+            kernel = Sum(vec![deep.on(0..coded.start).into(), kernel]).into();
         }
         Ok(Fitted::Variational(Box::new(
             model(kernel).with_likelihood(likelihood).fit_with(x, y, training)?,

@@ -2,16 +2,21 @@
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::{dates, numbers};
+use super::{dates, numbers, times};
 
 /// Names and labels match whatever their letter case, spacing and Unicode form.
-pub fn key(text: &str) -> String {
+fn key(text: &str) -> String {
     text.split_whitespace()
         .collect::<Vec<_>>()
         .join(" ")
         .nfkc()
         .flat_map(char::to_lowercase)
         .collect()
+}
+
+/// The same for a name, which may begin a comment.
+pub fn name_key(name: &str) -> String {
+    key(name.strip_prefix('#').filter(|rest| !rest.is_empty()).unwrap_or(name))
 }
 
 /// The same for a label, where 1 and 1.0 are one, and whole numbers sort by value.
@@ -32,9 +37,9 @@ pub fn is_missing(cell: &str) -> bool {
         || words.iter().any(|word| cell.eq_ignore_ascii_case(word))
 }
 
-/// Whether it is a number or a date under some convention.
+/// Whether it is a number, a price, a date or a time under some convention.
 pub fn is_value(cell: &str) -> bool {
-    numbers::is_number(cell) || dates::is_date(cell)
+    numbers::is_amount(cell) || dates::is_date(cell) || times::is_time(cell)
 }
 
 /// Whether it is a number with something around it, such as `$5`, `12%` or `3 kg`.

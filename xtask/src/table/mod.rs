@@ -3,17 +3,23 @@
 
 mod cells;
 mod dates;
+mod delimiter;
 mod file;
+mod header;
 mod kinds;
+mod labels;
 mod numbers;
 mod records;
+mod rows;
 mod schema;
+mod times;
 mod values;
 
 pub use dates::DateOrder;
 pub use file::Table;
 pub use numbers::Decimal;
-pub use schema::{Rows, Schema, Target};
+pub use rows::Rows;
+pub use schema::{Schema, Target};
 
 /// Answers to what a file can leave open.
 #[derive(Clone, Copy, Default, clap::Args, serde::Serialize, serde::Deserialize)]

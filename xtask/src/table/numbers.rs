@@ -1,3 +1,5 @@
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
@@ -22,6 +24,9 @@ impl Decimal {
             Ok(plain)
         } else {
             let cell = cell.replace('−', "-");
+            if cell.ends_with(',') {
+                return None;
+            }
             let (whole, fraction) = cell.split_once(mark).unwrap_or((&cell, ""));
             let mut groups = whole.trim_start_matches(['+', '-']).split(groupers);
             let first = groups.next()?;
@@ -40,4 +45,26 @@ impl Decimal {
 
 pub fn is_number(cell: &str) -> bool {
     Decimal::ALL.iter().any(|decimal| decimal.parse(cell).is_some())
+}
+
+/// Whether it is a number, with or without a currency sign.
+pub fn is_amount(cell: &str) -> bool {
+    is_number(&currency(cell).map_or(cell.into(), |sign| without(sign, cell)))
+}
+
+/// The cell's currency sign, such as `€` or `R$`.
+pub fn currency(cell: &str) -> Option<&str> {
+    let is_sign = |c: char| matches!(c, '$' | '¢'..='¥' | '฿' | '\u{20a0}'..='\u{20c1}');
+    let (at, sign) = cell.char_indices().find(|&(_, c)| is_sign(c))?;
+    let start = cell[..at].trim_end_matches(|c: char| c.is_ascii_uppercase()).len();
+    Some(&cell[start..at + sign.len_utf8()])
+}
+
+/// The cell without this currency sign, if that stands before or after its digits.
+pub fn without<'a>(sign: &str, cell: &'a str) -> Cow<'a, str> {
+    match cell.split_once(sign).map(|(before, after)| (before.trim(), after.trim())) {
+        Some((amount, "") | ("", amount)) => amount.into(),
+        Some((minus @ ("-" | "−" | "+"), amount)) => format!("{minus}{amount}").into(),
+        _ => cell.into(),
+    }
 }

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use anyhow::Result;
 
+use super::delimiter::SPACES;
+
 /// All the cells in one string, since an allocation for each record would cost more than parsing.
 #[derive(Default)]
 pub struct Records {
@@ -63,10 +65,17 @@ impl Records {
             let line = line + blanks.filter(|&byte| byte == b'\n').count();
             // It counts only line feeds, which some files do without.
             latest = line.max(latest + 1);
+            if delimiter == SPACES {
+                // A header is often written as a comment, as in `# x y`.
+                let mut words = cells.iter().filter(|cell| !cell.is_empty()).peekable();
+                words.next_if_eq(&"#");
+                cells = words.collect();
+            }
             let start = all.text.len();
             let first = all.bounds.len() - 1;
             all.text.push_str(cells.as_slice());
-            all.bounds.extend((0..cells.len()).filter_map(|k| Some(start + cells.range(k)?.end)));
+            let ends = (0..cells.len()).filter_map(|k| Some(start + cells.range(k)?.end));
+            all.bounds.extend(ends);
             if cells.len() == 1 || !cells.as_slice().trim_start().is_empty() {
                 all.spans.push((latest, first..all.bounds.len()));
             }

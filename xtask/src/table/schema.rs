@@ -1,14 +1,14 @@
 //! Which columns a model uses, and how each becomes numbers.
 
+use std::ops::Range;
+
 use anyhow::{Result, bail, ensure};
-use gp_models::faer::Mat;
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::cells::is_missing;
-use super::kinds::{kind_of, target_kind};
-use super::values::{Cells, Reader};
-use super::{Conventions, Table};
+use super::kinds::{is_mostly_missing, kind_of, target_kind};
+use super::values::{Place, Reader};
+use super::{Conventions, DateOrder, Table};
+use crate::output::note;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -16,7 +16,7 @@ pub struct Schema {
     pub inputs: Vec<Column>,
     pub target: Column,
     /// Those of the training file, which settle what a later file leaves open.
-    conventions: Conventions,
+    pub(super) conventions: Conventions,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -30,11 +30,23 @@ pub struct Column {
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     Number,
-    Date,
+    /// Numbers with this currency sign.
+    Money(String),
+    /// With the name of the column that holds their times of day, if there is one.
+    #[serde(rename = "instant")]
+    Date {
+        time: Option<String>,
+    },
+    Time,
+    /// The first format did not tell the two apart.
+    #[serde(rename = "date")]
+    DateOrTime,
     /// A whole number from zero, as a target.
     Count,
     /// The labels, sorted, each as it was first written.
     Category(Vec<String>),
+    /// The same, for labels that share one column of x, which holds their places in this list.
+    Coded(Vec<String>),
 }
 
 /// What the model needs its target to be.
@@ -45,26 +57,27 @@ pub enum Target {
     Classes { most: usize },
 }
 
-/// The rows of a table that have every value.
-pub struct Rows {
-    pub x: Mat<f64>,
-    /// Empty if the target was not asked for.
-    pub y: Vec<f64>,
-    /// For each row of the table, whether it is here.
-    pub complete: Vec<bool>,
-}
-
 impl Column {
-    /// None, unless it is a category.
+    /// None, unless it holds labels.
     pub fn labels(&self) -> &[String] {
-        if let Kind::Category(labels) = &self.kind { labels } else { &[] }
+        if let Kind::Category(labels) | Kind::Coded(labels) = &self.kind { labels } else { &[] }
     }
 
-    /// What each of its columns in x stands for. Two labels need one column, and more one each.
+    /// The table's columns that it is read from.
+    fn names(&self) -> impl Iterator<Item = &str> {
+        let time = if let Kind::Date { time } = &self.kind { time.as_deref() } else { None };
+        [self.name.as_str()].into_iter().chain(time)
+    }
+
+    /// What each of its columns in x stands for. In a category, two labels need one column, and more one each.
     pub fn features(&self) -> Vec<String> {
         match &self.kind {
-            Kind::Number | Kind::Count => vec![self.name.clone()],
-            Kind::Date => vec![format!("{} (in days)", self.name)],
+            Kind::Number | Kind::Money(_) | Kind::Count => vec![self.name.clone()],
+            Kind::Coded(labels) => vec![format!("{} ({} labels)", self.name, labels.len())],
+            Kind::Date { time: Some(time) } => vec![format!("{} and {time} (in days)", self.name)],
+            Kind::Date { time: None } | Kind::Time | Kind::DateOrTime => {
+                vec![format!("{} (in days)", self.name)]
+            }
             Kind::Category(labels) => labels
                 .iter()
                 .skip(usize::from(labels.len() == 2))
@@ -87,30 +100,25 @@ impl Schema {
         let path = table.path.display();
         let target = target.map_or(Ok(table.names.len() - 1), |name| table.find(name))?;
         let target_kind = target_kind(table, target, needed)?;
-        let column = |index: usize, kind| Column { name: table.names[index].clone(), kind };
         let mut chosen = Vec::new();
         for name in inputs {
             let index = table.find(name)?;
             ensure!(index != target, "{name:?} is the target, so it cannot be an input too");
             match kind_of(table, index)? {
-                Ok(kind) => chosen.push(column(index, kind)),
+                Ok(kind) => chosen.push((index, kind)),
                 Err(reason) => bail!("{path}: column {name:?} {reason}; leave it out of --inputs"),
             }
         }
         for index in (0..table.names.len()).filter(|&index| inputs.is_empty() && index != target) {
             let name = &table.names[index];
-            let half = table.records.len().div_ceil(2);
-            let mut present = table.records.iter().filter(|record| !is_missing(record.cell(index)));
-            let kind = match (name.is_empty(), present.nth(half - 1).is_none()) {
-                (true, _) => Err("has no name"),
-                (_, true) => Err("is missing in most rows"),
+            let kind = match name {
+                _ if name.is_empty() => Err("has no name"),
+                _ if is_mostly_missing(table, index) => Err("is missing in most rows"),
                 _ => kind_of(table, index)?,
             };
             match kind {
-                Ok(kind) => chosen.push(column(index, kind)),
-                Err(reason) => {
-                    eprintln!("note: column {} ({name:?}) {reason}, and is left out", index + 1)
-                }
+                Ok(kind) => chosen.push((index, kind)),
+                Err(reason) => note!("column {} ({name:?}) {reason}, and is left out", index + 1),
             }
         }
         ensure!(
@@ -118,85 +126,79 @@ impl Schema {
             "{path}: there is no input column; the columns are {:?}",
             table.names
         );
+        join_times(table, &mut chosen);
+        chosen.sort_by_key(|(_, kind)| matches!(kind, Kind::Coded(_)));
+
+        let column =
+            |(index, kind): (usize, Kind)| Column { name: table.names[index].clone(), kind };
         let mut schema = Self {
-            inputs: chosen,
-            target: column(target, target_kind),
+            inputs: chosen.into_iter().map(column).collect(),
+            target: column((target, target_kind)),
             conventions: Conventions::default(),
         };
-        schema.conventions =
-            Reader::new(table, &schema.columns(table, true)?, given, Conventions::default())
-                .conventions;
+        let places = schema.places(table, true)?;
+        schema.conventions = Reader::new(table, &places, given, Conventions::default()).conventions;
         Ok(schema)
     }
 
     /// The names that a file must have.
     pub fn input_names(&self) -> Vec<&str> {
-        self.inputs.iter().map(|column| column.name.as_str()).collect()
+        self.inputs.iter().flat_map(Column::names).collect()
     }
 
-    fn columns(&self, table: &Table, with_target: bool) -> Result<Vec<(usize, &Kind)>> {
-        let columns = self.inputs.iter().chain(with_target.then_some(&self.target));
-        let mut found: Vec<(usize, &Kind)> = Vec::new();
-        for column in columns {
-            let index = table.find(&column.name)?;
-            ensure!(
-                found.iter().all(|(other, _)| *other != index),
-                "{}: column {:?} would have to stand for two of the model's, whose names differ only in case; add the other",
-                table.path.display(),
-                table.names[index],
-            );
-            found.push((index, &column.kind));
-        }
-        Ok(found)
+    /// The columns of x that hold the codes of labels. They are its last.
+    pub fn coded(&self) -> Range<usize> {
+        let all: usize = self.inputs.iter().map(|column| column.features().len()).sum();
+        let coded = self.inputs.iter().filter(|column| matches!(column.kind, Kind::Coded(_)));
+        all - coded.count()..all
     }
 
-    /// Turns a table into numbers, and reports the rows that lack a value.
-    pub fn rows(&self, table: &Table, with_target: bool, given: Conventions) -> Result<Rows> {
-        let columns = self.columns(table, with_target)?;
-        let reader = Reader::new(table, &columns, given, self.conventions);
-        // In order, so that the error is always that of the first bad column.
-        let read: Vec<_> =
-            columns.par_iter().map(|&(index, kind)| reader.column(index, kind)).collect();
-        let mut cells: Vec<Cells> = read.into_iter().collect::<Result<_>>()?;
-        let complete: Vec<bool> = (0..table.records.len())
-            .map(|row| cells.iter().all(|cells| cells[row].is_some()))
-            .collect();
-        if let Some(first) = complete.iter().position(|complete| !complete) {
-            let gaps = columns.iter().zip(&cells).map(|(&(index, _), cells)| {
-                (&table.names[index], cells.iter().filter(|cell| cell.is_none()).count())
-            });
-            eprintln!(
-                "note: {}: {} of {} rows have a missing value and are skipped, the first on line {} ({})",
-                table.path.display(),
-                complete.iter().filter(|complete| !**complete).count(),
-                complete.len(),
-                table.records.get(first).line,
-                gaps.filter(|(_, count)| *count > 0)
-                    .map(|(name, count)| format!("{count} in {name:?}"))
-                    .collect::<Vec<_>>()
-                    .join(", "),
-            );
-        }
-        let kept = |cells: Cells| -> Vec<f64> {
-            cells
-                .into_iter()
-                .zip(&complete)
-                .filter_map(|(cell, &keep)| cell.filter(|_| keep))
-                .collect()
-        };
-        let y = cells.split_off(self.inputs.len()).pop().map(kept).unwrap_or_default();
-        let mut features: Vec<Vec<f64>> = Vec::new();
-        for (column, values) in self.inputs.iter().zip(cells.into_iter().map(kept)) {
-            match &column.kind {
-                Kind::Category(labels) if labels.len() != 2 => {
-                    features.extend((0..labels.len()).map(|label| {
-                        values.iter().map(|&value| f64::from(value == label as f64)).collect()
-                    }));
-                }
-                _ => features.push(values),
+    /// Where each input is in this table, and then the target.
+    pub(super) fn places(&self, table: &Table, with_target: bool) -> Result<Vec<Place<'_>>> {
+        let mut taken = Vec::new();
+        let mut places = Vec::new();
+        for column in self.inputs.iter().chain(with_target.then_some(&self.target)) {
+            let indices =
+                column.names().map(|name| table.find(name)).collect::<Result<Vec<_>>>()?;
+            for &index in &indices {
+                ensure!(
+                    !taken.contains(&index),
+                    "{}: column {:?} would have to stand for two of the model's, whose names differ only in case; add the other",
+                    table.path.display(),
+                    table.names[index],
+                );
+                taken.push(index);
             }
+            places.push(Place {
+                index: indices[0],
+                time: indices.get(1).copied(),
+                kind: &column.kind,
+            });
         }
-        let count = complete.iter().filter(|complete| **complete).count();
-        Ok(Rows { x: Mat::from_fn(count, features.len(), |i, j| features[j][i]), y, complete })
+        Ok(places)
+    }
+}
+
+/// Makes one input of each column of times and a column of whole days that stands next to it.
+fn join_times(table: &Table, chosen: &mut Vec<(usize, Kind)>) {
+    let is_of_days = |index: usize| {
+        let read = |cell| DateOrder::ALL.iter().find_map(|order| order.parse(cell));
+        table
+            .records
+            .iter()
+            .filter_map(|record| read(record.cell(index)))
+            .all(|days| days.fract() == 0.0)
+    };
+    let mut times: Vec<usize> =
+        chosen.iter().filter(|(_, kind)| *kind == Kind::Time).map(|(index, _)| *index).collect();
+    times.sort_unstable();
+    for time in times {
+        let is_open = |(index, kind): &&mut (usize, Kind)| {
+            index.abs_diff(time) == 1 && *kind == Kind::Date { time: None } && is_of_days(*index)
+        };
+        if let Some((_, kind)) = chosen.iter_mut().filter(is_open).min_by_key(|(index, _)| *index) {
+            *kind = Kind::Date { time: Some(table.names[time].clone()) };
+            chosen.retain(|(index, _)| *index != time);
+        }
     }
 }

@@ -29,6 +29,7 @@ pub(crate) struct Sink<'a> {
 pub(crate) enum RandomFeatures {
     Radial(Distance),
     Dot(Dot),
+    Labels { variance: f64 },
     White,
 }
 

@@ -138,13 +138,8 @@ impl Part {
             RandomFeatures::Radial(formula) => {
                 let scales: Vec<f64> =
                     (0..FEATURES).map(|_| formula.profile.frequency_scale(rng)).collect();
-                Self::Affine {
-                    weights: Mat::from_fn(width, FEATURES, |_, j| {
-                        scales[j] * rng.sample::<f64, _>(StandardNormal)
-                    }),
-                    biases: (0..FEATURES).map(|_| TAU * rng.random::<f64>()).collect(),
-                    amplitudes: Some(normals(FEATURES, (2.0 * formula.variance).sqrt(), rng)),
-                }
+                let frequency = |_, j: usize| scales[j] * rng.sample::<f64, _>(StandardNormal);
+                Self::cosines(Mat::from_fn(width, FEATURES, frequency), formula.variance, rng)
             }
             RandomFeatures::Dot(formula) => {
                 let factor = |_| {
@@ -154,7 +149,20 @@ impl Part {
                 };
                 Self::Combined(Operation::Product, (0..formula.degree).map(factor).collect())
             }
+            // Over uniform frequencies, the cosine of any whole difference but zero averages out.
+            RandomFeatures::Labels { variance } => {
+                let frequencies = Mat::from_fn(width, FEATURES, |_, _| TAU * rng.random::<f64>());
+                Self::cosines(frequencies, variance, rng)
+            }
             RandomFeatures::White => Self::Combined(Operation::Sum, Vec::new()),
+        }
+    }
+
+    fn cosines(frequencies: Mat<f64>, variance: f64, rng: &mut dyn Rng) -> Self {
+        Self::Affine {
+            weights: frequencies,
+            biases: (0..FEATURES).map(|_| TAU * rng.random::<f64>()).collect(),
+            amplitudes: Some(normals(FEATURES, (2.0 * variance).sqrt(), rng)),
         }
     }
 

@@ -3,8 +3,10 @@
 
 mod distance;
 mod dot;
+mod equality;
 mod profile;
 
 pub(crate) use distance::Distance;
 pub(crate) use dot::Dot;
+pub(crate) use equality::Equality;
 pub(crate) use profile::Profile;

@@ -21,6 +21,16 @@ impl<K> Columns<K> {
         Self { kernel, columns: columns.into_iter().collect() }
     }
 
+    /// The kernel that sees those columns.
+    pub fn kernel(&self) -> &K {
+        &self.kernel
+    }
+
+    /// The same kernel, to be changed.
+    pub fn kernel_mut(&mut self) -> &mut K {
+        &mut self.kernel
+    }
+
     fn pick(&self, x: MatRef<'_, f64>, picked: &mut Mat<f64>) -> Result<(), KernelError> {
         picked.resize_with(x.nrows(), self.columns.len(), |_, _| 0.0);
         for (mut into, &column) in picked.col_iter_mut().zip(&self.columns) {

@@ -1,4 +1,4 @@
-//! Kernels that do not look at the inputs' values.
+//! Kernels that see no distances between inputs, and have only a variance.
 
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::text::Call;
 use super::{setter, suggest_variance};
-use crate::engine::{Formula, Lane, Pair, RandomFeatures, Sink, Tile};
-use crate::formulas::Dot;
+
+use crate::formulas::{Dot, Equality};
 use crate::{Encoding, Kernel, KernelError, Leaves, Param, Start, kernel_operators, parameters};
 
 macro_rules! flat_kernel {
-    ($(#[$doc:meta])* $name:ident, $text:literal, starts_at = $share:literal, $encode:ident) => {
+    ($(#[$doc:meta])* $name:ident, $text:literal, starts_at = $share:literal, $encode:ident $(, $check:ident)?) => {
         $(#[$doc])*
         #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
         #[serde(deny_unknown_fields)]
@@ -45,6 +45,7 @@ macro_rules! flat_kernel {
             }
 
             fn start(&mut self, data: Start<'_>) -> Result<(), KernelError> {
+                $($check(data.x)?;)?
                 suggest_variance(&mut self.variance, $share * data.variance);
                 Ok(())
             }
@@ -70,6 +71,23 @@ flat_kernel! {
     White, "white", starts_at = 0.1, encode_white
 }
 
+flat_kernel! {
+    /// σ² between points that have the same label in every column, and zero for every other pair.
+    ///
+    /// A label is a whole number, and the cost does not depend on how many there are. In a sum, it
+    /// gives each label an offset. As a factor `Constant + Categorical`, it gives each label its own
+    /// variant of a shared function. A label that no training row has gets the prior of both.
+    ///
+    /// ```
+    /// use gp_kernels::{Categorical, Constant, Kernel, Matern52, Param};
+    ///
+    /// let label = || Categorical::new().on([1]);
+    /// let shared = Constant::new().with_variance(Param::fixed(1.0));
+    /// let kernel = Matern52::ard().on([0]) * (shared + label()) + label();
+    /// ```
+    Categorical, "categorical", starts_at = 0.5, encode_categorical, check_labels
+}
+
 fn encode_constant(
     variance: f64,
     x: MatRef<'_, f64>,
@@ -86,48 +104,28 @@ fn encode_white(
 ) -> Result<(), KernelError> {
     static SERIALS: AtomicU64 = AtomicU64::new(1);
     let first = SERIALS.fetch_add(x.nrows() as u64, Ordering::Relaxed);
-    encoding.leaf(SameRow(variance), x, 1, |_, i, _| (first + i as u64) as f64)
+    let formula = Equality { variance, is_of_rows: true };
+    encoding.leaf(formula, x, 1, |_, i, _| (first + i as u64) as f64)
 }
 
-#[derive(Debug)]
-struct SameRow(f64);
+/// Rounding lets an inducing point keep its label through a change of units.
+fn encode_categorical(
+    variance: f64,
+    x: MatRef<'_, f64>,
+    encoding: &mut Encoding,
+) -> Result<(), KernelError> {
+    let formula = Equality { variance, is_of_rows: false };
+    encoding.leaf(formula, x, x.ncols(), |f, i, _| x[(i, f)].round())
+}
 
-impl Formula for SameRow {
-    fn scalars(&self) -> usize {
-        1
-    }
-
-    fn tiles(&self) -> usize {
-        0
-    }
-
-    fn evaluate(&self, pair: Pair<'_>, value: &mut Tile, _: &mut [Tile], _: bool) {
-        for (lane, b) in value[..pair.columns].iter_mut().zip(pair.b[0].0) {
-            lane.0 = pair.a[0].0.map(|a| if a == b { self.0 } else { 0.0 });
-        }
-    }
-
-    fn pull_back(&self, pair: Pair<'_>, _: &Tile, _: &mut [Tile], weights: &Tile, sink: Sink<'_>) {
-        for (lane, b) in weights[..pair.columns].iter().zip(pair.b[0].0) {
-            sink.scalars[0] += lane
-                .0
-                .iter()
-                .zip(pair.a[0].0)
-                .filter(|(_, a)| *a == b)
-                .map(|(weight, _)| weight)
-                .sum::<f64>();
-        }
-    }
-
-    fn random_features(&self) -> Option<RandomFeatures> {
-        Some(RandomFeatures::White)
-    }
-
-    fn has_metric(&self) -> bool {
-        false
-    }
-
-    fn variance(&self, _: &[Lane], _: usize) -> f64 {
-        self.0
-    }
+fn check_labels(x: MatRef<'_, f64>) -> Result<(), KernelError> {
+    let fraction = x.col_iter().flat_map(|column| column.iter()).find(|value| value.fract() != 0.0);
+    fraction.map_or(Ok(()), |&value| {
+        let problem = "must be a whole number";
+        Err(KernelError::InvalidParameter {
+            name: "a categorical kernel's label".into(),
+            value,
+            problem,
+        })
+    })
 }

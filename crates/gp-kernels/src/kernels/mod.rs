@@ -16,7 +16,7 @@ pub use algebra::{Parts, Product, Sum};
 pub use columns::Columns;
 pub use custom::{Custom, Pairwise, Slopes};
 pub use dot_product::{Linear, Polynomial};
-pub use flat::{Constant, White};
+pub use flat::{Categorical, Constant, White};
 pub use parse::{FromText, ParseError};
 pub use periodic::Periodic;
 pub use radial::{Matern12, Matern32, Matern52, PoweredExponential, RationalQuadratic, Rbf};

@@ -13,7 +13,7 @@ const MOST_DEPTH: usize = 10;
 const MOST_KERNELS: usize = 256;
 
 const NAMES: &str = "rbf, matern12, matern32, matern52, rational_quadratic, powered_exponential, periodic, \
-                     linear, polynomial, constant, white and spectral_mixture";
+                     linear, polynomial, constant, white, categorical and spectral_mixture";
 
 /// Why some text is not a kernel.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -39,6 +39,7 @@ pub trait FromText:
     + From<Polynomial>
     + From<Constant>
     + From<White>
+    + From<Categorical>
     + From<SpectralMixture>
     + From<Sum<Vec<Self>>>
     + From<Product<Vec<Self>>>
@@ -269,6 +270,7 @@ impl Settings {
                 "variance" => with_variance | with_variances, "shift" => with_shift),
             "constant" => set!(Constant::new(), "variance" => with_variance),
             "white" => set!(White::new(), "variance" => with_variance),
+            "categorical" => set!(Categorical::new(), "variance" => with_variance),
             "spectral_mixture" => {
                 count = self.count("components", 4, MOST_KERNELS as u32)? as usize;
                 SpectralMixture::new(count).into()

@@ -36,12 +36,20 @@ impl Cholesky {
         Threads::all().enter(work([n; 3]) / 6.0, || {
             let mut scratch = MemBuffer::new(factor_scratch(n));
             factor(matrix.as_mut(), MemStack::new(&mut scratch))?;
-            Ok(Self::from_factor(matrix.as_ref()))
+            Ok(Self::copy_of(matrix.as_ref()))
         })
     }
 
+    /// The factorisation that has this [factor](Self::factor), whose upper triangle must be finite and
+    /// is otherwise ignored.
+    pub fn from_factor(factor: MatRef<'_, f64>) -> Result<Self, LinalgError> {
+        check_vectors("the factor", factor.ncols(), factor)?;
+        let bad_pivot = (0..factor.nrows()).find(|&row| factor[(row, row)] <= 0.0);
+        bad_pivot.map_or_else(|| Ok(Self::copy_of(factor)), |row| Err(LinalgError::Pivot { row }))
+    }
+
     /// Copies the lower triangle of a factor.
-    fn from_factor(factor: MatRef<'_, f64>) -> Self {
+    fn copy_of(factor: MatRef<'_, f64>) -> Self {
         let sources = Panels::of(factor).0;
         let mut panels = vec![Mat::new(); sources.len()];
         let copies = panels.iter_mut().zip(sources);

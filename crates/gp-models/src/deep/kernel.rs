@@ -33,7 +33,7 @@ use crate::error::GpError;
 #[serde(deny_unknown_fields)]
 pub struct Deep<F, K> {
     map: F,
-    base: K,
+    pub(crate) base: K,
     standardises: bool,
     /// Each column's mean, then each column's inverse standard deviation. Empty until the data is seen.
     standardiser: Vec<f64>,

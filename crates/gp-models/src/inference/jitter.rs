@@ -24,6 +24,11 @@ impl Jitter {
         Self { given, added, may_grow: true }
     }
 
+    /// Each row's noise, with the model's own jitter and this much more.
+    pub fn diagonal(self, noise: &[f64], added: f64) -> Vec<f64> {
+        noise.iter().map(|noise| noise + self.given + added).collect()
+    }
+
     /// Runs a factorisation with the added jitter, and then with ten times more each time that it
     /// fails. Returns its result, and the amount that worked.
     pub fn retry<T>(

@@ -9,6 +9,7 @@ mod finite_rank;
 mod iterative;
 mod jitter;
 mod lanczos;
+mod lazy;
 mod matrix_free;
 mod posterior;
 mod representer;
@@ -41,7 +42,7 @@ pub(crate) struct Problem<'a> {
 impl Problem<'_> {
     /// What each row adds to the kernel's diagonal, with this much jitter beyond the model's own.
     fn diagonal(&self, added: f64) -> Vec<f64> {
-        self.noise.iter().map(|noise| noise + self.jitter.given + added).collect()
+        self.jitter.diagonal(self.noise, added)
     }
 }
 

@@ -11,6 +11,7 @@ use gp_linalg::{Cholesky, Probes, Threads};
 use rand::Rng;
 use rayon::prelude::*;
 
+use super::sparse::Summary;
 use super::{Estimate, Jitter, Problem};
 use crate::error::GpError;
 use crate::memory::Budget;
@@ -62,6 +63,11 @@ pub(crate) trait Conditioned: Predictor + DynClone + Debug + Send + Sync {
 
     /// K⁻¹r, if it is so costly that a saved model should hold it.
     fn solution(&self) -> Option<MatRef<'_, f64>> {
+        None
+    }
+
+    /// What it predicts from, if that is not the rows.
+    fn summary(&self) -> Option<Summary> {
         None
     }
 }

@@ -4,16 +4,17 @@
 use std::sync::Arc;
 
 use faer::{Mat, MatRef};
-use gp_kernels::{Adjoint, Points, Weights};
+use gp_kernels::{Adjoint, KernelError, Points, Weights};
 use gp_linalg::Threads;
 use gp_linalg::rows::stacked;
 
+use super::lazy::Lazy;
 use super::{Marginals, Predictor, Problem, Queries, Slopes};
 use crate::data::AsMatrix;
 use crate::error::GpError;
 
 /// How a solver applies its M.
-pub(super) trait Inverse: Sync {
+pub(super) trait Inverse: Send + Sync {
     /// cᵀM c for each column c of `cross`, where `priors` holds each query's k.
     fn explained(
         &self,
@@ -44,7 +45,7 @@ pub(super) struct Representer<M> {
     /// The training points, or the inducing points.
     pub points: Arc<Points>,
     pub alpha: Mat<f64>,
-    pub inverse: M,
+    pub inverse: Lazy<M>,
     /// What jitter adds to each query's variance.
     pub jitter: f64,
 }
@@ -53,6 +54,16 @@ pub(super) struct Representer<M> {
 pub(super) fn encode(problem: Problem<'_>) -> Result<Arc<Points>, GpError> {
     let rows: Vec<usize> = (0..problem.x.nrows()).collect();
     Ok(Arc::new(Points::new(problem.kernel, problem.x)?.select(&rows)))
+}
+
+/// Checks that a saved α can be the solution of this problem.
+pub(super) fn check_solution(
+    problem: Problem<'_>,
+    alpha: MatRef<'_, f64>,
+) -> Result<(), KernelError> {
+    KernelError::check_size("rows of the solution", problem.x.nrows(), alpha.nrows())?;
+    KernelError::check_size("columns of the solution", problem.residuals.ncols(), alpha.ncols())?;
+    KernelError::check_finite("the solution", alpha)
 }
 
 impl<M: Inverse> Representer<M> {
@@ -67,7 +78,7 @@ impl<M: Inverse> Representer<M> {
         let cross = points.covariance_with(queries)?;
         let means = Threads::ONE.product(cross.transpose(), self.alpha.as_ref());
         let mut variances = queries.diagonal();
-        let explained = self.inverse.explained(cross, &variances, threads)?;
+        let explained = self.inverse.get()?.explained(cross, &variances, threads)?;
         for (variance, explained) in variances.iter_mut().zip(explained) {
             *variance = (*variance - explained).max(0.0) + jitter;
         }
@@ -86,6 +97,8 @@ impl<M: Inverse> Predictor for Representer<M> {
     }
 
     fn marginals(&self, queries: Queries<'_>, term: Option<usize>) -> Result<Marginals, GpError> {
+        // Before the batches, so that they do not each build it.
+        self.inverse.get()?;
         let term = term.map(|index| (index, self.points.terms().swap_remove(index)));
         let batches = queries.in_batches(&self.points, |_, encoded, threads| match &term {
             Some((index, points)) => self.moments(points, &encoded.terms()[*index], 0.0, threads),
@@ -101,7 +114,9 @@ impl<M: Inverse> Predictor for Representer<M> {
             .check("the joint covariance", 2.0 * m as f64 * (m + self.points.len()) as f64)?;
         let encoded = self.points.others(queries.kernel, queries.x)?;
         let mut covariance = encoded.covariance_with(&encoded)?;
-        self.inverse.subtract_explained(self.points.covariance_with(&encoded)?, &mut covariance)?;
+        self.inverse
+            .get()?
+            .subtract_explained(self.points.covariance_with(&encoded)?, &mut covariance)?;
         for j in 0..m {
             covariance[(j, j)] = covariance[(j, j)].max(0.0) + self.jitter;
             (0..j).for_each(|i| covariance[(i, j)] = covariance[(j, i)]);
@@ -116,7 +131,7 @@ impl<M: Inverse> Predictor for Representer<M> {
     /// Each query touches only its own column of the cross-covariance, so one pullback of a sum
     /// over the queries gives every query's own gradient.
     fn slopes(&self, queries: Queries<'_>) -> Result<Slopes, GpError> {
-        let solve = self.inverse.solver()?;
+        let solve = self.inverse.get()?.solver()?;
         queries.slopes(&self.points, self.alpha.ncols(), |batch, mut encoded| {
             let ones = vec![1.0; encoded.len()];
             let solved = solve(self.points.covariance_with(&encoded)?.as_ref())?;

@@ -100,6 +100,12 @@ impl Model<'_> {
         Ok(self.validate()?)
     }
 
+    /// Checks that, having started, it fits data with these numbers of input and target columns.
+    pub fn check_shape(&self, columns: usize, targets: usize) -> Result<(), GpError> {
+        let functions = self.likelihood().map_or(targets, |likelihood| likelihood.latents());
+        Ok(self.observation.check_shape(columns, functions)?)
+    }
+
     pub fn task<'a>(&'a self, data: &'a Data) -> Task<'a> {
         Task {
             kernel: self.kernel(),

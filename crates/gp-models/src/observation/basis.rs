@@ -18,16 +18,16 @@ const SLOPES_PRIOR: f64 = 2.0;
 #[derive(Clone, Debug)]
 pub(crate) struct Basis {
     /// Each is `factor` · (x − `centre`) along a column, or `factor` alone.
-    functions: Vec<Function>,
+    pub functions: Vec<BasisFunction>,
     /// A row for each function, and a column for each target.
     pub offsets: Mat<f64>,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Function {
-    column: Option<usize>,
-    centre: f64,
-    factor: f64,
+pub(crate) struct BasisFunction {
+    pub column: Option<usize>,
+    pub centre: f64,
+    pub factor: f64,
 }
 
 impl Observation {
@@ -38,7 +38,7 @@ impl Observation {
         let is_open = |param: &Param| param.is_left_to_data();
         let mut functions = Vec::new();
         if is_open(level) {
-            functions.push(Function {
+            functions.push(BasisFunction {
                 column: None,
                 centre: 0.0,
                 factor: LEVEL_PRIOR * level.anchor_and_step().1,
@@ -49,7 +49,7 @@ impl Observation {
             if std > 0.0 && is_open(&mean.slope[targets.start * x.ncols() + k]) {
                 // With an open level, the line turns about the middle of the data.
                 let centre = if is_open(level) { average } else { centre };
-                functions.push(Function {
+                functions.push(BasisFunction {
                     column: Some(k),
                     centre,
                     factor: self.slope_prior(targets.start, std),
@@ -57,7 +57,7 @@ impl Observation {
             }
         }
         let offset = |index: usize, j: usize| {
-            let Function { column, factor, .. } = functions[index];
+            let BasisFunction { column, factor, .. } = functions[index];
             let target = targets.start + j;
             let to_prior_mean = match column {
                 Some(k) => -mean.slope(target, k),
@@ -91,7 +91,7 @@ impl Basis {
     /// A row for each point, and a column for each function.
     pub fn at(&self, x: MatRef<'_, f64>) -> Mat<f64> {
         Mat::from_fn(x.nrows(), self.functions.len(), |i, index| {
-            let Function { column, centre, factor } = self.functions[index];
+            let BasisFunction { column, centre, factor } = self.functions[index];
             factor * column.map_or(1.0, |k| x[(i, k)] - centre)
         })
     }
@@ -99,7 +99,7 @@ impl Basis {
     /// A row for each of this many input columns, with each function's slope along it.
     pub fn slopes(&self, columns: usize) -> Mat<f64> {
         Mat::from_fn(columns, self.functions.len(), |k, index| {
-            let Function { column, factor, .. } = self.functions[index];
+            let BasisFunction { column, factor, .. } = self.functions[index];
             if column == Some(k) { factor } else { 0.0 }
         })
     }

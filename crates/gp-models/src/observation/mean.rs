@@ -62,6 +62,15 @@ impl Mean {
         Self { centre: vec![0.0; slope.len().min(1)], slope, ..Self::constant_at(level) }
     }
 
+    /// Makes it linear with these slopes, one for each column. A slope that is fixed at zero leaves
+    /// its column out.
+    #[must_use]
+    pub fn with_slopes(self, slopes: impl IntoIterator<Item = impl Into<Param>>) -> Self {
+        let level =
+            if self.level.is_empty() { vec![signed(Param::fixed(0.0))] } else { self.level };
+        Self { level, slope: slopes.into_iter().map(signed).collect(), ..self }
+    }
+
     pub(crate) fn start(&mut self, x: MatRef<'_, f64>, y: MatRef<'_, f64>) -> Result<(), GpError> {
         let outputs: Vec<Moments> = y.col_iter().map(mean_and_spread).collect();
         let mut inputs = Vec::new();

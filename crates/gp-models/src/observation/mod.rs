@@ -5,7 +5,7 @@ mod basis;
 mod mean;
 mod noise;
 
-pub(crate) use basis::Basis;
+pub(crate) use basis::{Basis, BasisFunction};
 use faer::{ColRef, Mat, MatMut, MatRef};
 use gp_kernels::{KernelError, Param, mean_and_spread};
 use gp_linalg::inner;

@@ -29,13 +29,18 @@ impl Noise {
 
     /// The standard deviation at a new point.
     pub fn std(&self) -> f64 {
-        let mut known = self.known.clone().unwrap_or_default();
+        self.std.value().hypot(self.median_known().unwrap_or(0.0))
+    }
+
+    fn median_known(&self) -> Option<f64> {
+        let mut known = self.known.clone().filter(|known| !known.is_empty())?;
         let middle = known.len() / 2;
-        self.std.value().hypot(if known.is_empty() {
-            0.0
-        } else {
-            *known.select_nth_unstable_by(middle, f64::total_cmp).1
-        })
+        Some(*known.select_nth_unstable_by(middle, f64::total_cmp).1)
+    }
+
+    /// Keeps only what a new point needs of a noise that is known by row.
+    pub(crate) fn forget_rows(&mut self) {
+        self.known = self.median_known().map(|median| vec![median]);
     }
 
     /// Whether every row has some.

@@ -9,20 +9,24 @@ mod part;
 mod predict;
 mod prediction;
 mod report;
+mod rowless;
 mod scores;
 mod state;
 mod summary;
 mod trend;
+mod uncertain;
 
 use faer::MatRef;
 pub use function::Function;
 use gp_kernels::{Kernel, Parameters};
 pub use gradients::InputGradients;
 pub(crate) use mixture::{Interval, Member, central_interval};
+pub(crate) use part::Part;
 pub use prediction::{Prediction, VariationalPrediction};
 pub use report::Report;
 pub use scores::Scores;
 pub(crate) use state::{Solved, State};
+pub(crate) use trend::Trend;
 
 use crate::copies::Copies;
 use crate::error::GpError;
@@ -34,7 +38,7 @@ use crate::model::{GaussianNoise, Gp, Observed};
 /// answers for that average.
 ///
 /// Every solver and likelihood gives this one type. Under a likelihood, "the function" in its
-/// methods is the latent one. Printing it gives a summary, and serde saves it.
+/// methods is the latent one. Printing it gives a summary, and [`Self::save`] or serde saves it.
 #[derive(Clone, Debug)]
 pub struct Posterior<K, L = GaussianNoise> {
     pub(crate) model: Gp<K, L>,
@@ -71,7 +75,8 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
         Ok(slot.and_then(|slot| *self.intervals.get(slot)?).map(|[low, high]| (low, high)))
     }
 
-    /// The inputs and the targets that it was given, copies included. After training on batches it holds none.
+    /// The inputs and the targets that it was given, copies included. After training on batches, or
+    /// [without its rows](Self::without_rows), it holds none.
     pub fn data(&self) -> (MatRef<'_, f64>, MatRef<'_, f64>) {
         let data = self.copies.as_ref().map_or(&self.state.data, |copies| &copies.all);
         (data.x.as_ref(), data.y.as_ref())

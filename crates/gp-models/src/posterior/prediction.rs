@@ -101,7 +101,7 @@ impl Prediction {
             observed,
             members: Vec::new(),
         };
-        if let Some(likelihood) = this.observed.as_likelihood() {
+        if this.observed.as_likelihood().is_some() {
             let points = this.mean.len() / functions;
             let by_point = |k: usize| k % functions * points + k / functions;
             this.latent_mean =
@@ -109,12 +109,8 @@ impl Prediction {
             this.latent_variance = (0..this.mean.len())
                 .map(|k| this.latent_variance[by_point(k)].max(LEAST_VARIANCE))
                 .collect();
-            (this.mean, this.variance) = this
-                .each(|i| likelihood.moments(this.latent(i)))
-                .unwrap_or_default()
-                .into_iter()
-                .unzip();
         }
+        this.derive_moments();
         this
     }
 }
@@ -186,6 +182,14 @@ impl<L: AsLikelihood> Prediction<L> {
             Some((ends[0].min(ends[1]), ends[0].max(ends[1])))
         };
         intervals.into_iter().map(respond).collect::<Option<_>>().ok_or(INTERVALS)
+    }
+
+    /// Under a likelihood, sets the targets' moments from the function's.
+    pub(super) fn derive_moments(&mut self) {
+        if let Some(likelihood) = self.observed.as_likelihood() {
+            let moments = self.each(|i| likelihood.moments(self.latent(i)));
+            (self.mean, self.variance) = moments.unwrap_or_default().into_iter().unzip();
+        }
     }
 
     /// The mixture of these predictions, whose weights add up to 1.

@@ -1,15 +1,14 @@
 use std::sync::OnceLock;
 
 use faer::{Mat, MatRef};
-use gp_linalg::Threads;
 
 use super::Report;
 use super::part::Part;
-use super::trend::Trend;
+
 use crate::data::{Data, check_columns};
 use crate::error::{GpError, require};
-use crate::inference::sparse::{self, Distribution, Projector};
-use crate::inference::{Estimate, Jitter, Problem, Queries, Regression, Solver, Task};
+use crate::inference::sparse::Distribution;
+use crate::inference::{Estimate, Problem, Queries, Regression, Solver, Task};
 use crate::model::Model;
 use crate::objective::Evaluator;
 use crate::sites::Sites;
@@ -33,7 +32,7 @@ pub(crate) struct State {
 #[derive(Clone, Debug)]
 pub(crate) struct Solved {
     /// The posterior of each of the regression's problems.
-    pub(super) parts: Vec<Part>,
+    pub parts: Vec<Part>,
     pub regression: Regression,
     pub sites: Option<Sites>,
 }
@@ -130,63 +129,6 @@ impl State {
         Ok(())
     }
 
-    /// The posterior under which the model's inducing values have this distribution.
-    pub fn from_distribution(
-        model: &Model<'_>,
-        distribution: Distribution,
-        mut report: Report,
-    ) -> Result<Self, GpError> {
-        model.check()?;
-        let mut projector = Projector::new(model.budget);
-        report.jitter = projector.begin(
-            model.kernel(),
-            model.inducing.as_ref(),
-            Jitter::new(model.jitter, report.jitter),
-        )?;
-        report.solver = sparse::KIND;
-        let latents = model.likelihood().map_or(0, |likelihood| likelihood.latents());
-        let columns = projector.points.columns();
-        distribution.check_shape(projector.points.len(), latents)?;
-        model.observation.check_shape(columns, latents)?;
-        let z = model.inducing.as_ref().expect("the projector has begun").matrix()?;
-        let part = |c: usize| {
-            let precision = distribution.factors[c].clone();
-            let means = distribution.means.subcols(c, 1);
-            let Some(basis) = model.basis(z.as_ref(), c) else {
-                return Ok(Part {
-                    solved: projector.posterior(means.to_owned(), precision, model.jitter),
-                    trend: None,
-                });
-            };
-            // The rows saw the basis through the inducing points. Training has already put the
-            // coefficients at their optimum, so they only gain a variance.
-            let mut whitened = basis.at(z.as_ref());
-            projector.root.whiten(whitened.as_mut(), Threads::ONE);
-            let explained = &whitened - precision.solve(whitened.as_ref())?;
-            let gram = Threads::ONE.product(whitened.transpose(), explained.as_ref());
-            let no_pull = -&basis.offsets;
-            let trend = Some(Trend::new(basis, gram.as_ref(), no_pull.as_ref())?);
-            Ok(Part {
-                solved: projector.posterior(
-                    faer::concat![[means, explained]],
-                    precision,
-                    model.jitter,
-                ),
-                trend,
-            })
-        };
-        let parts = (0..latents).map(part).collect::<Result<_, GpError>>()?;
-        let regression =
-            Regression { residuals: Mat::zeros(0, latents), noise: Mat::zeros(0, latents) };
-        let solved = Solved { parts, regression, sites: None };
-        Ok(Self {
-            data: Data::none(columns),
-            report,
-            distribution: Some(distribution),
-            solved: solved.into(),
-        })
-    }
-
     pub fn solved(&self, model: &Model<'_>) -> Result<&Solved, GpError> {
         if let Some(solved) = self.solved.get() {
             return Ok(solved);
@@ -210,8 +152,8 @@ impl State {
 
     pub fn require_rows(&self) -> Result<(), GpError> {
         require(
-            self.distribution.is_none(),
-            "a posterior that was trained on batches holds no rows; `condition` its model on some",
+            self.data.rows() > 0,
+            "after training on batches or `without_rows`, a posterior holds no rows; `condition` its model on some",
         )
     }
 

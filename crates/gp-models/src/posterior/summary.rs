@@ -47,7 +47,7 @@ fn write_outcome(f: &mut fmt::Formatter<'_>, model: &Model<'_>, state: &State) -
         write!(f, ", with {} inducing points", points.len())?;
     }
     let unexplained = state.report.unexplained / rows as f64;
-    if unexplained > 2.0 * NEGLIGIBLE {
+    if rows > 0 && unexplained > 2.0 * NEGLIGIBLE {
         write!(f, "; more would help, since they leave {unexplained:.2} nats a row unexplained")?;
     }
     if iterations > 0 {

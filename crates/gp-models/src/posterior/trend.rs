@@ -5,6 +5,7 @@
 //! what the process cannot make of the basis, h − HᵀK⁻¹k. The mean gains ρᵀδ, and the variance ρᵀA⁻¹ρ.
 
 use faer::{Mat, MatRef};
+use gp_kernels::KernelError;
 use gp_linalg::{Cholesky, Probes, Threads, inner};
 use rand::Rng;
 
@@ -16,7 +17,7 @@ use crate::observation::Basis;
 pub(crate) struct Trend {
     pub basis: Basis,
     /// A
-    precision: Cholesky,
+    pub precision: Cholesky,
     /// δ, with a column for each target.
     pub shift: Mat<f64>,
     /// What integrating the coefficients out adds to the log-density.
@@ -46,6 +47,21 @@ impl Trend {
         let quadratic = inner(pull.as_ref(), shift.as_ref()) - basis.offsets.squared_norm_l2();
         let log_factor = 0.5 * (quadratic - shift.ncols() as f64 * precision.log_determinant());
         Ok(Self { basis, precision, shift, log_factor })
+    }
+
+    /// Checks that a loaded one suits this many input and target columns.
+    pub fn check_shape(&self, columns: usize, targets: usize) -> Result<(), KernelError> {
+        let functions = &self.basis.functions;
+        KernelError::check_size(
+            "rows of the mean's precision",
+            functions.len(),
+            self.precision.size(),
+        )?;
+        KernelError::check_size("rows of the mean's shift", functions.len(), self.shift.nrows())?;
+        KernelError::check_size("columns of the mean's shift", targets, self.targets())?;
+        let beyond =
+            functions.iter().flat_map(|function| function.column).find(|&column| column >= columns);
+        beyond.map_or(Ok(()), |column| Err(KernelError::ColumnOutOfRange { column, columns }))
     }
 
     pub fn targets(&self) -> usize {

@@ -1,12 +1,11 @@
 //! Models and checkpoints, to and from their records.
 
-use faer::Mat;
-use gp_kernels::{Kernel, KernelError, Param};
+use gp_kernels::{Kernel, Param};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::records::{self, GP_FIELDS, Inducing, Rows};
-use super::seal::{from_rows, to_rows};
+use super::matrices::{from_rows, from_triangle, to_rows, to_triangle};
+use super::records::{self, GP_FIELDS, Inducing};
 use super::version::{self, Version};
 use crate::deep::Checkpoint;
 use crate::error::GpError;
@@ -114,27 +113,16 @@ impl<'de, K: Kernel + Deserialize<'de>, L: Likelihood + Deserialize<'de>> Deseri
 
 impl records::Distribution {
     pub(super) fn new(distribution: &Distribution) -> Self {
-        let lower = |matrix: &Mat<f64>| {
-            (0..matrix.nrows())
-                .map(|i| matrix.row(i).iter().take(i + 1).copied().collect())
-                .collect()
-        };
         Self {
             means: to_rows(distribution.means.as_ref()),
-            precisions: distribution.precisions.iter().map(lower).collect(),
+            precisions: distribution.precisions.iter().map(to_triangle).collect(),
         }
     }
 
     fn restore(&self) -> Result<Distribution, GpError> {
-        let lower = |rows: &Rows| {
-            rows.iter().enumerate().try_for_each(|(i, row)| {
-                KernelError::check_size("values in a precision's row", i + 1, row.len())
-            })?;
-            Ok(Mat::from_fn(rows.len(), rows.len(), |i, j| rows[i].get(j).copied().unwrap_or(0.0)))
-        };
         Distribution::new(
             from_rows(&self.means)?,
-            self.precisions.iter().map(lower).collect::<Result<_, GpError>>()?,
+            self.precisions.iter().map(from_triangle).collect::<Result<_, _>>()?,
         )
     }
 }

@@ -3,9 +3,10 @@
 use gp_kernels::{Kernel, KernelError};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
+use super::matrices::{from_rows, to_rows};
 use super::model::variational;
 use super::records::{self, POSTERIOR_FIELDS, Rows, Solution, Status, VARIATIONAL_FIELDS};
-use super::seal::{Seal, from_rows, to_rows};
+use super::seal::Seal;
 use super::version::{self, Version};
 use crate::copies::Copies;
 use crate::error::GpError;
@@ -14,7 +15,7 @@ use crate::model::{Gp, Model, Observed};
 use crate::posterior::{Member, Posterior, Report, Solved, State};
 use crate::sites::Sites;
 
-/// What both kinds of record hold, for a posterior that has rows.
+/// What both kinds of record hold, unless it was trained on batches.
 struct Contents<M> {
     data: records::Data,
     report: Report,
@@ -28,7 +29,7 @@ impl<K: Kernel + Serialize> Serialize for Posterior<K> {
         let Contents { data, report, seal, status, members } =
             self.contents(|model| model).map_err(ser::Error::custom)?;
         let records::Data { x, y, solution } = data;
-        let solution = solution.weights;
+        let Solution { weights: solution, summaries, .. } = solution;
         records::Posterior {
             format_version: Version::CURRENT,
             model: &self.model,
@@ -39,6 +40,7 @@ impl<K: Kernel + Serialize> Serialize for Posterior<K> {
             seal,
             status,
             members,
+            summaries,
         }
         .serialize(serializer)
     }
@@ -55,10 +57,14 @@ impl<'de, K: Kernel + Deserialize<'de>> Deserialize<'de> for Posterior<K> {
             seal,
             status,
             members,
+            summaries,
             ..
         } = version::read(deserializer, POSTERIOR_FIELDS)?;
-        let data =
-            records::Data { x, y, solution: Solution { weights: solution, ..Solution::default() } };
+        let data = records::Data {
+            x,
+            y,
+            solution: Solution { weights: solution, summaries, ..Solution::default() },
+        };
         Self::restore(model, Contents { data, report, seal, status, members }).map_err(refusal)
     }
 }
@@ -227,6 +233,10 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
 
 fn solution(state: &State) -> Solution {
     let Some(solved) = state.solved.get() else { return Solution::default() };
+    if state.data.rows() == 0 {
+        let summaries = solved.parts.iter().flat_map(records::Summary::new).collect();
+        return Solution { summaries, ..Solution::default() };
+    }
     let of_sites = |field: fn(&Sites) -> &faer::Mat<f64>| {
         solved.sites.as_ref().map(|sites| to_rows(field(sites).as_ref())).unwrap_or_default()
     };
@@ -234,10 +244,11 @@ fn solution(state: &State) -> Solution {
         weights: to_rows(solved.solution().as_ref()),
         site_targets: of_sites(|sites| &sites.targets),
         site_precisions: of_sites(|sites| &sites.precisions),
+        summaries: Vec::new(),
     }
 }
 
-/// The state of a model that fits these rows and this seal, before it is solved.
+/// The state of a model that fits these rows and this seal. If it has rows, it has yet to be solved.
 fn checked(
     model: &Model<'_>,
     rows: [&Rows; 2],
@@ -246,15 +257,24 @@ fn checked(
     seal: &Seal,
     more: &[f64],
 ) -> Result<State, GpError> {
-    let data = model.data(from_rows(rows[0])?.as_ref(), from_rows(rows[1])?.as_ref())?;
-    let functions = model.likelihood().map_or(data.y.ncols(), |likelihood| likelihood.latents());
-    model.observation.check_shape(data.x.ncols(), functions)?;
-    model.check()?;
-    seal.check(&Seal::of_rows(model, rows, solution, report.jitter, more)?)?;
-    Ok(State::deferred(data, report))
+    let jitter = report.jitter;
+    let state = if solution.summaries.is_empty() {
+        let data = model.data(from_rows(rows[0])?.as_ref(), from_rows(rows[1])?.as_ref())?;
+        model.check_shape(data.x.ncols(), data.y.ncols())?;
+        model.check()?;
+        State::deferred(data, report)
+    } else {
+        let summaries = solution.summaries.iter().map(records::Summary::restore);
+        State::from_summaries(model, summaries.collect::<Result<_, _>>()?, report)?
+    };
+    seal.check(&Seal::of_rows(model, rows, solution, jitter, more)?)?;
+    Ok(state)
 }
 
 fn solve(model: &Model<'_>, state: &mut State, saved: &Solution) -> Result<(), GpError> {
+    if state.data.rows() == 0 {
+        return Ok(());
+    }
     let site_matrix = |rows| {
         let matrix = from_rows(rows)?;
         KernelError::check_size("rows of the sites", state.data.rows(), matrix.nrows())?;

@@ -76,6 +76,9 @@ records! {
         /// Since version 2.
         #[serde(default = "Vec::new")]
         pub members: Vec<Member<M>>,
+        /// Since version 2, in place of the rows.
+        #[serde(default)]
+        pub summaries: Vec<Summary>,
     }
 
     pub(super) struct VariationalPosterior<M> {
@@ -110,6 +113,25 @@ records! {
         pub weights: Rows,
         pub site_targets: Rows,
         pub site_precisions: Rows,
+        /// One for each problem, in place of the rows and of all the above.
+        pub summaries: Vec<Summary>,
+    }
+
+    /// A sparse posterior without its rows.
+    pub(super) struct Summary {
+        pub weights: Rows,
+        /// The Cholesky factor of the whitened inducing values' precision, as the rows of its lower triangle.
+        pub factor: Rows,
+        pub trend: Option<Trend>,
+    }
+
+    /// The posterior of the mean's coefficients.
+    pub(super) struct Trend {
+        /// Each basis function's column, centre and factor.
+        pub functions: Vec<(Option<usize>, f64, f64)>,
+        pub shift: Rows,
+        /// As in `Summary`.
+        pub factor: Rows,
     }
 
     pub(super) struct Data {
@@ -179,6 +201,7 @@ records! {
         evaluations: usize,
         copies: usize,
         log_marginal_likelihood: f64,
+        #[serde(deserialize_with = "gp_optim::number_or_infinity")]
         standard_error: f64,
         iterations: usize,
         residual: f64,

@@ -1,7 +1,7 @@
-use faer::{Mat, MatRef};
-use gp_kernels::{KernelError, Parameters};
+use gp_kernels::Parameters;
 use serde::{Deserialize, Serialize};
 
+use super::matrices::{from_rows, to_rows};
 use super::records;
 use crate::error::GpError;
 use crate::inference::sparse::Distribution;
@@ -20,7 +20,7 @@ pub(super) struct Seal {
 }
 
 impl Seal {
-    /// Of a posterior that holds its rows, of which there is at least one.
+    /// Of a posterior that holds its rows, or else inducing points and summaries.
     /// `more` holds the numbers that version 2 added.
     pub fn of_rows(
         model: &Model<'_>,
@@ -29,7 +29,7 @@ impl Seal {
         jitter: f64,
         more: &[f64],
     ) -> Result<Self, GpError> {
-        let records::Solution { weights, site_targets, site_precisions } = solution;
+        let records::Solution { weights, site_targets, site_precisions, summaries } = solution;
         let inducing = model.inducing.as_ref().map(|points| points.matrix()).transpose()?;
         let inducing = inducing.map(|z| to_rows(z.as_ref())).unwrap_or_default();
         let matrices = [x, y, weights, &inducing, site_targets, site_precisions]
@@ -37,7 +37,9 @@ impl Seal {
             .flatten()
             .flatten();
         let known = model.observation.noise.known.iter().flatten();
-        Self::new(model, jitter, matrices.chain(known).chain(more), x)
+        let numbers = matrices.chain(known).chain(more).copied();
+        let numbers = numbers.chain(summaries.iter().flat_map(records::Summary::numbers));
+        Self::new(model, jitter, numbers, if x.is_empty() { &inducing } else { x })
     }
 
     /// Of a posterior that was trained on batches.
@@ -56,20 +58,19 @@ impl Seal {
         Self::new(
             model,
             jitter,
-            numbers.chain(z.col_iter().flat_map(|column| column.iter())),
+            numbers.chain(z.col_iter().flat_map(|column| column.iter())).copied(),
             &to_rows(z.as_ref()),
         )
     }
 
-    fn new<'a>(
+    fn new(
         model: &Model<'_>,
         jitter: f64,
-        numbers: impl Iterator<Item = &'a f64>,
+        numbers: impl Iterator<Item = f64>,
         x: &[Vec<f64>],
     ) -> Result<Self, GpError> {
         let mut hasher = crc32fast::Hasher::new();
-        let numbers =
-            model.values().into_iter().chain([model.jitter, jitter]).chain(numbers.copied());
+        let numbers = model.values().into_iter().chain([model.jitter, jitter]).chain(numbers);
         // Since version 2, a mean may be integrated out under a prior that these numbers set.
         let levels = model.observation.mean.level.iter().filter(|_| model.integrates_mean);
         let priors = levels.flat_map(|level| <[f64; 2]>::from(level.anchor_and_step()));
@@ -86,7 +87,7 @@ impl Seal {
     pub fn check(&self, loaded: &Self) -> Result<(), GpError> {
         if self.checksum != loaded.checksum {
             return Err(GpError::Altered(
-                "its numbers do not match their checksum; if you did not edit it, the reader must round-trip floats exactly",
+                "its numbers do not match their checksum; if nothing has edited it, its format must keep every digit of a float",
             ));
         }
         let agree = |(saved, ours): (&Vec<f64>, &Vec<f64>)| {
@@ -103,14 +104,4 @@ impl Seal {
             ))
         }
     }
-}
-
-pub(super) fn to_rows(matrix: MatRef<'_, f64>) -> Vec<Vec<f64>> {
-    matrix.row_iter().map(|row| row.iter().copied().collect()).collect()
-}
-
-pub(super) fn from_rows(rows: &[Vec<f64>]) -> Result<Mat<f64>, KernelError> {
-    let width = rows.first().map_or(0, Vec::len);
-    rows.iter().try_for_each(|row| KernelError::check_size("values in a row", width, row.len()))?;
-    Ok(Mat::from_fn(rows.len(), width, |i, j| rows[i][j]))
 }

@@ -4,8 +4,9 @@ use std::fs;
 use std::path::Path;
 
 /// Each may name only those before it.
-const LAYERS: [&str; 22] = [
+const LAYERS: [&str; 23] = [
     "error",
+    "file",
     "memory",
     "data",
     "copies",

@@ -29,10 +29,13 @@ pub struct Lbfgs {
     /// How many steps it remembers. Default: 30.
     pub memory: usize,
     /// It has converged when no entry of the gradient exceeds this. Default: 1e-6.
+    #[serde(deserialize_with = "crate::number_or_infinity")]
     pub gradient_tolerance: f64,
     /// It has converged when the last five steps together gained less than this. Default: 1e-9.
+    #[serde(deserialize_with = "crate::number_or_infinity")]
     pub value_tolerance: f64,
     /// The most that any coordinate may move in one step. Default: no limit.
+    #[serde(deserialize_with = "crate::number_or_infinity")]
     pub longest_step: f64,
     #[doc(hidden)]
     #[serde(skip)]

@@ -2,16 +2,19 @@
 
 mod posterior;
 
-use faer::{Mat, MatMut};
+use faer::{Mat, MatMut, MatRef};
 use gp_kernels::{Adjoint, Points, Weights};
 use gp_linalg::dense::Workspace;
 use gp_linalg::{Cholesky, work};
 
-use super::representer::{Representer, encode};
+use super::lazy::Lazy;
+use super::representer::{Representer, check_solution, encode};
 use super::{
-    Conditioned, Cotangents, Estimate, Inference, Problem, Profile, Solver, SolverKind, Task,
+    Conditioned, Cotangents, Estimate, Inference, Jitter, Problem, Profile, Solver, SolverKind,
+    Task,
 };
 use crate::error::GpError;
+use crate::watch::Watch;
 
 pub(super) const SOLVER: Solver = Solver::Cholesky;
 
@@ -106,16 +109,48 @@ impl Inference for Dense {
         problem: Problem<'_>,
     ) -> Result<(Box<dyn Conditioned>, Estimate), GpError> {
         let points = encode(problem)?;
-
-        let (cholesky, added) = problem.jitter.retry(&points, |added| {
-            problem.watch.check()?;
-            let mut workspace = Workspace::default();
-            Ok(Cholesky::new(fill(&mut workspace, &points, &problem.diagonal(added))?)?)
-        })?;
+        let (cholesky, added) = factorise(&points, problem.noise, problem.jitter, problem.watch)?;
         let value = cholesky.log_density(problem.residuals)?;
         let alpha = cholesky.solve(problem.residuals)?;
-        let posterior =
-            Representer { points, alpha, inverse: cholesky, jitter: problem.jitter.given + added };
+        let jitter = problem.jitter.given + added;
+        let posterior = Representer { points, alpha, inverse: Lazy::Ready(cholesky), jitter };
         Ok((Box::new(posterior), Estimate { value, jitter: added, ..Estimate::default() }))
     }
+
+    /// Means need only α, so the factor waits for the first variance.
+    fn restore(
+        &mut self,
+        problem: Problem<'_>,
+        solution: MatRef<'_, f64>,
+    ) -> Result<Box<dyn Conditioned>, GpError> {
+        // The first format did not keep α.
+        if solution.nrows() == 0 {
+            return Ok(self.condition(problem)?.0);
+        }
+        check_solution(problem, solution)?;
+        let points = encode(problem)?;
+        let rows = points.clone();
+        let noise = problem.noise.to_vec();
+        let jitter = problem.jitter;
+        Ok(Box::new(Representer {
+            points,
+            alpha: solution.to_owned(),
+            inverse: Lazy::deferred(move |watch| Ok(factorise(&rows, &noise, jitter, watch)?.0)),
+            jitter: jitter.given + jitter.added,
+        }))
+    }
+}
+
+/// The factor of the points' covariance with this noise, and the jitter that had to be added.
+fn factorise(
+    points: &Points,
+    noise: &[f64],
+    jitter: Jitter,
+    watch: &Watch,
+) -> Result<(Cholesky, f64), GpError> {
+    jitter.retry(points, |added| {
+        watch.check()?;
+        let mut workspace = Workspace::default();
+        Ok(Cholesky::new(fill(&mut workspace, points, &jitter.diagonal(noise, added))?)?)
+    })
 }

@@ -36,7 +36,15 @@ impl Inverse for Cholesky {
 
 impl Conditioned for Representer<Cholesky> {
     fn leave_one_out(&self, problem: Problem<'_>) -> Result<Marginals, GpError> {
-        Ok(Marginals::leaving_out(problem, self.alpha.as_ref(), &self.inverse.inverse_diagonal()))
+        Ok(Marginals::leaving_out(
+            problem,
+            self.alpha.as_ref(),
+            &self.inverse.get()?.inverse_diagonal(),
+        ))
+    }
+
+    fn solution(&self) -> Option<MatRef<'_, f64>> {
+        Some(self.alpha.as_ref())
     }
 
     fn extend(&mut self, problem: Problem<'_>) -> Result<Option<Estimate>, GpError> {
@@ -45,7 +53,7 @@ impl Conditioned for Representer<Cholesky> {
         let points = encode(problem)?;
         let mut columns = points.covariance_with(&points.select(&new))?;
         new.iter().for_each(|&i| columns[(i, i - old)] += problem.noise[i] + self.jitter);
-        let cholesky = &mut self.inverse;
+        let cholesky = self.inverse.get_mut()?;
         if cholesky.extend(columns.as_ref()).is_err() {
             // The new rows need more jitter than the factor has.
             return Ok(None);

@@ -78,7 +78,7 @@ impl ConjugateGradients {
         )?;
         let posterior =
             Representer::matrix_free(problem, density.solution.as_ref(), self.settings, self.seed)?;
-        Ok((posterior, estimate(&density, jitter)))
+        Ok((posterior.prepared(problem.watch)?, estimate(&density, jitter)))
     }
 }
 

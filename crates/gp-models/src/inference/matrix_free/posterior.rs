@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use faer::{Mat, MatRef};
-use gp_kernels::{KernelError, Points};
+use gp_kernels::Points;
 use gp_linalg::rows::replicates;
 use gp_linalg::{Cg, Iterative, Noisy, Operator, Threads, VarianceBound, rounding_level, work};
 use rand::Rng;
@@ -10,7 +10,8 @@ use rayon::prelude::*;
 use super::{Gram, least, rounding_jitter};
 use crate::data::random_stream;
 use crate::error::GpError;
-use crate::inference::representer::{Inverse, Representer, encode};
+use crate::inference::lazy::Lazy;
+use crate::inference::representer::{Inverse, Representer, check_solution, encode};
 use crate::inference::{Conditioned, Problem, Queries};
 use crate::watch::{UNWATCHED, Watch};
 
@@ -38,6 +39,39 @@ pub(crate) struct MatrixFree {
 }
 
 impl MatrixFree {
+    /// `replicates` groups the rows that have the same input.
+    fn new(
+        points: &Arc<Points>,
+        diagonal: &[f64],
+        replicates: &[Vec<usize>],
+        settings: Iterative,
+        seed: u64,
+        watch: &Watch,
+    ) -> Result<Self, GpError> {
+        let merged =
+            |rows: &[usize]| rows.iter().map(|&row| diagonal[row].recip()).sum::<f64>().recip();
+        let (distinct_rows, distinct_noise): (Vec<usize>, Vec<f64>) =
+            replicates.iter().map(|rows| (rows[0], merged(rows))).unzip();
+        let distinct_points = Arc::new(points.select(&distinct_rows));
+        let covariance =
+            Noisy { matrix: &Gram::new(&distinct_points, watch), noise: &distinct_noise };
+        let bound = VarianceBound::new(
+            covariance,
+            SLACK * settings.tolerance,
+            &mut random_stream(seed, 0),
+        )?;
+        Ok(Self {
+            points: points.clone(),
+            diagonal: diagonal.to_vec(),
+            settings,
+            seed,
+            distinct_rows,
+            distinct_points,
+            distinct_noise,
+            bound,
+        })
+    }
+
     /// A function from v and a relative residual to K⁻¹v. It builds a preconditioner, which a
     /// posterior does not keep.
     fn preconditioned<'a>(
@@ -87,50 +121,35 @@ impl Inverse for MatrixFree {
 }
 
 impl Representer<MatrixFree> {
-    /// The posterior with the solution `alpha`. It costs one product with the covariance.
+    /// The posterior with the solution `alpha`. Its first variance costs one product with the covariance.
     pub fn matrix_free(
         problem: Problem<'_>,
         alpha: MatRef<'_, f64>,
         settings: Iterative,
         seed: u64,
     ) -> Result<Self, GpError> {
+        check_solution(problem, alpha)?;
         let points = encode(problem)?;
-        KernelError::check_size("rows of the solution", points.len(), alpha.nrows())?;
-        KernelError::check_size(
-            "columns of the solution",
-            problem.residuals.ncols(),
-            alpha.ncols(),
-        )?;
-        KernelError::check_finite("the solution", alpha)?;
         let added = rounding_jitter(&points, problem);
         let diagonal = problem.diagonal(added);
-        let merged =
-            |rows: &[usize]| rows.iter().map(|&row| diagonal[row].recip()).sum::<f64>().recip();
-        let (distinct_rows, distinct_noise): (Vec<usize>, Vec<f64>) =
-            replicates(problem.x).iter().map(|rows| (rows[0], merged(rows))).unzip();
-        let distinct_points = Arc::new(points.select(&distinct_rows));
-        let covariance =
-            Noisy { matrix: &Gram::new(&distinct_points, problem.watch), noise: &distinct_noise };
-        let bound = VarianceBound::new(
-            covariance,
-            SLACK * settings.tolerance,
-            &mut random_stream(seed, 0),
-        )?;
-        let inverse = MatrixFree {
-            points: points.clone(),
-            diagonal,
-            settings,
-            seed,
-            distinct_rows,
-            distinct_points,
-            distinct_noise,
-            bound,
+        let replicates = replicates(problem.x);
+        let rows = points.clone();
+        let build = move |watch: &Watch| {
+            MatrixFree::new(&rows, &diagonal, &replicates, settings, seed, watch)
         };
+        let inverse = Lazy::deferred(build);
         Ok(Self { points, alpha: alpha.to_owned(), inverse, jitter: problem.jitter.given + added })
+    }
+
+    /// Does that product now, where it can be stopped.
+    pub fn prepared(self, watch: &Watch) -> Result<Self, GpError> {
+        self.inverse.watched(watch)?;
+        Ok(self)
     }
 
     /// At the training rows themselves, which share a white kernel's term as no query does.
     pub fn own_variances(&self, watch: &Watch) -> Result<Vec<f64>, GpError> {
+        self.inverse.watched(watch)?;
         let rows: Vec<usize> = (0..self.points.len()).collect();
         let batch = |rows: &[usize]| {
             watch.check()?;
@@ -143,7 +162,7 @@ impl Representer<MatrixFree> {
 
     /// The means there, for other residuals.
     pub fn own_means(&self, problem: Problem<'_>) -> Result<Mat<f64>, GpError> {
-        let alpha = self.inverse.preconditioned(problem.watch)?(problem.residuals, EXACT)?;
+        let alpha = self.inverse.get()?.preconditioned(problem.watch)?(problem.residuals, EXACT)?;
         let mut means = alpha.clone();
         let jitter = vec![self.jitter; alpha.nrows()];
         Noisy { matrix: &Gram::new(&self.points, problem.watch), noise: &jitter }
@@ -162,7 +181,7 @@ impl Conditioned for Representer<MatrixFree> {
         count: usize,
         rng: &mut dyn Rng,
     ) -> Result<Vec<Mat<f64>>, GpError> {
-        let MatrixFree { diagonal, settings, .. } = &self.inverse;
+        let MatrixFree { diagonal, settings, .. } = self.inverse.get()?;
         let n = diagonal.len();
         let m = queries.x.nrows();
         queries.budget.check("the samples", work([8, n + m, count]))?;
@@ -172,7 +191,7 @@ impl Conditioned for Representer<MatrixFree> {
             problem.jitter.given + rounding_level(&joint.diagonal()).max(1e-4 * least(diagonal));
         let noise = [diagonal.clone(), vec![nugget; m]].concat();
         let covariance = Noisy { matrix: &Gram::new(&joint, &UNWATCHED), noise: &noise };
-        let solve = self.inverse.preconditioned(&UNWATCHED)?;
+        let solve = self.inverse.get()?.preconditioned(&UNWATCHED)?;
         let encoded = self.points.others(queries.kernel, queries.x)?;
         let draw = |_| {
             let prior = settings.sample(covariance, count, rng)?;

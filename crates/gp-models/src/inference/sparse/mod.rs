@@ -11,6 +11,7 @@ pub(crate) use distribution::{Distribution, NaturalParameters};
 use gp_linalg::work;
 pub use inducing::Sparse;
 pub(crate) use inducing::{InducingPoints, NEGLIGIBLE};
+pub(crate) use posterior::Summary;
 pub(crate) use projector::Projector;
 
 use super::{

@@ -5,6 +5,7 @@ use gp_linalg::{Cholesky, Threads};
 
 use super::Projector;
 use crate::error::GpError;
+use crate::inference::lazy::Lazy;
 use crate::inference::representer::{Inverse, Representer};
 use crate::inference::{Conditioned, Predictor, Problem, Queries};
 use crate::memory::Budget;
@@ -14,6 +15,14 @@ use crate::memory::Budget;
 struct Factors {
     root: Cholesky,
     precision: Cholesky,
+}
+
+/// All that a posterior knows of its rows.
+pub(crate) struct Summary {
+    /// The means are the covariances with the inducing points times these.
+    pub weights: Mat<f64>,
+    /// B
+    pub precision: Cholesky,
 }
 
 impl Projector {
@@ -26,11 +35,17 @@ impl Projector {
         jitter: f64,
     ) -> Box<dyn Conditioned> {
         self.root.whiten_transposed(means.as_mut(), Threads::ONE);
+        self.summarised(Summary { weights: means, precision }, jitter)
+    }
+
+    /// The same, from its summary.
+    pub fn summarised(&self, summary: Summary, jitter: f64) -> Box<dyn Conditioned> {
         let points = Arc::new(self.points.select(&(0..self.points.len()).collect::<Vec<_>>()));
+        let factors = Factors { root: self.root.clone(), precision: summary.precision };
         Box::new(Representer {
             points,
-            alpha: means,
-            inverse: Factors { root: self.root.clone(), precision },
+            alpha: summary.weights,
+            inverse: Lazy::Ready(factors),
             jitter,
         })
     }
@@ -76,6 +91,11 @@ impl Inverse for Factors {
 }
 
 impl Conditioned for Representer<Factors> {
+    fn summary(&self) -> Option<Summary> {
+        let precision = self.inverse.get().ok()?.precision.clone();
+        Some(Summary { weights: self.alpha.clone(), precision })
+    }
+
     /// D⁻¹(r − the means at the rows), for the noise D.
     fn solved_residuals(&self, problem: Problem<'_>) -> Result<Mat<f64>, GpError> {
         let means = self.means(Queries {

@@ -1,0 +1,176 @@
+//! A table's values as the model's x and y.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+use gp_models::faer::Mat;
+use gp_models::linalg::rows::select_rows;
+use rayon::prelude::*;
+
+use super::schema::{Column, Kind};
+use super::values::{Cells, Place, Reader, is_absent};
+use super::{Conventions, Schema, Table};
+use crate::output::note;
+
+/// With new labels in several columns, a row is predicted under at most this many combinations.
+const MOST_VERSIONS: usize = 64;
+
+/// The rows of a table that have every value.
+pub struct Rows {
+    pub x: Mat<f64>,
+    /// How many rows of `x` stand for each. It is 1, unless a category has a label that is new.
+    pub versions: Vec<usize>,
+    /// Empty if the target was not asked for.
+    pub y: Vec<f64>,
+    /// For each row of the table, whether it is here.
+    pub complete: Vec<bool>,
+}
+
+impl Rows {
+    /// Points that are no rows of a table.
+    pub fn at(x: Mat<f64>) -> Self {
+        Self { versions: vec![1; x.nrows()], y: Vec::new(), complete: vec![true; x.nrows()], x }
+    }
+
+    /// Some of the rows, which must have their targets.
+    pub fn select(&self, chosen: &[usize]) -> Self {
+        let mut starts = vec![0];
+        self.versions.iter().for_each(|count| starts.push(starts[starts.len() - 1] + count));
+        let of_x: Vec<usize> =
+            chosen.iter().flat_map(|&row| starts[row]..starts[row + 1]).collect();
+        Self {
+            x: select_rows(self.x.as_ref(), &of_x),
+            versions: chosen.iter().map(|&row| self.versions[row]).collect(),
+            y: chosen.iter().map(|&row| self.y[row]).collect(),
+            complete: vec![true; chosen.len()],
+        }
+    }
+}
+
+impl Schema {
+    /// Turns a table into numbers, and reports the rows that lack a value or have a new label.
+    pub fn rows(&self, table: &Table, with_target: bool, given: Conventions) -> Result<Rows> {
+        let places = self.places(table, with_target)?;
+        let reader = Reader::new(table, &places, given, self.conventions);
+        // In order, so that the error is always that of the first bad column.
+        let read: Vec<_> = places.par_iter().map(|place| reader.column(place)).collect();
+        let mut cells: Vec<Cells> = read.into_iter().collect::<Result<_>>()?;
+        let complete: Vec<bool> = (0..table.records.len())
+            .map(|row| cells.iter().all(|cells| cells[row].is_some()))
+            .collect();
+        note_gaps(table, &places, &cells, &complete);
+        self.check_new_labels(table, &places, &cells)?;
+
+        let kept: Vec<usize> = (0..complete.len()).filter(|&row| complete[row]).collect();
+        let target = cells.split_off(self.inputs.len());
+        let y = target.iter().flat_map(|cells| kept.iter().flat_map(|&row| cells[row])).collect();
+        let mut x = Vec::new();
+        let mut values = Vec::new();
+        let encode_row = |&row: &usize| {
+            values.clear();
+            values.extend(cells.iter().flat_map(|cells| cells[row]));
+            encode(&self.inputs, &values, &mut x)
+        };
+        let versions: Vec<usize> = kept.iter().map(encode_row).collect();
+        let width = self.coded().end;
+        Ok(Rows {
+            x: Mat::from_fn(x.len() / width, width, |i, k| x[i * width + k]),
+            versions,
+            y,
+            complete,
+        })
+    }
+
+    /// An input's new label gets a note, and a target's is an error.
+    fn check_new_labels(&self, table: &Table, places: &[Place<'_>], cells: &[Cells]) -> Result<()> {
+        let columns = self.inputs.iter().chain([&self.target]);
+        for (position, ((column, place), cells)) in columns.zip(places).zip(cells).enumerate() {
+            let is_new = |&row: &usize| cells[row].is_some_and(|value| column.is_new(value));
+            let Some(first) = (0..cells.len()).find(is_new) else { continue };
+            let first = table.locate(table.records.get(first), place.index);
+            if position == self.inputs.len() {
+                bail!(
+                    "{first} is not among the classes that the model was trained on, {:?}; correct it, or remove the row",
+                    column.labels()
+                );
+            }
+            let count = (0..cells.len()).filter(is_new).count();
+            note!(
+                "{first} is a label that was not seen in training; the {count} row(s) with a new label in this column get wider intervals"
+            );
+        }
+        Ok(())
+    }
+}
+
+impl Column {
+    fn is_new(&self, value: f64) -> bool {
+        !self.labels().is_empty() && value == self.labels().len() as f64
+    }
+
+    /// How many versions of a row this value calls for.
+    fn versions(&self, value: f64) -> usize {
+        match &self.kind {
+            Kind::Category(labels) if self.is_new(value) => labels.len(),
+            _ => 1,
+        }
+    }
+}
+
+/// Adds the rows of x for these values of the inputs, and says how many there are.
+///
+/// A category has no column for a new label, so the row is predicted under each known label in turn.
+fn encode(inputs: &[Column], values: &[f64], x: &mut Vec<f64>) -> usize {
+    let pairs = || inputs.iter().zip(values.iter().copied());
+    let combinations: f64 = pairs().map(|(column, value)| column.versions(value) as f64).product();
+    let versions = (combinations as usize).min(MOST_VERSIONS);
+    for version in 0..versions {
+        // The digits of this fraction choose the labels. Golden steps spread a sample of them evenly.
+        let step = if versions < MOST_VERSIONS {
+            combinations.recip()
+        } else {
+            std::f64::consts::GOLDEN_RATIO
+        };
+        let mut fraction = ((version as f64 + 0.5) * step).fract();
+        for (column, value) in pairs() {
+            let Kind::Category(labels) = &column.kind else {
+                x.push(value);
+                continue;
+            };
+            let own = usize::from(labels.len() == 2)..labels.len();
+            if !column.is_new(value) {
+                x.extend(own.map(|label| f64::from(label as f64 == value)));
+                continue;
+            }
+            // A new draw strays further from the average of k known ones than they do, by the root. The
+            // other factor is a heuristic allowance for how little a few labels say of their spread.
+            let k = labels.len() as f64;
+            let stretch = ((k + 1.0) / (k - 1.0)).sqrt() * k / (k - 1.0);
+            let chosen = (fraction * k) as usize;
+            fraction = (fraction * k).fract();
+            x.extend(own.map(|label| 1.0 / k + stretch * (f64::from(label == chosen) - 1.0 / k)));
+        }
+    }
+    versions
+}
+
+fn note_gaps(table: &Table, places: &[Place<'_>], cells: &[Cells], complete: &[bool]) {
+    let Some(first) = complete.iter().position(|complete| !complete) else { return };
+    let describe = |(place, cells): (&Place<'_>, &Cells)| {
+        let gaps = || table.records.iter().zip(cells).filter(|(_, cell)| cell.is_none());
+        let written = gaps().map(|(record, _)| record.cell(place.index));
+        let marks: BTreeSet<&str> =
+            written.filter(|cell| !cell.is_empty() && is_absent(cell)).collect();
+        let spelled: String = marks.iter().map(|mark| format!(", written {mark:?}")).collect();
+        let count = gaps().count();
+        (count > 0).then(|| format!("{count} in {:?}{spelled}", table.names[place.index]))
+    };
+    note!(
+        "{}: {} of {} rows have a missing value and are skipped, the first on line {} ({})",
+        table.path.display(),
+        complete.iter().filter(|complete| !**complete).count(),
+        complete.len(),
+        table.records.get(first).line,
+        places.iter().zip(cells).filter_map(describe).collect::<Vec<_>>().join("; "),
+    );
+}
