@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use faer::{ColRef, MatRef};
 
-use super::{Formula, Lane, TILE};
+use super::{Formula, Lane, RandomFeatures, TILE};
 use crate::KernelError;
 
 /// A set of points as one kernel sees them: a tree with the kernel's own shape, whose leaves hold
@@ -156,6 +156,18 @@ impl Encoding {
                 (0..self.width).map(|f| (self, f)).collect()
             }
             _ => self.children.iter().flat_map(Self::metric_features).collect(),
+        }
+    }
+
+    /// The leaves whose features are labels.
+    pub(super) fn label_leaves(&self) -> Vec<&Self> {
+        match &self.node {
+            Node::Leaf(formula)
+                if matches!(formula.random_features(), Some(RandomFeatures::Labels { .. })) =>
+            {
+                vec![self]
+            }
+            _ => self.children.iter().flat_map(Self::label_leaves).collect(),
         }
     }
 

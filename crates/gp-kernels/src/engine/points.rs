@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -150,6 +151,24 @@ impl Points {
     pub fn coordinates(&self) -> Mat<f64> {
         let features = self.root.metric_features();
         Mat::from_fn(self.len, features.len(), |i, k| features[k].0.feature(features[k].1, i))
+    }
+
+    /// How many labels its [`Categorical`](crate::Categorical) kernels tell apart, which is the rank that
+    /// they have together. Kernels on the same labels count once.
+    pub fn label_count(&self) -> usize {
+        let mut partitions: Vec<Vec<u64>> = Vec::new();
+        for leaf in self.root.label_leaves() {
+            let digest = |i| {
+                let mut hasher = DefaultHasher::new();
+                (0..leaf.width).for_each(|f| hasher.write_u64(leaf.feature(f, i).to_bits()));
+                hasher.finish()
+            };
+            let labels = (0..self.len).map(digest).collect();
+            if !partitions.contains(&labels) {
+                partitions.push(labels);
+            }
+        }
+        partitions.iter().map(|labels| labels.iter().collect::<HashSet<_>>().len()).sum()
     }
 
     /// Finishes a pullback: adds to `gradient`, in the full layout of the kernel's parameters, and

@@ -21,6 +21,9 @@ const WORK_A_PAIR: usize = 1200;
 /// than the first batch.
 const ROUGH: f64 = 3.0;
 
+/// Past this many, the pivots for labels cost more than the iterations that they save.
+const MOST_LABEL_PIVOTS: usize = 1000;
+
 impl Solver {
     /// [`Solver::Iterative`] with its default tolerance.
     pub fn iterative() -> Self {
@@ -30,6 +33,8 @@ impl Solver {
 
 struct ConjugateGradients {
     settings: Iterative,
+    /// How many pivots the preconditioner may add to those of the settings.
+    spare_pivots: usize,
     rows: usize,
     seed: u64,
     /// Whether the noise is that of sites, whose huge range can make the value's estimate rough.
@@ -48,10 +53,17 @@ pub(super) fn new(task: Task<'_>, mut settings: Iterative) -> Result<Box<dyn Inf
     let rows = task.x.nrows();
     settings.tolerance *= if task.is_rough { ROUGH } else { 1.0 };
     // This is the solver that a small budget leads to, so the budget shrinks it and never refuses it.
+    let is_automatic = settings.rank.is_none();
     let settings = settings.within(rows, task.budget.0 as f64);
+    let each_pivot = Iterative { rank: settings.rank.map(|rank| rank + 1), ..settings }
+        .memory(rows)
+        - settings.memory(rows);
+    let affordable = ((task.budget.0 as f64 - settings.memory(rows)) / each_pivot) as usize;
+    let spare_pivots = if is_automatic { affordable.min(MOST_LABEL_PIVOTS) } else { 0 };
     Budget::UNLIMITED.check("the iterative solver", settings.memory(rows) / 8.0)?;
     Ok(Box::new(ConjugateGradients {
         settings,
+        spare_pivots,
         rows,
         seed: task.seed,
         of_sites: task.latents.is_some(),
@@ -64,20 +76,27 @@ pub(super) fn new(task: Task<'_>, mut settings: Iterative) -> Result<Box<dyn Inf
 }
 
 impl ConjugateGradients {
+    /// Each label's offset is a large eigenvalue, which costs iterations unless it has a pivot.
+    fn settings(&self, points: &Points) -> Iterative {
+        let extra = points.label_count().min(self.spare_pivots);
+        Iterative { rank: self.settings.rank.map(|rank| rank + extra), ..self.settings }
+    }
+
     fn solve(&self, problem: Problem<'_>) -> Result<(Representer<MatrixFree>, Estimate), GpError> {
         let points = encode(problem)?;
         let jitter = rounding_jitter(&points, problem);
         let covariance =
             Noisy { matrix: &Gram::new(&points, problem.watch), noise: &problem.diagonal(jitter) };
         let progress = &mut |iteration, residual| problem.watch.iteration(iteration, residual);
-        let density = self.settings.solve_with(
+        let settings = self.settings(&points);
+        let density = settings.solve_with(
             covariance,
             problem.residuals,
             &mut random_stream(self.seed, 0),
             progress,
         )?;
         let posterior =
-            Representer::matrix_free(problem, density.solution.as_ref(), self.settings, self.seed)?;
+            Representer::matrix_free(problem, density.solution.as_ref(), settings, self.seed)?;
         Ok((posterior.prepared(problem.watch)?, estimate(&density, jitter)))
     }
 }
@@ -109,8 +128,13 @@ impl Inference for ConjugateGradients {
         } else {
             Iterative::log_density_with
         };
-        let (density, weights) =
-            log_density(&self.settings, covariance, problem.residuals, &mut rng, progress)?;
+        let (density, weights) = log_density(
+            &self.settings(&self.points),
+            covariance,
+            problem.residuals,
+            &mut rng,
+            progress,
+        )?;
         self.solved = Some((density.solution.clone(), weights));
         Ok(estimate(&density, jitter))
     }
