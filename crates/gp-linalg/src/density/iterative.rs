@@ -82,12 +82,18 @@ impl Iterative {
         Preconditioner::new(covariance, rank, neighbours, rng)
     }
 
+    /// What each pivot takes for each row, since the low-rank factor is held twice.
+    #[doc(hidden)]
+    pub const PIVOT_BYTES: usize = 16;
+
     /// About the most bytes that an estimate on this many rows holds.
     pub fn memory(&self, rows: usize) -> f64 {
-        // The low-rank factor is held twice, as are the sparse one's weights and indices. The
+        // The sparse factor's weights and indices are held twice too. The
         // batch keeps about ten vectors for each of its columns.
         let (rank, neighbours) = self.sizes(rows);
-        let each_row = 16 * rank.min(rows) + 24 * neighbours.min(rows) + 80 * (FIRST_PROBES + 1);
+        let each_row = Self::PIVOT_BYTES * rank.min(rows)
+            + 24 * neighbours.min(rows)
+            + 80 * (FIRST_PROBES + 1);
         rows as f64 * each_row as f64
     }
 

@@ -4,7 +4,7 @@
 //! of one, and nothing else. The working types convert to and from them here, and are free to change.
 
 mod kernel;
-mod matrices;
+mod matrix;
 mod methods;
 mod model;
 mod posterior;

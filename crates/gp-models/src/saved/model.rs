@@ -1,10 +1,11 @@
 //! Models and checkpoints, to and from their records.
 
-use gp_kernels::{Kernel, Param};
+use faer::Mat;
+use gp_kernels::{Kernel, KernelError, Param};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::matrices::{from_rows, from_triangle, to_rows, to_triangle};
+use super::matrix::Matrix;
 use super::records::{self, GP_FIELDS, Inducing};
 use super::version::{self, Version};
 use crate::deep::Checkpoint;
@@ -113,17 +114,28 @@ impl<'de, K: Kernel + Deserialize<'de>, L: Likelihood + Deserialize<'de>> Deseri
 
 impl records::Distribution {
     pub(super) fn new(distribution: &Distribution) -> Self {
+        let lower = |matrix: &Mat<f64>| {
+            matrix
+                .row_iter()
+                .zip(1..)
+                .map(|(row, width)| row.iter().take(width).copied().collect())
+                .collect()
+        };
         Self {
-            means: to_rows(distribution.means.as_ref()),
-            precisions: distribution.precisions.iter().map(to_triangle).collect(),
+            means: Matrix::new(distribution.means.as_ref()),
+            precisions: distribution.precisions.iter().map(lower).collect(),
         }
     }
 
     fn restore(&self) -> Result<Distribution, GpError> {
-        Distribution::new(
-            from_rows(&self.means)?,
-            self.precisions.iter().map(from_triangle).collect::<Result<_, _>>()?,
-        )
+        let lower = |rows: &Vec<Vec<f64>>| {
+            for (row, width) in rows.iter().zip(1..) {
+                KernelError::check_size("values in a precision's row", width, row.len())?;
+            }
+            Ok(Mat::from_fn(rows.len(), rows.len(), |i, j| rows[i].get(j).copied().unwrap_or(0.0)))
+        };
+        let precisions = self.precisions.iter().map(lower).collect::<Result<_, GpError>>()?;
+        Distribution::new(self.means.as_ref().to_owned(), precisions)
     }
 }
 

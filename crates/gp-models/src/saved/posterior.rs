@@ -3,9 +3,9 @@
 use gp_kernels::{Kernel, KernelError};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use super::matrices::{from_rows, to_rows};
+use super::matrix::Matrix;
 use super::model::variational;
-use super::records::{self, POSTERIOR_FIELDS, Rows, Solution, Status, VARIATIONAL_FIELDS};
+use super::records::{self, POSTERIOR_FIELDS, Solution, Status, VARIATIONAL_FIELDS};
 use super::seal::Seal;
 use super::version::{self, Version};
 use crate::copies::Copies;
@@ -167,8 +167,8 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
         &'a self,
         record: impl Fn(&'a Gp<K, L>) -> M,
     ) -> Result<Contents<M>, GpError> {
-        let x = to_rows(self.state.data.x.as_ref());
-        let y = to_rows(self.state.data.y.as_ref());
+        let x = Matrix::new(self.state.data.x.as_ref());
+        let y = Matrix::new(self.state.data.y.as_ref());
         let member = |Member { weight, model, state }: &'a Member<K, L>| {
             let solution = solution(state);
             let seal = Seal::of_rows(&model.0, [&x, &y], &solution, state.report.jitter, &[])?;
@@ -238,10 +238,10 @@ fn solution(state: &State) -> Solution {
         return Solution { summaries, ..Solution::default() };
     }
     let of_sites = |field: fn(&Sites) -> &faer::Mat<f64>| {
-        solved.sites.as_ref().map(|sites| to_rows(field(sites).as_ref())).unwrap_or_default()
+        solved.sites.as_ref().map(|sites| Matrix::new(field(sites).as_ref())).unwrap_or_default()
     };
     Solution {
-        weights: to_rows(solved.solution().as_ref()),
+        weights: Matrix::new(solved.solution().as_ref()),
         site_targets: of_sites(|sites| &sites.targets),
         site_precisions: of_sites(|sites| &sites.precisions),
         summaries: Vec::new(),
@@ -251,7 +251,7 @@ fn solution(state: &State) -> Solution {
 /// The state of a model that fits these rows and this seal. If it has rows, it has yet to be solved.
 fn checked(
     model: &Model<'_>,
-    rows: [&Rows; 2],
+    rows: [&Matrix; 2],
     solution: &Solution,
     report: Report,
     seal: &Seal,
@@ -259,7 +259,7 @@ fn checked(
 ) -> Result<State, GpError> {
     let jitter = report.jitter;
     let state = if solution.summaries.is_empty() {
-        let data = model.data(from_rows(rows[0])?.as_ref(), from_rows(rows[1])?.as_ref())?;
+        let data = model.data(rows[0].as_ref(), rows[1].as_ref())?;
         model.check_shape(data.x.ncols(), data.y.ncols())?;
         model.check()?;
         State::deferred(data, report)
@@ -275,8 +275,8 @@ fn solve(model: &Model<'_>, state: &mut State, saved: &Solution) -> Result<(), G
     if state.data.rows() == 0 {
         return Ok(());
     }
-    let site_matrix = |rows| {
-        let matrix = from_rows(rows)?;
+    let site_matrix = |saved: &Matrix| {
+        let matrix = saved.as_ref().to_owned();
         KernelError::check_size("rows of the sites", state.data.rows(), matrix.nrows())?;
         KernelError::check_size("columns of the sites", model.observation.targets(), matrix.ncols())
             .map(|()| matrix)
@@ -288,8 +288,8 @@ fn solve(model: &Model<'_>, state: &mut State, saved: &Solution) -> Result<(), G
         }),
         None => None,
     };
-    let weights = from_rows(&saved.weights)?;
+
     state.solved =
-        Solved::restore(model, &state.data, &state.report, sites, weights.as_ref())?.into();
+        Solved::restore(model, &state.data, &state.report, sites, saved.weights.as_ref())?.into();
     Ok(())
 }

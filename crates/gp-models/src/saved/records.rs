@@ -5,14 +5,12 @@ use gp_kernels::Param;
 use gp_optim::{Adam, Chain, Clip, Stop};
 use serde::{Deserialize, Serialize};
 
+use super::matrix::Matrix;
 use super::seal::Seal;
 use super::version::Version;
 use crate::inference::sparse::InducingPoints;
 use crate::inference::{Solver, SolverKind};
 use crate::model::Objective;
-
-/// A matrix, row after row.
-pub(super) type Rows = Vec<Vec<f64>>;
 
 /// Declares each record, which accepts no field that it does not know. A `remote` one is checked
 /// against its working type by the compiler, and needs no conversion.
@@ -56,17 +54,17 @@ records! {
     }
 
     pub(super) struct Distribution {
-        pub means: Rows,
+        pub means: Matrix,
         /// Each as the rows of its lower triangle.
-        pub precisions: Vec<Rows>,
+        pub precisions: Vec<Vec<Vec<f64>>>,
     }
 
     pub(super) struct Posterior<M> {
         pub format_version: Version,
         pub model: M,
-        pub x: Rows,
-        pub y: Rows,
-        pub solution: Rows,
+        pub x: Matrix,
+        pub y: Matrix,
+        pub solution: Matrix,
         #[serde(with = "Report")]
         pub report: crate::posterior::Report,
         pub seal: Seal,
@@ -110,18 +108,19 @@ records! {
 
     #[derive(Default)]
     pub(super) struct Solution {
-        pub weights: Rows,
-        pub site_targets: Rows,
-        pub site_precisions: Rows,
+        pub weights: Matrix,
+        pub site_targets: Matrix,
+        pub site_precisions: Matrix,
         /// One for each problem, in place of the rows and of all the above.
         pub summaries: Vec<Summary>,
     }
 
     /// A sparse posterior without its rows.
     pub(super) struct Summary {
-        pub weights: Rows,
-        /// The Cholesky factor of the whitened inducing values' precision, as the rows of its lower triangle.
-        pub factor: Rows,
+        pub weights: Matrix,
+        /// The Cholesky factor of the whitened inducing values' precision. It is one row, which holds the rows of
+        /// the lower triangle in turn.
+        pub factor: Matrix,
         pub trend: Option<Trend>,
     }
 
@@ -129,14 +128,14 @@ records! {
     pub(super) struct Trend {
         /// Each basis function's column, centre and factor.
         pub functions: Vec<(Option<usize>, f64, f64)>,
-        pub shift: Rows,
+        pub shift: Matrix,
         /// As in `Summary`.
-        pub factor: Rows,
+        pub factor: Matrix,
     }
 
     pub(super) struct Data {
-        pub x: Rows,
-        pub y: Rows,
+        pub x: Matrix,
+        pub y: Matrix,
         pub solution: Solution,
     }
 

@@ -1,7 +1,9 @@
+use faer::MatRef;
 use gp_kernels::Parameters;
+use gp_linalg::rows::select_rows;
 use serde::{Deserialize, Serialize};
 
-use super::matrices::{from_rows, to_rows};
+use super::matrix::{Matrix, to_bytes};
 use super::records;
 use crate::error::GpError;
 use crate::inference::sparse::Distribution;
@@ -24,22 +26,21 @@ impl Seal {
     /// `more` holds the numbers that version 2 added.
     pub fn of_rows(
         model: &Model<'_>,
-        [x, y]: [&records::Rows; 2],
+        [x, y]: [&Matrix; 2],
         solution: &records::Solution,
         jitter: f64,
         more: &[f64],
     ) -> Result<Self, GpError> {
         let records::Solution { weights, site_targets, site_precisions, summaries } = solution;
         let inducing = model.inducing.as_ref().map(|points| points.matrix()).transpose()?;
-        let inducing = inducing.map(|z| to_rows(z.as_ref())).unwrap_or_default();
+        let inducing = inducing.map(|z| Matrix::new(z.as_ref())).unwrap_or_default();
         let matrices = [x, y, weights, &inducing, site_targets, site_precisions]
             .into_iter()
-            .flatten()
-            .flatten();
+            .flat_map(|matrix| &matrix.values);
         let known = model.observation.noise.known.iter().flatten();
         let numbers = matrices.chain(known).chain(more).copied();
         let numbers = numbers.chain(summaries.iter().flat_map(records::Summary::numbers));
-        Self::new(model, jitter, numbers, if x.is_empty() { &inducing } else { x })
+        Self::new(model, jitter, numbers, if x.values.is_empty() { &inducing } else { x }.as_ref())
     }
 
     /// Of a posterior that was trained on batches.
@@ -54,12 +55,12 @@ impl Seal {
             .as_ref()
             .ok_or(GpError::Altered("it has no inducing points"))?
             .matrix()?;
-        let numbers = means.iter().chain(precisions.iter().flatten()).flatten();
+        let numbers = means.values.iter().chain(precisions.iter().flatten().flatten());
         Self::new(
             model,
             jitter,
             numbers.chain(z.col_iter().flat_map(|column| column.iter())).copied(),
-            &to_rows(z.as_ref()),
+            z.as_ref(),
         )
     }
 
@@ -67,20 +68,19 @@ impl Seal {
         model: &Model<'_>,
         jitter: f64,
         numbers: impl Iterator<Item = f64>,
-        x: &[Vec<f64>],
+        x: MatRef<'_, f64>,
     ) -> Result<Self, GpError> {
-        let mut hasher = crc32fast::Hasher::new();
         let numbers = model.values().into_iter().chain([model.jitter, jitter]).chain(numbers);
         // Since version 2, a mean may be integrated out under a prior that these numbers set.
         let levels = model.observation.mean.level.iter().filter(|_| model.integrates_mean);
         let priors = levels.flat_map(|level| <[f64; 2]>::from(level.anchor_and_step()));
-        numbers.chain(priors).for_each(|number| hasher.update(&number.to_le_bytes()));
-        let few = from_rows(&[0, 1, 2, usize::MAX].map(|row| x[row.min(x.len() - 1)].clone()))?;
+        let checksum = crc32fast::hash(&to_bytes(numbers.chain(priors)));
+        let few = select_rows(x, &[0, 1, 2, usize::MAX].map(|row| row.min(x.nrows() - 1)));
         let covariances = model.kernel().gram(few.as_ref())?;
         let means = model.observation.means(few.as_ref());
         let fingerprint =
-            [covariances.as_ref(), means.transpose()].map(|matrix| to_rows(matrix).concat());
-        Ok(Self { checksum: hasher.finalize(), fingerprint })
+            [covariances.as_ref(), means.transpose()].map(|matrix| Matrix::new(matrix).values);
+        Ok(Self { checksum, fingerprint })
     }
 
     /// Compares the seal that was saved with one made from what was loaded.

@@ -1,10 +1,11 @@
 //! What stands in for a sparse posterior's rows, to and from its record.
 
-use faer::Mat;
+use faer::{Mat, RowRef};
+use gp_kernels::KernelError;
 use gp_linalg::Cholesky;
 
-use super::matrices::{from_rows, from_triangle, to_rows, to_triangle};
-use super::records::{self, Rows};
+use super::matrix::Matrix;
+use super::records;
 use crate::error::GpError;
 use crate::inference::sparse::Summary;
 use crate::observation::{Basis, BasisFunction};
@@ -14,15 +15,17 @@ impl records::Summary {
     pub fn new(part: &Part) -> Option<Self> {
         let Summary { weights, precision } = part.solved.summary()?;
         Some(Self {
-            weights: to_rows(weights.as_ref()),
-            factor: to_triangle(&precision.factor()),
+            weights: Matrix::new(weights.as_ref()),
+            factor: triangle(&precision),
             trend: part.trend.as_ref().map(records::Trend::new),
         })
     }
 
     pub fn restore(&self) -> Result<(Summary, Option<Trend>), GpError> {
-        let summary =
-            Summary { weights: from_rows(&self.weights)?, precision: cholesky(&self.factor)? };
+        let summary = Summary {
+            weights: self.weights.as_ref().to_owned(),
+            precision: cholesky(&self.factor)?,
+        };
         Ok((summary, self.trend.as_ref().map(records::Trend::restore).transpose()?))
     }
 
@@ -31,7 +34,7 @@ impl records::Summary {
         let of_trend = self.trend.iter().flat_map(|trend| [&trend.shift, &trend.factor]);
         let matrices = [&self.weights, &self.factor].into_iter().chain(of_trend);
         let functions = self.trend.iter().flat_map(|trend| &trend.functions);
-        matrices.flatten().flatten().copied().chain(functions.flat_map(
+        matrices.flat_map(|matrix| &matrix.values).copied().chain(functions.flat_map(
             |&(column, centre, factor)| {
                 [column.map_or(-1.0, |column| column as f64), centre, factor]
             },
@@ -44,8 +47,8 @@ impl records::Trend {
         let functions = trend.basis.functions.iter();
         Self {
             functions: functions.map(|own| (own.column, own.centre, own.factor)).collect(),
-            shift: to_rows(trend.shift.as_ref()),
-            factor: to_triangle(&trend.precision.factor()),
+            shift: Matrix::new(trend.shift.as_ref()),
+            factor: triangle(&trend.precision),
         }
     }
 
@@ -58,12 +61,24 @@ impl records::Trend {
                 offsets: Mat::new(),
             },
             precision: cholesky(&self.factor)?,
-            shift: from_rows(&self.shift)?,
+            shift: self.shift.as_ref().to_owned(),
             log_factor: 0.0,
         })
     }
 }
 
-fn cholesky(factor: &Rows) -> Result<Cholesky, GpError> {
-    Ok(Cholesky::from_factor(from_triangle(factor)?.as_ref())?)
+fn triangle(cholesky: &Cholesky) -> Matrix {
+    let factor = cholesky.factor();
+    let rows = factor.row_iter().zip(1..).flat_map(|(row, width)| row.iter().take(width));
+    Matrix::new(RowRef::from_slice(&rows.copied().collect::<Vec<_>>()).as_mat())
+}
+
+fn cholesky(triangle: &Matrix) -> Result<Cholesky, GpError> {
+    let values = &triangle.values;
+    let before_row = |i: usize| i * (i + 1) / 2;
+    let size = (2 * values.len()).isqrt();
+    KernelError::check_size("values in a triangle", before_row(size), values.len())?;
+    let factor =
+        Mat::from_fn(size, size, |i, j| if j <= i { values[before_row(i) + j] } else { 0.0 });
+    Ok(Cholesky::from_factor(factor.as_ref())?)
 }

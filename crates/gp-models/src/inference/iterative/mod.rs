@@ -55,10 +55,8 @@ pub(super) fn new(task: Task<'_>, mut settings: Iterative) -> Result<Box<dyn Inf
     // This is the solver that a small budget leads to, so the budget shrinks it and never refuses it.
     let is_automatic = settings.rank.is_none();
     let settings = settings.within(rows, task.budget.0 as f64);
-    let each_pivot = Iterative { rank: settings.rank.map(|rank| rank + 1), ..settings }
-        .memory(rows)
-        - settings.memory(rows);
-    let affordable = ((task.budget.0 as f64 - settings.memory(rows)) / each_pivot) as usize;
+    let each_pivot = Iterative::PIVOT_BYTES * rows;
+    let affordable = (task.budget.0 as f64 - settings.memory(rows)) as usize / each_pivot;
     let spare_pivots = if is_automatic { affordable.min(MOST_LABEL_PIVOTS) } else { 0 };
     Budget::UNLIMITED.check("the iterative solver", settings.memory(rows) / 8.0)?;
     Ok(Box::new(ConjugateGradients {

@@ -1,5 +1,9 @@
 //! The tools, run as a user runs them.
 
+mod labels;
+mod output;
+mod reading;
+
 use std::process::Command;
 
 use serde_json::Value;
@@ -53,87 +57,11 @@ fn clean() -> String {
     (0..28).fold("day,size,kind,price\n".to_owned(), |text, i| text + &row(i))
 }
 
-/// The predictions for the clean table, from a model fitted to `file`.
-fn predictions(file: &[u8]) -> String {
-    let folder = Folder::with(&[("train.csv", file), ("new.csv", clean().as_bytes())]);
-    folder.run("fit train.csv --save model.json").unwrap();
-    folder.run("predict model.json new.csv").unwrap().0
-}
-
-#[test]
-fn files_as_people_save_them_fit_as_the_clean_one_does() {
-    let clean = clean();
-    let each_line = |edit: &dyn Fn(&str) -> String| {
-        clean.lines().map(|line| edit(line) + "\n").collect::<String>()
-    };
-    let day_first = |line: &str| {
-        line.strip_prefix("2024-03-")
-            .map_or(line.into(), |rest| format!("{}/03/2024{}", &rest[..2], &rest[2..]))
-    };
-    let variants = [
-        clean.replace(',', "\t"),
-        clean.replace(',', ";").replace('.', ","),
-        format!("\u{feff}{}", clean.replace('\n', "\r\n")),
-        format!("Prices, by day\n\n{}\n,,,\n", clean.replacen("\n", "\n\n", 3)),
-        format!("Prices,,,\n{clean}"),
-        clean.to_uppercase(),
-        each_line(&|line| format!("\"{}\",", line.replace(',', "\",\""))),
-        each_line(&day_first),
-        clean.replace("2024-03-", "202403"),
-        clean.replace(",1000,", ",\"1,000\",").replace(",1025,", ",\"1,025.0\","),
-        format!("{clean}2024-03-30,NA,red,1.0\n2024-03-31,1000,red,\n"),
-    ];
-    let expected = predictions(clean.as_bytes());
-    assert_eq!((expected.lines().next(), expected.lines().count()), (Some("mean,std"), 29));
-    variants
-        .iter()
-        .for_each(|variant| assert_eq!(predictions(variant.as_bytes()), expected, "{variant}"));
-    assert_eq!(
-        predictions(
-            &format!("\u{feff}{clean}")
-                .encode_utf16()
-                .flat_map(u16::to_le_bytes)
-                .collect::<Vec<_>>()
-        ),
-        expected
-    );
-}
-
-#[test]
-fn what_cannot_be_read_for_certain_is_refused_with_its_place_and_remedy() {
-    let files = [
-        "x,y\r\n1,2\r\n\r\n2,3\r\nabc,4\r\n4,5\r\n".into(),
-        "x,y\n1,2\n2,3,4\n3,4\n4,5\n".into(),
-        "x,y\n1,2\n2,inf\n3,4\n".into(),
-        "1.5,2\n2,3\n3,4\n".into(),
-        "day,y\n01/02/2024,1\n02/03/2024,2\n".into(),
-        "x;y\n1,234;1\n2,345;2\n".into(),
-        "x,y\n5%,1\n6%,2\n7%,3\n".into(),
-        "x,x,y\n1,2,3\n2,3,4\n".into(),
-        "x,y\n".into(),
-        "M,0.4,15\nF,0.5,7\nM,0.3,9\n".into(),
-        "day,y\n1/15/59,1\n1/15/70,2\n1/15/71,2\n".into(),
-        String::new(),
-        "x,kind\n1,red\n2,blue\n3,red\n".into(),
-        "the day,y\n2024-01-01,about 2\n2024-01-02,3\n2024-01-03,4\n".into(),
-    ];
-    let messages = files.map(|file: String| {
-        Folder::with(&[("a.csv", file.as_bytes())]).run("fit a.csv").unwrap_err()
-    });
-    insta::assert_snapshot!(messages.concat());
-    let ambiguous = Folder::with(&[("a.csv", b"day;y\n01/02/2024;1,234\n02/03/2024;2,345\n")]);
-    assert_eq!(ambiguous.json("fit a.csv --dates day-first --decimal comma")["rows"], 2);
-}
-
 #[test]
 fn predict_matches_columns_by_name_and_keeps_a_row_for_each_row() {
     let new =
         "note,KIND,Size,day\nx,Red,1000,2024-03-01\ny,red,,2024-03-02\nz,green,1175,2024-03-02\n";
-    let folder = Folder::with(&[
-        ("a.csv", clean().as_bytes()),
-        ("new.csv", new.as_bytes()),
-        ("odd.csv", new.replace("green", "pink").as_bytes()),
-    ]);
+    let folder = Folder::with(&[("a.csv", clean().as_bytes()), ("new.csv", new.as_bytes())]);
     let scores = folder.json("fit a.csv --test a.csv --save model.json");
     assert!(
         scores["rows"] == 28
@@ -152,15 +80,7 @@ fn predict_matches_columns_by_name_and_keeps_a_row_for_each_row() {
     };
     assert_eq!(means(&some), [means(&all)[0], None, means(&all)[1]]);
     assert!(notes.contains("1 of 3 rows") && notes.contains("line 3"));
-    assert!(
-        folder
-            .run("predict model.json odd.csv")
-            .unwrap_err()
-            .contains("line 4, column \"KIND\": \"pink\"")
-    );
-    assert!(
-        folder.run("predict a.csv a.csv").unwrap_err().contains("cannot open a.csv as a model")
-    );
+    assert!(folder.run("predict a.csv a.csv").unwrap_err().contains("cannot load a.csv"));
 }
 
 #[test]
@@ -213,17 +133,6 @@ fn the_co2_fit() {
     let lines: String = figures.as_object().unwrap().iter().map(line).collect();
     assert!((figures["period"].as_f64().unwrap() - 1.0).abs() < 1e-3);
     insta::assert_snapshot!(lines);
-}
-
-#[test]
-fn one_column_files_keep_their_rows_and_months_are_dates() {
-    let train = b"month,y\n2001-01,1\n2001-02,2.5\n2001-03,3\n2001-04,4.2\n";
-    let folder =
-        Folder::with(&[("a.csv", train), ("new.csv", b"month\n2001-02-01\n\"\"\n2001-02\n")]);
-    folder.run("fit a.csv --save model.json").unwrap();
-    let (predicted, _) = folder.run("predict model.json new.csv").unwrap();
-    let lines: Vec<&str> = predicted.lines().collect();
-    assert_eq!(lines[1..], [lines[1], ",", lines[1]]);
 }
 
 #[test]
@@ -286,20 +195,6 @@ fn classes_and_counts_are_fitted_saved_and_checked() {
             .contains("line 9, column \"flag\": \"2\" is the rarest")
     );
     assert_eq!(folder.json("fit a.csv --inputs x --target count --inducing 8")["solver"], "sparse");
-}
-
-#[test]
-fn a_title_does_not_hide_the_delimiter_and_lines_are_counted_in_any_file() {
-    let rows =
-        (0..20).map(|i| format!("{i},344;4,{};2,{}\n", 200 + i * i, 219 + i)).collect::<String>();
-    let folder = Folder::with(&[
-        ("titled.csv", format!("Export\na;b;y\n{rows}").as_bytes()),
-        ("returns.csv", b"x,y\r1,2\r2,3\r3,oops\r"),
-        ("blank.csv", b"a,b\n\"\"\n"),
-    ]);
-    assert!(folder.run("fit titled.csv --decimal comma").unwrap().0.contains("[0] a, [1] b\n"));
-    assert!(folder.run("fit returns.csv").unwrap_err().contains("line 4"));
-    assert!(folder.run("fit blank.csv").unwrap_err().contains("no rows"));
 }
 
 #[test]
