@@ -1,8 +1,9 @@
 use serde::{Deserialize, Deserializer};
 
 /// Reads a number that may be infinite, which JSON writes as `null`.
-#[doc(hidden)]
-pub fn number_or_infinity<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+pub(crate) fn number_or_infinity<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<f64, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged, expecting = "expected a number")]
     enum Written {

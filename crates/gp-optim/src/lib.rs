@@ -17,7 +17,7 @@ pub use corrections::{Corrections, Surrogate, Tilt};
 pub use descent::Descent;
 pub use error::OptimError;
 pub use hamiltonian::Hamiltonian;
-pub use infinity::number_or_infinity;
+use infinity::number_or_infinity;
 pub use lbfgs::Lbfgs;
 pub use minimiser::{Minimiser, Progress, Report, Stop, ValueAndGradient};
 pub use rules::{Adam, Chain, Clip, Sgd, Update};

@@ -42,7 +42,8 @@ pub fn find(text: &str, expected: &[&str]) -> u8 {
 
 /// The digits in values, and then the lines of the usual width. `None` if it makes no table.
 fn score(text: &str, delimiter: u8) -> Option<(usize, usize)> {
-    let records = Records::split(text, delimiter).ok()?;
+    let mut records = Records::split(text, delimiter).ok()?;
+    records.retain(|record| record.extent() > 0);
     let count = records.len().div_ceil(2).min(SAMPLE_ROWS);
     let rows: Vec<Record<'_>> = records.iter().rev().take(count).collect();
     let mut widths: Vec<usize> = rows.iter().map(|row| row.width()).collect();

@@ -22,7 +22,6 @@ pub struct Report {
     /// bound on it. It is zero if it was not computed, as after a stop before a long solve.
     pub log_marginal_likelihood: f64,
     /// Its standard error; zero by Cholesky.
-    #[serde(deserialize_with = "gp_optim::number_or_infinity")]
     pub standard_error: f64,
     /// The iterations of the solve that conditioned it; zero by Cholesky.
     pub iterations: usize,

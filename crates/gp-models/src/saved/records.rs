@@ -200,7 +200,6 @@ records! {
         evaluations: usize,
         copies: usize,
         log_marginal_likelihood: f64,
-        #[serde(deserialize_with = "gp_optim::number_or_infinity")]
         standard_error: f64,
         iterations: usize,
         residual: f64,

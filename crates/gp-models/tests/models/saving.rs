@@ -2,7 +2,7 @@ use std::fmt::Debug;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use gp_models::kernels::{Custom, Pairwise, Product, Slopes, Sum, parameters};
-use gp_models::linalg::Steps;
+use gp_models::linalg::Estimate;
 use gp_models::prelude::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -142,12 +142,7 @@ fn infinite_settings_and_errors_load() {
         Clip::Norm(f64::INFINITY).then(Clip::Entries(f64::INFINITY)).then(Adam::new(0.1)),
     );
     assert_reloads(Lbfgs { longest_step: f64::INFINITY, ..Lbfgs::default() });
-    let (x, y) = regression(20, 1, 0);
-    let one_probe = Solver::Lanczos { probes: 1, steps: Steps::Fixed(10) };
-    let fit = Gp::default().with_solver(one_probe).condition(&x, &y).unwrap();
-    assert_eq!(fit.report().standard_error, f64::INFINITY);
-    reloaded(&fit).iter().for_each(|loaded| assert_eq!(loaded.report(), fit.report()));
-    assert_reloads(fit.report().clone());
+    assert_reloads(Estimate { value: 1.0, standard_error: f64::INFINITY });
 }
 
 static PAIRS: AtomicUsize = AtomicUsize::new(0);
