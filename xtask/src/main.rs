@@ -25,7 +25,7 @@ enum Command {
     /// Run a demo, or every quick one, and plot the results
     Demo(demo::Arguments),
     /// Fit a model to a CSV file
-    Fit(fit::Arguments),
+    Fit(Box<fit::Arguments>),
     /// Write a saved model's mean and standard deviation for each row of a CSV file
     Predict(predict::Arguments),
     /// Time our benchmarks and other libraries back to back

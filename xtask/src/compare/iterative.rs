@@ -40,11 +40,8 @@ pub fn run(arguments: &Arguments, folder: &Path) -> Result<()> {
     for (name, case) in present {
         let case = LargeCase::deserialize(case)?;
         let table = Table::read(&folder.join(name).join("train.csv"), &[])?;
-        let rows = Schema::infer(&table, None, Target::Number, &[], Conventions::default())?.rows(
-            &table,
-            true,
-            Conventions::default(),
-        )?;
+        let rows = Schema::infer(&table, None, Target::Number, &[], &[], Conventions::default())?
+            .rows(&table, true, Conventions::default())?;
         let x = standardised(rows.x.as_ref());
         let y = standardised(rows.y.as_matrix());
         let noise_std = case.noise_variance.sqrt();

@@ -64,7 +64,7 @@ fn time_reading(path: &Path) -> Result<f64> {
     let once = |_| {
         let started = Instant::now();
         let table = Table::read(path, &[])?;
-        let schema = Schema::infer(&table, None, Target::Number, &[], Conventions::default())?;
+        let schema = Schema::infer(&table, None, Target::Number, &[], &[], Conventions::default())?;
         schema.rows(&table, true, Conventions::default())?;
         drop(table);
         Ok(started.elapsed())

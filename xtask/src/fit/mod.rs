@@ -28,6 +28,9 @@ pub struct Arguments {
     /// The columns to predict it from [default: all the others]
     #[arg(long, value_delimiter = ',', value_name = "A,B")]
     inputs: Vec<String>,
+    /// Columns that hold labels, even if these look like numbers
+    #[arg(long, value_delimiter = ',', value_name = "A,B")]
+    labels: Vec<String>,
     /// Held-out rows to score the fit on
     #[arg(long, value_name = "TEST.csv")]
     test: Option<PathBuf>,
@@ -58,6 +61,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         arguments.target.as_deref(),
         arguments.model.target(),
         &arguments.inputs,
+        &arguments.labels,
         arguments.conventions,
     )?;
     let complete_rows = |table: Table| {

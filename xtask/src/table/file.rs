@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::cells::name_key;
-use super::records::{Record, Records};
+use super::records::{ALIGNED, Record, Records};
 use super::{delimiter, header};
 use crate::output::note;
 
@@ -74,7 +74,7 @@ impl Table {
                 "line {line} has {found} cell(s), but the header on line {} has {width}; remove the line if it is a note, \
                  close any open quote, and put quotes around any cell that contains {:?}",
                 header,
-                char::from(*delimiter),
+                if *delimiter == ALIGNED { ' ' } else { char::from(*delimiter) },
             );
         }
         Ok(())

@@ -5,24 +5,18 @@ use anyhow::{Result, bail};
 use super::cells::{is_missing, is_quantity, is_value, name_key};
 use super::records::{Record, Records};
 
-/// The header is sought among this many lines, and the table's width in as many at its end.
-const SAMPLE_LINES: usize = 200;
+/// The header is sought among this many lines.
+pub const SAMPLE_LINES: usize = 200;
 
 /// The header's index, past any titles. A line that has all the `expected` names is the header.
 pub fn find(records: &Records, expected: &[&str]) -> Result<usize> {
     let top: Vec<Record<'_>> = records.iter().take(SAMPLE_LINES).collect();
-    let later_half = records.iter().rev().take(records.len().div_ceil(2).min(SAMPLE_LINES));
-    let mut extents: Vec<usize> = later_half.map(Record::extent).collect();
-    extents.sort_unstable();
-    let width = extents[extents.len() / 2];
+    let width = records.usual(Record::extent).unwrap_or(0);
     let wide = || (0..top.len()).filter(|&index| top[index].extent() >= width);
 
-    let keys: Vec<String> = expected.iter().map(|name| name_key(name)).collect();
-    let has_names = |&index: &usize| {
-        let own: Vec<String> = top[index].cells().map(name_key).collect();
-        keys.iter().all(|key| own.contains(key))
-    };
-    if let Some(header) = wide().filter(|_| !keys.is_empty()).find(has_names) {
+    if let Some(header) =
+        wide().find(|&index| !expected.is_empty() && has_names(top[index], expected))
+    {
         return Ok(header);
     }
 
@@ -50,6 +44,11 @@ pub fn find(records: &Records, expected: &[&str]) -> Result<usize> {
             top[first_row].line
         ),
     }
+}
+
+pub fn has_names(line: Record<'_>, expected: &[&str]) -> bool {
+    let own: Vec<String> = line.cells().map(name_key).collect();
+    expected.iter().all(|name| own.contains(&name_key(name)))
 }
 
 /// Whether the line has a value, a mark for a missing one, or a label that recurs below it. Past the

@@ -52,15 +52,19 @@ impl<'a> Present<'a> {
         self.is_most(prices).then(|| Kind::Money(sign.to_owned()))
     }
 
-    /// `14.03.04` could be either, so it is whichever reads more of the cells.
+    /// `14.03.04` could be either, so it is whichever reads more of the cells. In a tie, it is the time
+    /// of any dates before it that are written otherwise.
     fn date_or_time(&self) -> Option<Kind> {
         let dates = self.count(dates::is_date);
         let times = self.count(times::is_time);
-        self.is_most(dates.max(times)).then_some(if times > dates {
-            Kind::Time
-        } else {
-            Kind::Date { time: None }
-        })
+        let follows_dates = || {
+            let before = Self::new(self.table, self.column - 1);
+            before.is_most(before.count(dates::is_date))
+                && before.count(|cell| cell.contains('.')) == 0
+        };
+        let is_time = || times > dates || times == dates && self.column > 0 && follows_dates();
+        self.is_most(dates.max(times))
+            .then(|| if is_time() { Kind::Time } else { Kind::Date { time: None } })
     }
 }
 
@@ -74,7 +78,12 @@ pub fn kind_of(table: &Table, column: usize) -> Result<Result<Kind, &'static str
     let present = Present::new(table, column);
     if present.sample.is_empty() {
         return Ok(Err("has no values"));
-    } else if let Some(money) = present.money() {
+    }
+    // Beside a word such as `Free`, a few prices are labels.
+    let money = present.money();
+    if let Some(money) =
+        money.clone().filter(|_| present.sample.iter().all(|cell| numbers::is_amount(cell)))
+    {
         return Ok(Ok(money));
     } else if present.is_most(present.count(numbers::is_number))
         && !present.records().all(|record| dates::is_date(record.cell(column)))
@@ -84,27 +93,66 @@ pub fn kind_of(table: &Table, column: usize) -> Result<Result<Kind, &'static str
         return Ok(Ok(kind));
     }
     let labels = labels::of_column(table, column);
-    let lone: Vec<&Label<'_>> = labels.iter().filter(|label| label.uses == 1).collect();
-    if labels.len() == 1 {
-        return Ok(Err("has the same label in every row"));
-    } else if labels.len() <= FEW_LABELS && lone.len() < labels.len() {
-        for label in lone {
-            note!("{} is a label of its own, used only here", table.locate(label.first, column));
-        }
-        return Ok(Ok(Kind::Category(texts(&labels))));
+    let lone = labels.iter().filter(|label| label.uses == 1).count();
+    if labels.len() == 1 || labels.len() <= FEW_LABELS && lone < labels.len() {
+        return Ok(label_kind(table, column, &labels));
+    } else if let Some(money) = money {
+        return Ok(Ok(money));
     }
-    let quantity =
-        labels.iter().filter(|label| is_quantity(label.text)).min_by_key(|label| label.first.line);
-    if let Some(label) = quantity.filter(|_| present.is_most(present.count(is_quantity))) {
+    let quantities = labels.iter().filter(|label| is_quantity(label.text));
+    if let Some(label) = quantities
+        .min_by_key(|label| label.first.line)
+        .filter(|_| present.is_most(present.count(is_quantity)))
+    {
         bail!(
-            "{} is not a plain number; remove the unit or sign, or leave the column out with --inputs",
-            table.locate(label.first, column)
+            "{} is not a plain number; {}, name the column with --labels, or leave it out with --inputs",
+            table.locate(label.first, column),
+            remedy_for_quantity(label.text)
         );
     }
-    let repeats = 2 * lone.len() <= labels.iter().map(|label| label.uses).sum();
-    Ok(repeats
-        .then(|| Kind::Coded(texts(&labels)))
-        .ok_or("is free text, since most of its cells occur only once"))
+    if 2 * lone > labels.iter().map(|label| label.uses).sum() {
+        return Ok(Err("is free text, since most of its cells occur only once"));
+    }
+    Ok(label_kind(table, column, &labels))
+}
+
+/// The kind of a column that holds these labels.
+pub fn label_kind(
+    table: &Table,
+    column: usize,
+    labels: &[Label<'_>],
+) -> Result<Kind, &'static str> {
+    if labels.len() < 2 {
+        return Err("has the same label in every row");
+    }
+    note_kept_marks(table, column, labels);
+    if labels.len() > FEW_LABELS {
+        return Ok(Kind::Coded(texts(labels)));
+    }
+    for label in labels.iter().filter(|label| label.uses == 1) {
+        note!("{} is a label of its own, used only here", table.locate(label.first, column));
+    }
+    Ok(Kind::Category(texts(labels)))
+}
+
+fn note_kept_marks(table: &Table, column: usize, labels: &[Label<'_>]) {
+    for label in labels
+        .iter()
+        .filter(|label| is_missing(label.text) && label.text.contains(char::is_alphabetic))
+    {
+        let place = table.locate(label.first, column);
+        note!(
+            "{place} is read as a label like the others; empty the cells where it stands for no value"
+        );
+    }
+}
+
+fn remedy_for_quantity(cell: &str) -> &'static str {
+    if cell.contains(char::REPLACEMENT_CHARACTER) {
+        "save the file as UTF-8"
+    } else {
+        "remove the unit or sign"
+    }
 }
 
 pub fn target_kind(table: &Table, column: usize, needed: Target) -> Result<Kind> {
@@ -117,7 +165,7 @@ pub fn target_kind(table: &Table, column: usize, needed: Target) -> Result<Kind>
     if !present.records().any(|record| numbers::is_amount(record.cell(column))) {
         let record = present.records().next().unwrap_or(table.records.get(0));
         let remedy = if is_quantity(record.cell(column)) {
-            "remove the unit or sign"
+            remedy_for_quantity(record.cell(column))
         } else {
             "classify with --likelihood softmax"
         };
@@ -130,7 +178,11 @@ pub fn target_kind(table: &Table, column: usize, needed: Target) -> Result<Kind>
 }
 
 fn classes(table: &Table, column: usize, most: usize) -> Result<Kind> {
-    let labels = labels::of_column(table, column);
+    let mut labels = labels::of_column(table, column);
+    if labels.len() > most {
+        labels.retain(|label| !is_missing(label.text));
+    }
+    note_kept_marks(table, column, &labels);
     let is_fraction =
         |label: &&Label<'_>| label.text.parse::<f64>().is_ok_and(|number| number.fract() != 0.0);
     if let Some(label) = labels.iter().filter(is_fraction).min_by_key(|label| label.first.line) {

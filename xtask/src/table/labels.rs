@@ -48,5 +48,5 @@ fn code(text: &str) -> Option<Code> {
     if text.len() <= LONGEST && text.bytes().all(|byte| byte.is_ascii_uppercase()) {
         return Some(Code::Capitals(text.len()));
     }
-    (!text.contains(char::is_alphanumeric)).then_some(Code::Signs)
+    (!text.contains(|c: char| c.is_alphanumeric() || "?.".contains(c))).then_some(Code::Signs)
 }

@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use anyhow::Result;
 
-use super::delimiter::SPACES;
+/// As delimiters, these stand for any run of spaces, and for a run of two or more.
+pub const SPACES: u8 = b' ';
+pub const ALIGNED: u8 = 0x1f;
 
 /// All the cells in one string, since an allocation for each record would cost more than parsing.
 #[derive(Default)]
@@ -48,6 +50,13 @@ impl<'a> Record<'a> {
 impl Records {
     /// Every record that is not blank. A lone quoted empty cell is not.
     pub fn split(text: &str, delimiter: u8) -> Result<Self> {
+        let marked;
+        let text = if delimiter == ALIGNED {
+            marked = text.replace("  ", &char::from(ALIGNED).to_string());
+            &marked
+        } else {
+            text
+        };
         let mut reader = csv::ReaderBuilder::new()
             .delimiter(delimiter)
             .has_headers(false)
@@ -65,11 +74,12 @@ impl Records {
             let line = line + blanks.filter(|&byte| byte == b'\n').count();
             // It counts only line feeds, which some files do without.
             latest = line.max(latest + 1);
-            if delimiter == SPACES {
+            if [SPACES, ALIGNED].contains(&delimiter) {
                 // A header is often written as a comment, as in `# x y`.
-                let mut words = cells.iter().filter(|cell| !cell.is_empty()).peekable();
+                let words = cells.iter().map(|cell| cell.trim().trim_start_matches("# "));
+                let mut words = words.filter(|cell| !cell.is_empty()).peekable();
                 words.next_if_eq(&"#");
-                cells = words.collect();
+                cells = words.map(|word| word.trim_matches('"')).collect();
             }
             let start = all.text.len();
             let first = all.bounds.len() - 1;
@@ -89,6 +99,15 @@ impl Records {
 
     pub fn is_empty(&self) -> bool {
         self.spans.is_empty()
+    }
+
+    /// The median of some size over the last records, which are no titles.
+    pub fn usual<'a>(&'a self, size: fn(Record<'a>) -> usize) -> Option<usize> {
+        const MOST: usize = 200;
+        let mut sizes: Vec<usize> =
+            self.iter().rev().take(self.len().div_ceil(2).min(MOST)).map(size).collect();
+        sizes.sort_unstable();
+        sizes.get(sizes.len() / 2).copied()
     }
 
     /// Whether any cell holds this character.

@@ -52,6 +52,13 @@ impl Schema {
     pub fn rows(&self, table: &Table, with_target: bool, given: Conventions) -> Result<Rows> {
         let places = self.places(table, with_target)?;
         let reader = Reader::new(table, &places, given, self.conventions);
+        let is_changed = |then, now| matches!((then, now), (Some(then), Some(now)) if then != now);
+        if given.dates.is_none() && is_changed(self.conventions.dates, reader.conventions.dates) {
+            note!(
+                "{}: the day and the month are in the other order than in the training file",
+                table.path.display()
+            );
+        }
         // In order, so that the error is always that of the first bad column.
         let read: Vec<_> = places.par_iter().map(|place| reader.column(place)).collect();
         let mut cells: Vec<Cells> = read.into_iter().collect::<Result<_>>()?;

@@ -5,9 +5,9 @@ use std::ops::Range;
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::kinds::{is_mostly_missing, kind_of, target_kind};
+use super::kinds::{is_mostly_missing, kind_of, label_kind, target_kind};
 use super::values::{Place, Reader};
-use super::{Conventions, DateOrder, Table};
+use super::{Conventions, DateOrder, Table, labels};
 use crate::output::note;
 
 #[derive(Serialize, Deserialize)]
@@ -26,7 +26,7 @@ pub struct Column {
     pub kind: Kind,
 }
 
-#[derive(Serialize, Deserialize, PartialEq)]
+#[derive(Clone, Serialize, Deserialize, PartialEq)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     Number,
@@ -43,7 +43,7 @@ pub enum Kind {
     DateOrTime,
     /// A whole number from zero, as a target.
     Count,
-    /// The labels, sorted, each as it was first written.
+    /// Labels with a column of x each. They are sorted, and each is as it was first written.
     Category(Vec<String>),
     /// The same, for labels that share one column of x, which holds their places in this list.
     Coded(Vec<String>),
@@ -89,17 +89,31 @@ impl Column {
 
 impl Schema {
     /// Works out the columns from a training table. If `inputs` is empty, it is every other
-    /// column that can serve, and a note says why any cannot.
+    /// column that can serve, and a note says why any cannot. The `labelled` ones hold labels, whatever
+    /// they look like.
     pub fn infer(
         table: &Table,
         target: Option<&str>,
         needed: Target,
         inputs: &[String],
+        labelled: &[String],
         given: Conventions,
     ) -> Result<Self> {
         let path = table.path.display();
         let target = target.map_or(Ok(table.names.len() - 1), |name| table.find(name))?;
         let target_kind = target_kind(table, target, needed)?;
+        let labelled = labelled.iter().map(|name| table.find(name)).collect::<Result<Vec<_>>>()?;
+        ensure!(
+            !labelled.contains(&target),
+            "--labels names the target; for classes, use --likelihood softmax"
+        );
+        let kind_of = |table, index| {
+            if labelled.contains(&index) {
+                Ok(label_kind(table, index, &labels::of_column(table, index)))
+            } else {
+                kind_of(table, index)
+            }
+        };
         let mut chosen = Vec::new();
         for name in inputs {
             let index = table.find(name)?;
@@ -196,7 +210,14 @@ fn join_times(table: &Table, chosen: &mut Vec<(usize, Kind)>) {
         let is_open = |(index, kind): &&mut (usize, Kind)| {
             index.abs_diff(time) == 1 && *kind == Kind::Date { time: None } && is_of_days(*index)
         };
-        if let Some((_, kind)) = chosen.iter_mut().filter(is_open).min_by_key(|(index, _)| *index) {
+        if let Some((date, kind)) =
+            chosen.iter_mut().filter(is_open).min_by_key(|(index, _)| *index)
+        {
+            note!(
+                "{:?} is read as the time of day of {:?}; if it is a duration, move it away from that column",
+                table.names[time],
+                table.names[*date]
+            );
             *kind = Kind::Date { time: Some(table.names[time].clone()) };
             chosen.retain(|(index, _)| *index != time);
         }

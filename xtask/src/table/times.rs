@@ -93,6 +93,9 @@ pub fn is_time(cell: &str) -> bool {
     alone(cell).is_some()
 }
 
+/// `10:00-11:00` is a span, and not a time with an offset.
 fn alone(cell: &str) -> Option<Clock> {
-    (cell.contains(':') || cell.matches('.').count() == 2).then(|| Clock::read(cell))?
+    let is_span = cell.split_once('-').is_some_and(|(start, _)| start.matches(':').count() < 2);
+    let is_clock = cell.contains(':') || cell.matches('.').count() == 2;
+    (is_clock && !is_span).then(|| Clock::read(cell))?
 }

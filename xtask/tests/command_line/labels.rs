@@ -61,13 +61,25 @@ fn a_mark_for_a_missing_value_is_a_label_only_among_its_like() {
         (summary.contains("30 rows") && summary.contains("kind = "), notes)
     };
     for labels in [["+", "-", "+"], ["+", "-", "-"], ["EU", "NA", "AS"], ["SYD", "NAN", "AKL"]] {
-        assert_eq!(fit(labels), (true, String::new()), "{labels:?}");
+        let (is_label, notes) = fit(labels);
+        assert!(is_label && !notes.contains("skipped"), "{labels:?}");
     }
-    for labels in [["M", "NA", "F"], ["MALE", "NA", "FEMALE"], ["red", "-", "blue"]] {
+    for labels in
+        [["M", "NA", "F"], ["MALE", "NA", "FEMALE"], ["red", "-", "blue"], ["+", "?", "++"]]
+    {
         let (is_label, notes) = fit(labels);
         assert!(
             !is_label && notes.contains(&format!("10 in \"kind\", written {:?}", labels[1])),
             "{notes}"
         );
     }
+}
+
+#[test]
+fn numbers_can_be_declared_labels() {
+    let text = (0..90).fold("id,y\n".to_owned(), |text, i| {
+        text + &format!("{},{}\n", i % 30, i % 30 % 7 * 100 + i)
+    });
+    let folder = Folder::with(&[("a.csv", text.as_bytes())]);
+    assert!(folder.run("fit a.csv --labels id").unwrap().0.contains("[0] id (30 labels)\n"));
 }

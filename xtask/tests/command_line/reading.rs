@@ -139,7 +139,11 @@ fn assert_all_read_alike(files: &[String]) {
 fn the_delimiter_is_the_one_that_leaves_the_values_whole() {
     let commas = |text: String| text.replace('.', ",");
     assert_all_read_alike(&[
-        table("x,y", |i, y| format!("{i}.5,{y:.2}")),
+        table("x, y", |i, y| format!("{i}.5, {y:.2}")),
+        table("x,path,y", |i, y| format!("{i}.5,a|1201|34{i}|b,{y:.2}")),
+        table("x\tnote\ty", |i, y| format!("{i}.5\tid,12001,340{i},z\t{y:.2}")),
+        table("the x    city name    the y", |i, y| format!("{i:2}.5     San Jose   {y:5.2}")),
+        table("Zeit, s    Temperatur, C", |i, y| commas(format!("{i}.50    {y:.2}"))),
         table("Zeit, s;Temperatur, C", |i, y| commas(format!("{i}.50;{y:.2}"))),
         table("time, s\tlevel, m", |i, y| commas(format!("{i}.50\t{y:.2}"))),
         table("a, b | c, d", |i, y| commas(format!("{i}.50 | {y:.2}"))),
@@ -205,4 +209,32 @@ fn a_model_of_dates_or_prices_refuses_times_and_other_currencies() {
     folder.run("fit a.csv --save model.json").unwrap();
     assert!(folder.run("predict model.json time.csv").unwrap_err().contains("line 2"));
     assert!(folder.run("predict model.json euros.csv").unwrap_err().contains("line 3"));
+}
+
+#[test]
+fn spaces_and_signs_within_labels_do_not_make_them_values() {
+    let inputs = |header: &str, labels: [&str; 3]| {
+        let file = table(header, |i, y| format!("{},{:.0}", labels[i % 3], 20.0 + 9.0 * y));
+        let summary = Folder::with(&[("a.csv", file.as_bytes())]).run("fit a.csv").unwrap().0;
+        assert!(summary.starts_with("target    sales\n"), "{summary}");
+        assert!(labels.iter().all(|label| summary.contains(&format!(" = {label}"))), "{summary}");
+    };
+    inputs("fiscal quarter,sales", ["Q1 2018", "Q2 2018", "Q3 2018"]);
+    inputs("store,sales", ["Store 1", "Store 2", "Store 3"]);
+    inputs("slot,sales", ["09:00-10:00", "10:00-11:00", "11:00-12:00"]);
+    inputs("plan,sales", ["$5", "$10", "Free"]);
+}
+
+#[test]
+fn a_lone_column_of_times_is_not_cut_at_its_spaces() {
+    let train = table("t,y", |i, y| format!("2024-01-{:02} 12:00,{y:.2}", i + 1));
+    let new = b"t\n2024-01-10 12:00 UTC\n2024-01-11 13:00 CET\n";
+    let folder = Folder::with(&[("a.csv", train.as_bytes()), ("new.csv", new)]);
+    folder.run("fit a.csv --save model.json").unwrap();
+    let [all, some] = ["a.csv", "new.csv"]
+        .map(|file| folder.run(&format!("predict model.json {file}")).unwrap().0);
+    let means = |text: &str| {
+        text.lines().flat_map(|line| line.split(',').next()?.parse().ok()).collect::<Vec<f32>>()
+    };
+    assert_eq!(means(&some), means(&all)[9..11]);
 }

@@ -112,6 +112,7 @@ records! {
         pub site_targets: Matrix,
         pub site_precisions: Matrix,
         /// One for each problem, in place of the rows and of all the above.
+        #[serde(default)]
         pub summaries: Vec<Summary>,
     }
 
