@@ -1,4 +1,4 @@
-//! Deep kernel learning on a sawtooth, with the recipe of GPJax's example.
+//! Deep kernel learning on a sawtooth, with the recipe of GPJax's example and with our default one.
 //!
 //! A stationary kernel has one lengthscale for the gentle ramps and the sudden drops alike. A
 //! network in front of it can stretch the inputs apart at each drop.
@@ -37,6 +37,12 @@ pub fn run(seed: u64, hidden: &[usize]) -> Result<Outcome> {
     let optimiser = Clip::Entries(1.0).then(Adam::new(schedule).with_weight_decay(1e-4));
     let deep = model.fit_with(&x, &y, progress::shown("deep kernel", optimiser.steps(800)))?;
 
+    // The default recipe needs no settings. It averages five networks and a plain model.
+    let recipe = DeepRecipe::default();
+    let recipe = DeepRecipe { plain: recipe.plain.with_seed(seed), ..recipe };
+    let averaged =
+        recipe.fit_with(&x, &y, progress::shown("default recipe", Training::default()))?;
+
     // For comparison, the best that the same kernel can do without the network.
     let plain = Gp::new(Matern52::ard()).with_mean(Mean::zero()).fit(&x, &y)?;
 
@@ -44,6 +50,8 @@ pub fn run(seed: u64, hidden: &[usize]) -> Result<Outcome> {
     let truth: Vec<f64> = queries.iter().map(|&x| sawtooth(x)).collect();
     let prediction = deep.predict(&queries)?;
     let plain_prediction = plain.predict(&queries)?;
+    let recipe_prediction = averaged.predict(&queries)?;
+    let recipe_rmse = recipe_prediction.rmse(&truth)?;
     let rmse = prediction.rmse(&truth)?;
     let plain_rmse = plain_prediction.rmse(&truth)?;
     let noise_std = deep.model().noise().std();
@@ -51,11 +59,12 @@ pub fn run(seed: u64, hidden: &[usize]) -> Result<Outcome> {
         [deep.report(), plain.report()].map(|report| -report.log_marginal_likelihood);
 
     let fit_chart = Chart::new("A deep kernel finds the sawtooth's edges", "x", "y")
-        .band(&queries, &prediction.mean, &prediction.std(), BLUE)
+        .band(&queries, &recipe_prediction.mean, &recipe_prediction.std(), BLUE)
         .points("observations", &x, &y, GREY)
         .dashed("true function", &queries, &truth, BLACK)
         .line("plain Matérn-5/2", &queries, &plain_prediction.mean, ORANGE)
-        .line("deep kernel", &queries, &prediction.mean, BLUE);
+        .line("one network, as in GPJax", &queries, &prediction.mean, GREEN)
+        .line("default deep recipe", &queries, &recipe_prediction.mean, BLUE);
     let loss_chart = Chart::new("Training", "step", "negative log marginal likelihood")
         .dashed("plain Matérn-5/2", &[0.0, 799.0], &[plain_loss; 2], ORANGE)
         .line("deep kernel", &grid(0.0, 799.0, 800), &deep.report().history, BLUE);
@@ -75,11 +84,12 @@ pub fn run(seed: u64, hidden: &[usize]) -> Result<Outcome> {
     Ok(Outcome {
         text: format!(
             "                   RMSE     loss\n\
-             deep kernel      {rmse:6.3} {loss:8.1}\n\
+             default recipe   {recipe_rmse:6.3}\n\
+             GPJax's recipe   {rmse:6.3} {loss:8.1}\n\
              plain Matérn-5/2 {plain_rmse:6.3} {plain_loss:8.1}\n\
-             The fitted noise has a standard deviation of {noise_std:.3}; the true one is 0.2."
+             Under GPJax's recipe, the noise has a standard deviation of {noise_std:.3}; the true one is 0.2."
         ),
-        figures: json!({ "rmse": rmse, "plain_rmse": plain_rmse, "noise_std": noise_std, "loss": loss }),
+        figures: json!({ "rmse": rmse, "recipe_rmse": recipe_rmse, "plain_rmse": plain_rmse, "noise_std": noise_std, "loss": loss }),
         charts: vec![
             ("deep-kernel.png", fit_chart),
             ("deep-kernel-loss.png", loss_chart),

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
+use gp_models::Observed;
 use gp_models::kernels::{Product, Sum};
 use gp_models::likelihood::AnyLikelihood;
 use gp_models::prelude::*;
@@ -143,51 +144,44 @@ impl Options {
         let kernel = self.kernel(coded.clone());
         let classes = columns.target.labels().len();
         let solver = self.solver()?;
-        let model = |kernel| {
-            Gp::new(kernel)
-                .with_mean(mean.clone())
-                .with_solver(solver)
-                .with_memory_budget((1e9 * self.memory) as u64)
-                .with_seed(self.seed)
-        };
+        let plain = Gp::new(kernel)
+            .with_mean(mean)
+            .with_solver(solver)
+            .with_memory_budget((1e9 * self.memory) as u64)
+            .with_seed(self.seed);
         let recipe = DeepRecipe {
-            plain: model(kernel.clone()),
+            plain,
             columns: (!coded.is_empty()).then(|| (0..coded.start).collect()),
             hidden: self.hidden.clone(),
             ..DeepRecipe::default()
         };
-        let Rows { x, y, .. } = rows;
-        let mut training = progress::shown("fit", Training::default());
-        if self.maximum_likelihood {
-            training = training.with_maximum_likelihood();
-        }
-
         let likelihood = match self.likelihood {
-            LikelihoodName::Gaussian if self.deep => {
-                let posterior = recipe.fit_with(x, y, training)?;
-                if posterior.model().kernel().deep().is_none() {
-                    note!(
-                        "the network did not clearly help on held-out rows, so the model is the plain one"
-                    );
-                }
-                return Ok(Fitted::Gaussian(Box::new(posterior)));
-            }
-            LikelihoodName::Gaussian => {
-                return Ok(Fitted::Gaussian(Box::new(recipe.plain.fit_with(x, y, training)?)));
-            }
+            LikelihoodName::Gaussian => return self.train(&recipe, rows).map(Fitted::Gaussian),
             LikelihoodName::Bernoulli => AnyLikelihood::Bernoulli(Bernoulli),
             LikelihoodName::Softmax => AnyLikelihood::Softmax(Softmax::new(classes)),
             LikelihoodName::Poisson => AnyLikelihood::Poisson(Poisson),
             LikelihoodName::StudentT => AnyLikelihood::StudentT(StudentT::default()),
         };
-        let mut kernel = kernel;
-        if self.deep {
-            let deep =
-                AnyKernel::from(Deep::new(recipe.network(x.nrows(), coded.start)?, recipe.base));
-            kernel = Sum(vec![deep.on(0..coded.start).into(), kernel]).into();
+        self.train(&recipe.with_likelihood(likelihood), rows).map(Fitted::Variational)
+    }
+
+    /// Fits the recipe or, without --deep, its plain model.
+    fn train<L: Observed + Clone>(
+        &self,
+        recipe: &DeepRecipe<L>,
+        rows: &Rows,
+    ) -> Result<Box<Posterior<AnyKernel, L>>> {
+        let mut training = progress::shown("fit", Training::default());
+        if self.maximum_likelihood {
+            training = training.with_maximum_likelihood();
         }
-        Ok(Fitted::Variational(Box::new(
-            model(kernel).with_likelihood(likelihood).fit_with(x, y, training)?,
-        )))
+        if !self.deep {
+            return Ok(Box::new(recipe.plain.fit_with(&rows.x, &rows.y, training)?));
+        }
+        let posterior = recipe.fit_with(&rows.x, &rows.y, training)?;
+        if posterior.model().kernel().deep().is_none() {
+            note!("the networks did not help on held-out rows, so the model is the plain one");
+        }
+        Ok(Box::new(posterior))
     }
 }

@@ -121,6 +121,7 @@ fn the_demos_run_and_plot() {
 
     let deep = folder.json("demo deep-kernel --hidden 16,8 --out plots");
     assert!(number(&deep["rmse"]) < 0.25 && (0.15..0.3).contains(&number(&deep["noise_std"])));
+    assert!(number(&deep["recipe_rmse"]) < 0.9 * number(&deep["plain_rmse"]), "{deep}");
     assert_eq!(std::fs::read_dir(folder.0.path().join("plots")).unwrap().count(), 4);
 }
 

@@ -1,6 +1,6 @@
 use std::fmt;
 
-use faer::{Mat, MatMut, MatRef};
+use faer::{ColRef, Mat, MatMut, MatRef};
 use gp_kernels::params::{Entry, EntryMut, Walk};
 use gp_kernels::{
     Encoding, Kernel, KernelError, Leaves, Parameters, Role, Start, kernel_operators,
@@ -32,7 +32,7 @@ use crate::error::GpError;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Deep<F, K> {
-    map: F,
+    pub(crate) map: F,
     pub(crate) base: K,
     standardises: bool,
     /// Each column's mean, then each column's inverse standard deviation. Empty until the data is seen.
@@ -98,6 +98,23 @@ impl<F: FeatureMap, K: Kernel> Deep<F, K> {
         KernelError::check_finite("x", x.as_matrix())?;
         self.forward(x.as_matrix(), &mut pass)?;
         Ok(pass.features)
+    }
+
+    /// For a map that has started: what it is given for each row of `x`.
+    pub(crate) fn inputs(&self, x: MatRef<'_, f64>) -> Mat<f64> {
+        Mat::from_fn(x.nrows(), x.ncols(), |i, k| {
+            (x[(i, k)] - self.standard(k).0) * self.standard(k).1
+        })
+    }
+
+    /// Sets the first layer from these inputs, which it then leaves with this standard deviation.
+    pub(crate) fn standardise(&mut self, x: MatRef<'_, f64>, spread: f64) {
+        let stds = Start::new(x, ColRef::from_slice(&[]), 1.0, 0).spreads();
+        let means: Vec<f64> =
+            x.col_iter().zip(&stds).map(|(column, &std)| centre(column, std)).collect();
+        // A constant column is dropped: nothing could be learned about its weights.
+        let factors = stds.into_iter().map(|std| if std > 0.0 { spread / std } else { 0.0 });
+        self.standardiser = means.into_iter().chain(factors).collect();
     }
 
     /// The shift and the factor that standardise a column.
@@ -205,11 +222,7 @@ impl<F: FeatureMap, K: Kernel> Kernel for Deep<F, K> {
     fn start(&mut self, data: Start<'_>) -> Result<(), KernelError> {
         check_inputs(&self.map, data.x)?;
         if self.standardises && self.standardiser.is_empty() {
-            let (means, stds): (Vec<f64>, Vec<f64>) =
-                data.x.col_iter().map(mean_and_spread).unzip();
-            // A constant column is dropped: nothing could be learned about its weights.
-            let factors = stds.into_iter().map(|std| if std > 0.0 { 1.0 / std } else { 0.0 });
-            self.standardiser = means.into_iter().chain(factors).collect();
+            self.standardise(data.x, 1.0);
         }
         let mut pass = Pass::default();
         self.forward(data.x, &mut pass)?;
@@ -221,4 +234,14 @@ impl<F: FeatureMap, K: Kernel> fmt::Display for Deep<F, K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "deep({})", self.base)
     }
+}
+
+/// The column's mean, unless a few far values make its standard deviation more than this `spread`.
+fn centre(column: ColRef<'_, f64>, spread: f64) -> f64 {
+    let (mean, std) = mean_and_spread(column);
+    if std <= spread {
+        return mean;
+    }
+    let mut values: Vec<f64> = column.iter().copied().collect();
+    *values.select_nth_unstable_by(column.nrows() / 2, f64::total_cmp).1
 }

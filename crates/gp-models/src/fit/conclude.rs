@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use crate::copies::Copies;
 use crate::data::Data;
+use crate::deep::Ensemble;
 use crate::error::GpError;
 use crate::model::{Components, Gp, Model, Observed, Spec};
 use crate::posterior::{Member, Posterior, Report, State};
@@ -14,7 +15,7 @@ use crate::training::policy::BRIEF_WORK;
 use crate::uncertainty::Uncertainty;
 use crate::watch::UNWATCHED;
 
-pub(super) fn conclude<K: Kernel + Clone, L: Observed + Clone>(
+pub(crate) fn conclude<K: Kernel + Clone, L: Observed + Clone>(
     mut model: Spec<(K, L)>,
     data: Data,
     report: Report,
@@ -29,6 +30,31 @@ pub(super) fn conclude<K: Kernel + Clone, L: Observed + Clone>(
         fit.record_mean_intervals()?;
     }
     Ok(fit)
+}
+
+/// The average of an ensemble's models. A stop leaves the first alone.
+pub(crate) fn conclude_ensemble<K: Kernel + Clone, L: Observed + Clone>(
+    ensemble: Ensemble<(K, L)>,
+    data: &Data,
+    run: &mut Run<'_>,
+) -> Result<Posterior<K, L>, GpError> {
+    let weight = (ensemble.models.len() as f64).recip();
+    let mut members: Vec<Member<K, L>> = Vec::new();
+    for mut model in ensemble.models {
+        let report = if members.is_empty() { ensemble.report.clone() } else { Report::default() };
+        // The networks' sites are much alike.
+        run.sites = members.last().and_then(|last| last.state.solved.get()?.sites.clone());
+        let state = condition(&mut model, data.clone(), report, run)?;
+        members.push(Member { weight, model: Gp(model), state });
+        if run.interrupted {
+            members.truncate(1);
+            members[0].state.report.stop = Some(Stop::Interrupted);
+            break;
+        }
+    }
+    let first = if members.len() == 1 { members.remove(0) } else { members[0].clone() };
+    let mut fit = Posterior { members, ..Posterior::new(first.model, first.state) };
+    fit.record_mean_intervals().map(|()| fit)
 }
 
 /// It ends the default search, and takes that search's priors off the model.

@@ -3,18 +3,21 @@
 mod conclude;
 mod settings;
 
-use conclude::{conclude, measure_uncertainty};
+use conclude::measure_uncertainty;
+pub(crate) use conclude::{conclude, conclude_ensemble};
 use gp_kernels::Kernel;
 pub use settings::Training;
 
 use crate::batches;
 use crate::copies::Copies;
 use crate::data::{AsMatrix, Data, check_columns};
-use crate::deep::{check_weights, free_weights, has_network};
+use crate::deep::{
+    NetworkTraining, Networks, as_regression, check_weights, free_weights, has_network,
+};
 use crate::error::{GpError, require};
 use crate::inference::Task;
 use crate::likelihood::Likelihood;
-use crate::model::{Components, Gp, Model, Observed, Spec};
+use crate::model::{Gp, Model, Observed, Spec};
 use crate::objective::{Evaluator, Evidence};
 use crate::posterior::{Posterior, Report, State};
 use crate::training::policy::{FINAL_GAIN, MOST_ROWS_WITH_SITES, REFIT_STARTS, site_tolerance};
@@ -26,8 +29,8 @@ impl<K: Kernel + Clone, L: Observed + Clone> Gp<K, L> {
     ///
     /// Several starts are tried on samples of the rows, and the best is refined on all of them.
     /// Automatic parameters get priors, and on few rows the posterior averages over them. A
-    /// kernel with a network is trained as [`NetworkTraining`](crate::NetworkTraining) says. Under
-    /// a likelihood, a network or more than 50,000 rows are trained [on batches](crate::BatchTraining).
+    /// kernel with a network is trained as [`NetworkTraining`](crate::NetworkTraining) says. Otherwise,
+    /// more than 50,000 rows under a likelihood are trained [on batches](crate::BatchTraining).
     pub fn fit(&self, x: impl AsMatrix, y: impl AsMatrix) -> Result<Posterior<K, L>, GpError> {
         self.fit_with(x, y, Training::default())
     }
@@ -59,14 +62,12 @@ impl<K: Kernel + Clone, L: Observed + Clone> Gp<K, L> {
             return conclude(model, data, report, &mut training.run);
         }
         if has_network(&model) {
-            return fit_distinct_rows(&model, data, training, |rows, training| {
-                train_network(&model, rows, training)
+            return fit_distinct_rows(&model, data, |rows| {
+                fit_networks(&model, rows, &mut training)
             });
         }
         training.refuse_network()?;
-        fit_distinct_rows(&model, data, training, |rows, training| {
-            training.run.search(&model, rows)
-        })
+        fit_distinct_rows(&model, data, |rows| search(&model, rows, &mut training.run))
     }
 
     /// Conditions on the data at the current parameters, without training. Automatic parameters
@@ -166,8 +167,9 @@ impl<K: Kernel + Clone, L: Observed + Clone> Posterior<K, L> {
 
 fn needs_batches(model: &Model<'_>, data: &Data) -> Result<bool, GpError> {
     Ok(model.likelihood().is_some()
-        && (has_network(model)
-            || data.rows() > MOST_ROWS_WITH_SITES && model.profile(data)?.inducing.is_some()))
+        && !has_network(model)
+        && data.rows() > MOST_ROWS_WITH_SITES
+        && model.profile(data)?.inducing.is_some())
 }
 
 fn fit_on_batches<K: Kernel + Clone, L: Observed + Clone>(
@@ -223,39 +225,44 @@ fn run_minimiser(
     run.train(model, data, evaluator, minimiser)
 }
 
-fn train_network<C: Components + Clone>(
-    unstarted: &Spec<C>,
-    data: &Data,
+/// Trains the user's network several times from its one start, each time without other rows.
+fn fit_networks<K: Kernel + Clone, L: Observed + Clone>(
+    unstarted: &Spec<(K, L)>,
+    data: Data,
     training: &mut Training<'_>,
-) -> Result<(Spec<C>, Report), GpError> {
+) -> Result<Posterior<K, L>, GpError> {
     training.refuse_starts()?;
-    let mut model = unstarted.started(data, 0)?;
-    let settings = training.network.unwrap_or_default();
-    let Some(rows) = settings.hold_out(&model, data)? else {
-        return Ok((model, Report::default()));
+    let run = &mut training.run;
+    let model = unstarted.started(&data, 0)?;
+    let settings = training.network.unwrap_or(NetworkTraining::for_rows(data.rows()));
+    let Some(plan) = settings.plan(&model, free_weights(&model), &data, run)? else {
+        return conclude(model, data, Report::default(), run);
     };
-    let report = settings.train(
-        &mut model,
-        &rows,
-        training.checkpoint.take(),
-        &mut |_, _| {},
-        &mut training.run,
-    )?;
-    settings.calibrate(&mut model, &rows, &mut training.run).map(|()| (model, report))
+    let (regression, rows) = as_regression(unstarted, &data);
+    let models = vec![regression.started(&rows, 0)?; plan.networks];
+    let networks =
+        Networks::train(models, rows, plan, training.checkpoint.take(), &|_, _| {}, run)?;
+    conclude_ensemble(networks.calibrate(&model, &data, run)?, &data, run)
 }
 
-/// Trains and conditions on the rows that are no copies of others. Under a noise that the user has
-/// fixed, every row counts.
-pub(crate) fn fit_distinct_rows<K: Kernel + Clone, L: Observed + Clone>(
+/// The default search, and then conditioning.
+pub(crate) fn search<K: Kernel + Clone, L: Observed + Clone>(
+    unstarted: &Spec<(K, L)>,
+    data: Data,
+    run: &mut Run<'_>,
+) -> Result<Posterior<K, L>, GpError> {
+    let (model, report) = run.search(unstarted, &data)?;
+    conclude(model, data, report, run)
+}
+
+/// Fits the rows that are no copies of others. Under a noise that the user has fixed, every row counts.
+pub(crate) fn fit_distinct_rows<K, L>(
     unstarted: &Model<'_>,
     data: Data,
-    mut training: Training<'_>,
-    train: impl FnOnce(&Data, &mut Training<'_>) -> Result<(Spec<(K, L)>, Report), GpError>,
+    fit: impl FnOnce(Data) -> Result<Posterior<K, L>, GpError>,
 ) -> Result<Posterior<K, L>, GpError> {
     // Copies would collapse a learned noise from any start.
     let drops = unstarted.drops_copies() || !unstarted.observation.noise.std.is_fixed();
     let (data, copies) = if drops { Copies::separate(data) } else { (data, None) };
-    let (mut model, report) = train(&data, &mut training)?;
-    model.integrates_mean = !training.run.is_plain;
-    Ok(conclude(model, data, report, &mut training.run)?.with_copies(copies))
+    Ok(fit(data)?.with_copies(copies))
 }

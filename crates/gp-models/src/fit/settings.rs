@@ -54,7 +54,7 @@ impl<'a> Training<'a> {
         self
     }
 
-    /// Sets how a deep kernel's network is trained under Gaussian noise.
+    /// Sets how a deep kernel's network is trained, in place of [`NetworkTraining::for_rows`].
     #[must_use]
     pub fn with_network(self, network: NetworkTraining) -> Self {
         Self { network: Some(network), ..self }
@@ -85,7 +85,7 @@ impl<'a> Training<'a> {
 
     /// Refuses the settings that only a network's training reads.
     pub(super) fn refuse_network(&self) -> Result<(), GpError> {
-        let requirement = "`with_network` and `with_checkpoint` serve only the default training of a network under Gaussian noise; with a likelihood, see `BatchTraining` and `Trainer`";
+        let requirement = "`with_network` and `with_checkpoint` serve only the default training of a network, and not training on batches";
         require(self.network.is_none() && self.checkpoint.is_none(), requirement)
     }
 }

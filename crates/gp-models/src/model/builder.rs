@@ -100,35 +100,7 @@ impl<K: Kernel> Gp<K> {
     /// # Ok::<(), GpError>(())
     /// ```
     pub fn with_likelihood<L: Likelihood>(self, likelihood: L) -> Gp<K, L> {
-        let Spec {
-            observation,
-            inducing,
-            jitter,
-            solver,
-            budget,
-            objective,
-            seed,
-            batches,
-            distribution,
-            integrates_mean,
-            priors,
-            components,
-        } = self.0;
-        let components = (components.0, likelihood);
-        Gp(Spec {
-            observation,
-            inducing,
-            jitter,
-            solver,
-            budget,
-            objective,
-            seed,
-            batches,
-            distribution,
-            integrates_mean,
-            priors,
-            components,
-        })
+        Gp(self.0.map_components(|(kernel, _)| (kernel, likelihood)))
     }
 
     /// The same model, with its noise as a [`Gaussian`] likelihood, to be trained on batches.

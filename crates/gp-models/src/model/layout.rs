@@ -100,3 +100,16 @@ impl Model<'_> {
         }
     }
 }
+
+impl<C: Components + Clone> Spec<C> {
+    /// A copy in which each free parameter has the value that `value` gives for it.
+    pub fn moved(&self, value: impl Fn(&Slot<'_>) -> f64) -> Self {
+        let mut free = self.free_values();
+        for slot in self.slots() {
+            slot.free.into_iter().for_each(|at| free[at] = slot.param.free_at(value(&slot)));
+        }
+        let mut copy = self.clone();
+        copy.set_free_values(&free);
+        copy
+    }
+}

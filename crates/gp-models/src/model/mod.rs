@@ -71,6 +71,26 @@ impl<C: Components + ?Sized> Spec<C> {
     }
 }
 
+impl<C> Spec<C> {
+    /// The same model, with another kernel or likelihood.
+    pub fn map_components<D>(self, map: impl FnOnce(C) -> D) -> Spec<D> {
+        Spec {
+            observation: self.observation,
+            inducing: self.inducing,
+            jitter: self.jitter,
+            solver: self.solver,
+            budget: self.budget,
+            objective: self.objective,
+            seed: self.seed,
+            batches: self.batches,
+            distribution: self.distribution,
+            integrates_mean: self.integrates_mean,
+            priors: self.priors,
+            components: map(self.components),
+        }
+    }
+}
+
 impl<C: Components> Spec<C> {
     pub fn erased(&self) -> &Model<'_> {
         self

@@ -66,6 +66,29 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
         self.components().into_par_iter().map(weighted).collect()
     }
 
+    /// Keeps this share of the weight, and gives the rest to `other`, which has the same rows.
+    pub(crate) fn mix_with(&mut self, other: Self, share: f64) -> Result<(), GpError>
+    where
+        K: Clone,
+        L: Clone,
+    {
+        if self.members.is_empty() {
+            self.members.push(Member {
+                weight: 1.0,
+                model: self.model.clone(),
+                state: self.state.clone(),
+            });
+        }
+        let Self { model, state, members: mut others, .. } = other;
+        if others.is_empty() {
+            others.push(Member { weight: 1.0, model, state });
+        }
+        self.members.iter_mut().for_each(|member| member.weight *= share);
+        others.iter_mut().for_each(|member| member.weight *= 1.0 - share);
+        self.members.extend(others);
+        self.record_mean_intervals()
+    }
+
     /// For each component, which of `count` draws come from it.
     pub(super) fn share_out(&self, count: usize, rng: &mut dyn Rng) -> Vec<Vec<usize>> {
         if self.members.is_empty() {

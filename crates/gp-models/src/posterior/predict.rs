@@ -1,12 +1,12 @@
 //! Each point on its own, a bounded batch of points at a time.
 
-use faer::{MatMut, MatRef};
+use faer::{Mat, MatMut, MatRef};
 use gp_kernels::{Kernel, KernelError, Points};
 
 use super::mixture::average;
 use super::part::Part;
 use super::{Posterior, Prediction, State};
-use crate::data::AsMatrix;
+use crate::data::{AsMatrix, Data};
 use crate::error::GpError;
 use crate::inference::Marginals;
 use crate::model::{GaussianNoise, Gp, Model, Observed};
@@ -50,16 +50,28 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
     /// between the posterior's mean function and the model's. A term has no noise.
     pub fn predict_terms(&self, x: impl AsMatrix) -> Result<Vec<Prediction>, GpError> {
         let model = self.model.0.erased();
-        let terms =
-            Points::new(model.kernel(), self.state.known_inputs(model, 1)?.as_ref())?.terms();
+        let known = self.state.known_inputs(model, 1)?;
+        let count = |model: &Gp<K, L>| {
+            Ok::<_, GpError>(Points::new(model.kernel(), known.as_ref())?.terms().len())
+        };
+        let most =
+            self.each(0, |model, _| count(model))?.iter().fold(0, |most, (_, own)| most.max(*own));
         let x = x.as_matrix();
-        let term = |index| {
+        let term = |index: usize| {
+            // Beside networks, the plain model lacks the first term.
             let of_member = |model: &Gp<K, L>, state: &State| {
-                assemble(&model.0, &state.marginals(&model.0, x, Some(index))?, |_| 0.0)
+                let marginals = match (index + count(model)?).checked_sub(most) {
+                    Some(own) => state.marginals(&model.0, x, Some(own))?,
+                    None => {
+                        let means = Mat::zeros(x.nrows(), model.0.observation.targets());
+                        vec![Marginals { means, variances: vec![0.0; x.nrows()] }]
+                    }
+                };
+                assemble(&model.0, &marginals, |_| 0.0)
             };
             Ok(Prediction::mixture(self.each(x.nrows(), of_member)?, GaussianNoise))
         };
-        let mut terms = (0..terms.len()).map(term).collect::<Result<Vec<_>, GpError>>()?;
+        let mut terms = (0..most).map(term).collect::<Result<Vec<_>, GpError>>()?;
         if model.integrates_mean || !self.members.is_empty() {
             let mut rest = self.latent_means(x)?;
             model.observation.mean.add_to(
@@ -123,6 +135,15 @@ impl State {
     pub fn predict(&self, model: &Model<'_>, x: MatRef<'_, f64>) -> Result<Prediction, GpError> {
         let noise = model.observation.noise.std().powi(2);
         assemble(model, &self.marginals(model, x, None)?, |_| noise)?.shifted(model, x)
+    }
+
+    /// The log-density of each of these rows' targets, under the model's likelihood.
+    pub fn log_densities(&self, model: &Model<'_>, rows: &Data) -> Result<Vec<f64>, GpError> {
+        let likelihood = model.likelihood().ok_or(GpError::NotOffered("a density for each row"))?;
+        let prediction = self.predict(model, rows.x.as_ref())?.under(likelihood);
+        Ok(prediction
+            .each(|i| Some(prediction.own_log_density(i, rows.y[(i, 0)])))
+            .unwrap_or_default())
     }
 
     /// The function's means, target after target.

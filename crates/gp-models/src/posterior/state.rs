@@ -1,6 +1,7 @@
 use std::sync::OnceLock;
 
 use faer::{Mat, MatRef};
+use gp_kernels::Parameters;
 
 use super::Report;
 use super::part::Part;
@@ -17,6 +18,9 @@ use crate::watch::{UNWATCHED, Watch};
 /// The nats for each row that a posterior's sites may leave to gain. Its means are then within about
 /// a ten-thousandth of a standard deviation of their limit.
 const SITE_TOLERANCE: f64 = 1e-7;
+
+/// Trained networks differ from each other by far more than this leaves, and there are several to solve.
+const SITE_TOLERANCE_WITH_NETWORK: f64 = 1e-4;
 
 /// Everything that conditioning leaves, whatever the model's type.
 #[derive(Clone, Debug)]
@@ -52,11 +56,28 @@ impl Solved {
         if model.likelihood().is_some() {
             let mut evaluator = Evaluator::new(model, solver, task)?;
             evaluator.sites = sites;
-            evaluator.site_tolerance = SITE_TOLERANCE;
+            let has_network = model.decay_mask().contains(&true);
+            evaluator.site_tolerance =
+                if has_network { SITE_TOLERANCE_WITH_NETWORK } else { SITE_TOLERANCE };
             evaluator.evidence.jitter = jitter;
             bound = Some(evaluator.value(model, data, watch)?.value);
             sites = evaluator.sites;
         }
+        let (solved, mut total) = Self::at_sites(model, solver, task, data, jitter, sites, watch)?;
+        total.value = bound.unwrap_or(total.value + model.observation.log_jacobian(data.rows()));
+        Ok((solved, total))
+    }
+
+    /// The same at these very sites. The estimate is that of the regression alone.
+    pub fn at_sites(
+        model: &Model<'_>,
+        solver: Solver,
+        task: Task<'_>,
+        data: &Data,
+        jitter: f64,
+        sites: Option<Sites>,
+        watch: &Watch,
+    ) -> Result<(Self, Estimate), GpError> {
         let regression = model.regression(data, sites.as_ref())?;
         let common = model.common(data.x.as_ref(), jitter, watch);
         let mut parts = Vec::new();
@@ -68,7 +89,6 @@ impl Solved {
             parts.push(part);
             total.add(estimate);
         }
-        total.value = bound.unwrap_or(total.value + model.observation.log_jacobian(data.rows()));
         Ok((Self { parts, regression, sites }, total))
     }
 

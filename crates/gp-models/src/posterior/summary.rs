@@ -3,7 +3,7 @@ use std::fmt;
 use gp_kernels::params::Entry;
 use gp_kernels::{Kernel, Param, Parameters};
 
-use super::{Interval, Posterior, Report, State};
+use super::{Interval, Member, Posterior, Report, State};
 use crate::inference::sparse::NEGLIGIBLE;
 use crate::model::{Model, Observed};
 
@@ -11,13 +11,26 @@ impl<K: Kernel, L: Observed> fmt::Display for Posterior<K, L> {
     /// What was fitted and how it went, then each parameter in the data's own units.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write_outcome(f, &self.model.0, &self.state)?;
-        if !self.members.is_empty() {
-            writeln!(
+        let has_weights = |member: &&Member<K, L>| member.model.decay_mask().contains(&true);
+        let networks: Vec<f64> =
+            self.members.iter().filter(has_weights).map(|member| member.weight).collect();
+        let share = 100.0 * networks.iter().sum::<f64>();
+        match (networks.len(), self.members.len()) {
+            (_, 0) => Ok(()),
+            (0, all) => {
+                writeln!(
+                    f,
+                    "average   over {all} draws of the parameters, whose most probable values follow"
+                )
+            }
+            (count, all) if count == all => {
+                writeln!(f, "average   over {count} models, of which one follows")
+            }
+            (count, _) => writeln!(
                 f,
-                "average   over {} draws of the parameters, whose most probable values follow",
-                self.members.len()
-            )?;
-        }
+                "average   over {count} network(s), with {share:.1}% of the weight, and the plain model; the first network follows"
+            ),
+        }?;
         write_parameters(f, &self.model.0, &self.intervals)
     }
 }

@@ -6,9 +6,9 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::matrix::Matrix;
-use super::records::{self, GP_FIELDS, Inducing};
+use super::records::{self, CHECKPOINT_FIELDS, GP_FIELDS, Inducing};
 use super::version::{self, Version};
-use crate::deep::Checkpoint;
+use crate::deep::{Checkpoint, NetworkState};
 use crate::error::GpError;
 use crate::inference::sparse::Distribution;
 use crate::likelihood::Likelihood;
@@ -141,15 +141,22 @@ impl records::Distribution {
 
 impl Serialize for Checkpoint {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self { checksum, free, rule, history, error, best } = self.clone();
+        let Self { checksum, networks, history, error, best } = self.clone();
+        let network = |NetworkState { free, rule, average, best }| records::Network {
+            free,
+            rule,
+            average,
+            best,
+        };
         records::Checkpoint {
             format_version: Version::CURRENT,
             checksum,
-            free,
-            rule,
+            free: Vec::new(),
+            rule: None,
             history,
             error,
-            best,
+            best: best.map(|(score, step)| (score, step, Vec::new())),
+            networks: networks.into_iter().map(network).collect(),
         }
         .serialize(serializer)
     }
@@ -157,8 +164,23 @@ impl Serialize for Checkpoint {
 
 impl<'de> Deserialize<'de> for Checkpoint {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let records::Checkpoint { checksum, free, rule, history, error, best, .. } =
-            Deserialize::deserialize(deserializer)?;
-        Ok(Self { checksum, free, rule, history, error, best })
+        let records::Checkpoint { checksum, free, rule, history, error, best, networks, .. } =
+            version::read(deserializer, CHECKPOINT_FIELDS)?;
+        let (best, at_best) = best.map(|(score, step, free)| ((score, step), free)).unzip();
+        // Version 1 had one network, and no average of its weights.
+        let first = rule.map(|rule| NetworkState {
+            free,
+            rule,
+            average: Vec::new(),
+            best: at_best.unwrap_or_default(),
+        });
+        let network = |records::Network { free, rule, average, best }| NetworkState {
+            free,
+            rule,
+            average,
+            best,
+        };
+        let networks = first.into_iter().chain(networks.into_iter().map(network)).collect();
+        Ok(Self { checksum, networks, history, error, best })
     }
 }

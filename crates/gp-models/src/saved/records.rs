@@ -160,6 +160,16 @@ records! {
         pub history: Vec<f64>,
         pub error: Option<f64>,
         pub best: Option<(f64, usize, Vec<f64>)>,
+        /// Since version 2, which leaves `free` and `rule` empty, and the vector in `best`.
+        #[serde(default)]
+        pub networks: Vec<Network>,
+    }
+
+    pub(super) struct Network {
+        pub free: Vec<f64>,
+        pub rule: Chain<Clip, Adam>,
+        pub average: Vec<f64>,
+        pub best: Vec<f64>,
     }
 
     #[serde(remote = "crate::observation::Mean")]
@@ -211,7 +221,8 @@ records! {
     }
 }
 
-/// How many fields version 1 has in a `Gp`, a `Posterior` and a `VariationalPosterior`.
+/// How many fields version 1 has in a `Gp`, a `Posterior`, a `VariationalPosterior` and a `Checkpoint`.
 pub(super) const GP_FIELDS: usize = 11;
 pub(super) const POSTERIOR_FIELDS: usize = 7;
 pub(super) const VARIATIONAL_FIELDS: usize = 4;
+pub(super) const CHECKPOINT_FIELDS: usize = 7;

@@ -75,7 +75,7 @@ impl Run<'_> {
         }
         let mut least = self.assess(&best, data).map_or(f64::NEG_INFINITY, |own| own.loss);
         loop {
-            let lifted = moved(&best, |slot| {
+            let lifted = best.moved(|slot| {
                 slot.param.value() * if slot.role == Role::Noise { 10.0 } else { 1.0 }
             });
             match self.assess(&lifted, data) {
@@ -152,14 +152,14 @@ fn finer_starts<C: Components + Clone>(
             continue;
         }
         // What was found before is kept: no lengthscale is longer, and the periods are the same.
-        let afresh = moved(&start, |slot| match slot.role {
+        let afresh = start.moved(|slot| match slot.role {
             Role::Lengthscale => own[slot.full].min(known[slot.full]),
             Role::Other => known[slot.full],
             _ => own[slot.full],
         });
         // Under a variance that is far above the detail's, a longer lengthscale gives the same detail.
         let from_best = DETAIL_STRETCHES.map(|stretch| {
-            moved(&start, |slot| match slot.role {
+            start.moved(|slot| match slot.role {
                 _ if is_finer(slot) => (stretch * own[slot.full]).min(FINER * known[slot.full]),
                 Role::Noise if slot.param.is_left_to_data() => FINER * known[slot.full],
                 _ => known[slot.full],
@@ -168,15 +168,4 @@ fn finer_starts<C: Components + Clone>(
         starts.push([afresh].into_iter().chain(from_best).collect());
     }
     Ok(starts)
-}
-
-/// A copy in which each free parameter has the value that `value` gives for it.
-fn moved<C: Components + Clone>(model: &Spec<C>, value: impl Fn(&Slot<'_>) -> f64) -> Spec<C> {
-    let mut free = model.free_values();
-    for slot in model.slots() {
-        slot.free.into_iter().for_each(|at| free[at] = slot.param.free_at(value(&slot)));
-    }
-    let mut copy = model.clone();
-    copy.set_free_values(&free);
-    copy
 }

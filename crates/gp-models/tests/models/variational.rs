@@ -195,6 +195,7 @@ fn a_deep_kernel_trains_with_the_distribution() {
     let fit = Gp::new(deep)
         .with_solver(Solver::Sparse(Sparse { inducing: 30, learn: true }))
         .with_likelihood(Bernoulli)
+        .with_training(BatchTraining::default())
         .fit(&x, label(&x))
         .unwrap();
     assert!(fit.predict(&x_test).unwrap().accuracy(label(&x_test)).unwrap() > 0.9);
