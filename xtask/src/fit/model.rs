@@ -180,7 +180,7 @@ impl Options {
         }
         let posterior = recipe.fit_with(&rows.x, &rows.y, training)?;
         if posterior.model().kernel().deep().is_none() {
-            note!("the networks did not help on held-out rows, so the model is the plain one");
+            note!("no network could be shown to help, so the model is the plain one");
         }
         Ok(Box::new(posterior))
     }

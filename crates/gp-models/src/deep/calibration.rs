@@ -15,7 +15,7 @@ use crate::watch::UNWATCHED;
 
 /// Calibration keeps the noise above this share of the held-out error. That is lower than in
 /// training, since it has rows of its own to go by.
-const LEAST_NOISE: f64 = 0.3;
+const LEAST_CALIBRATED_NOISE: f64 = 0.3;
 
 /// The standard deviations of its priors on the free values. Lengthscales are many and were learned
 /// well enough; variances and the noise were not.
@@ -46,8 +46,8 @@ pub(super) fn refit<C: Components>(
     };
     let misses = models.iter().zip(folds).map(check).collect::<Result<Vec<_>, _>>()?;
 
-    let least_noise =
-        LEAST_NOISE * mean_of(&without_blunders(misses.concat()), |miss| miss.squared).sqrt();
+    let least_noise = LEAST_CALIBRATED_NOISE
+        * mean_of(&without_blunders(misses.concat()), |miss| miss.squared).sqrt();
     let blocks = models.iter().zip(folds).map(|(model, fold)| fold.blocks(model, data));
     let mut blocks = blocks.collect::<Result<Vec<_>, _>>()?;
 

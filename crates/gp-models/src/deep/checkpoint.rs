@@ -46,20 +46,26 @@ impl NetworkState {
 }
 
 impl Checkpoint {
-    /// Fills an empty checkpoint, or checks that a used one is of this run. `data` is the first model's.
+    /// Fills an empty checkpoint, or checks that a used one is of this run. The first model trains on the `kept`
+    /// rows of `data`.
     pub(super) fn resume(
         &mut self,
         models: &[&Model<'_>],
         data: &Data,
+        kept: &Data,
         plan: Plan,
     ) -> Result<(), GpError> {
-        let checksum = checksum(models[0], data, plan);
+        // Such a run goes on with its one network, and its checksum covers only that one's rows.
+        let is_of_first_format = matches!(&self.networks[..], [only] if only.average.is_empty());
+        let checksum = if is_of_first_format {
+            checksum(models[0], kept, &[], plan)
+        } else {
+            checksum(models[0], data, &data.known_noise, plan)
+        };
         if self.networks.is_empty() {
             let networks = models.iter().map(|model| NetworkState::new(model, plan)).collect();
             *self = Self { checksum, networks, ..Self::default() };
         }
-        // Such a run goes on with its one network.
-        let is_of_first_format = matches!(&self.networks[..], [only] if only.average.is_empty());
         let len = models[0].free_values().len();
         let fits = |own: &NetworkState| {
             own.free.len() == len
@@ -77,10 +83,10 @@ impl Checkpoint {
     }
 }
 
-fn checksum(model: &Model<'_>, data: &Data, plan: Plan) -> u32 {
+fn checksum(model: &Model<'_>, data: &Data, known_noise: &[f64], plan: Plan) -> u32 {
     let settings = [plan.batch_size as f64, plan.steps as f64, plan.rate, plan.decay];
     let columns = data.x.col_iter().chain(data.y.col_iter());
-    let numbers = columns.flat_map(|column| column.iter()).chain(&settings);
+    let numbers = columns.flat_map(|column| column.iter()).chain(known_noise).chain(&settings);
     let mut hasher = crc32fast::Hasher::new();
     numbers.for_each(|number| hasher.update(&number.to_le_bytes()));
     // The start's last bits depend on the machine, so only its leading digits count.

@@ -66,7 +66,12 @@ impl<K: Kernel + Clone> Networks<K> {
         let mut folds = Fold::all(&data, plan, models[0].seed);
         let mut unkept = Checkpoint::default();
         let state = checkpoint.unwrap_or(&mut unkept);
-        state.resume(&models.iter().map(Spec::erased).collect::<Vec<_>>(), &folds[0].kept, plan)?;
+        state.resume(
+            &models.iter().map(Spec::erased).collect::<Vec<_>>(),
+            &data,
+            &folds[0].kept,
+            plan,
+        )?;
         models.truncate(state.networks.len());
         folds.truncate(state.networks.len());
         let erased = models.iter_mut().map(|model| model as &mut Model<'_>).collect();
@@ -122,7 +127,7 @@ pub(crate) struct Ensemble<C> {
 }
 
 impl<C: Components + Clone> Ensemble<C> {
-    /// The last step of calibration, which takes the predictions that the user will get.
+    /// The last step of calibration. With Gaussian noise it predicts from all the kept rows, by the model's solver.
     fn adjust(&mut self, watch: &Watch) -> Result<Vec<f64>, GpError> {
         if self.models[0].likelihood().is_some() {
             return Scorer::new(&self.models[0], &self.folds).calibrate(&mut self.models, watch);

@@ -89,10 +89,12 @@ impl Fold {
         let state = conditioned(model, solver, context, None, watch)?;
         let prediction = state.predict(model, self.held.x.as_ref())?;
         let miss = |(entry, y): (usize, &f64)| {
+            let noise = model.observation.noise.std.value().powi(2)
+                + self.held.known_noise[entry % self.held.rows()];
             let unit = model.observation.scale(entry / self.held.rows()).powi(2);
             Miss {
                 squared: (y - prediction.mean[entry]).powi(2) / unit,
-                variance: prediction.variance[entry] / unit,
+                variance: prediction.latent_variance[entry] / unit + noise,
             }
         };
         Ok(self.held.y.col_iter().flat_map(|column| column.iter()).enumerate().map(miss).collect())

@@ -11,7 +11,7 @@ use crate::sites::Sites;
 use crate::watch::Watch;
 
 /// Held-out rows are predicted from as many others as cost what these Gaussian ones do.
-const CONTEXT_ROWS: usize = 2000;
+const CONTEXT_ROWS_WITH_SITES: usize = 2000;
 
 /// A move is repeated up to this many times, while it gains this many nats a row.
 const MOST_REPEATS: usize = 12;
@@ -67,7 +67,7 @@ impl<'a> Scorer<'a> {
         Self {
             folds: folds
                 .iter()
-                .map(|fold| (fold, fold.context(model, CONTEXT_ROWS), None))
+                .map(|fold| (fold, fold.context(model, CONTEXT_ROWS_WITH_SITES), None))
                 .collect(),
         }
     }
@@ -85,6 +85,24 @@ impl<'a> Scorer<'a> {
         Ok(all)
     }
 
+    /// Guesses can call for a variance so large that sites cannot settle under it. It is cut until they do.
+    fn first_log_densities<C: Components + Clone>(
+        &mut self,
+        models: &mut [Spec<C>],
+        watch: &Watch,
+    ) -> Result<Vec<f64>, GpError> {
+        for _ in 0..MOST_REPEATS {
+            if let Ok(densities) = self.log_densities(models.iter(), watch) {
+                return Ok(densities);
+            }
+            watch.check()?;
+            models
+                .iter_mut()
+                .for_each(|model| *model = model.moved(|slot| Move::Variance.value(slot, -1.0)));
+        }
+        self.log_densities(models.iter(), watch)
+    }
+
     /// Takes each move in turn, in whichever direction the held-out rows gain. Returns their log-densities.
     pub fn calibrate<C: Components + Clone>(
         &mut self,
@@ -92,7 +110,7 @@ impl<'a> Scorer<'a> {
         watch: &Watch,
     ) -> Result<Vec<f64>, GpError> {
         let mean = |densities: &[f64]| densities.iter().sum::<f64>() / densities.len() as f64;
-        let mut best = self.log_densities(models.iter(), watch)?;
+        let mut best = self.first_log_densities(models, watch)?;
         for step in Move::all(&models[0]) {
             let before = mean(&best);
             for direction in [1.0, -1.0] {

@@ -58,7 +58,9 @@ pub struct NetworkTraining {
     /// The rows kept from each network, to stop it and to calibrate. By default a fifth, and at
     /// most 1,500.
     pub held_out_rows: Option<usize>,
-    /// Whether the noise and the kernel's parameters are refitted on those rows. Default: true.
+    /// Whether the noise and the kernel's parameters are refitted on those rows, and the last of several
+    /// networks gets shorter lengthscales. Without it, a likelihood of a `Deep` kernel of your own keeps
+    /// its starting parameters. Default: true.
     pub calibrate: bool,
     /// How many networks are averaged. Each holds out other rows, which limits their number. By
     /// default there are five up to 2,000 rows, and then three to one, as each gets costlier. Maximum likelihood takes one.

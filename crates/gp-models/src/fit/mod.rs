@@ -131,7 +131,7 @@ impl<K: Kernel + Clone, L: Observed + Clone> Posterior<K, L> {
     /// Fits its model to new data, such as the old with some rows added, starting from where this fit
     /// ended. Three fresh starts guard against an optimum that the new rows have outdated, and one of
     /// them changes with the number of rows. `fit.model().fit` tries every start, and takes longer.
-    /// A fit by maximum likelihood is refitted by maximum likelihood.
+    /// A fit by maximum likelihood is refitted by maximum likelihood. A network is refused.
     ///
     /// ```
     /// use gp_models::prelude::*;
@@ -158,7 +158,11 @@ impl<K: Kernel + Clone, L: Observed + Clone> Posterior<K, L> {
     ) -> Result<Self, GpError> {
         check_columns(self.state.data.x.ncols(), x.as_matrix())?;
         training.run.is_plain |= self.state.report.stop.is_some() && !self.model.0.integrates_mean;
-        if training.minimiser.is_none() && !has_network(&self.model.0) {
+        if training.minimiser.is_none() {
+            require(
+                !has_network(&self.model.0),
+                "a trained network has seen the rows that would judge it; fit afresh, `append`, or freeze it",
+            )?;
             training.run.starts.get_or_insert(REFIT_STARTS);
         }
         self.model.fit_with(x, y, training)

@@ -120,7 +120,9 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
                 let (mean, variance) = moments(
                     estimates.iter().map(|(weight, own)| (*weight, own[index].0, own[index].1)),
                 );
-                *interval = (variance > 0.0).then(|| central_interval(mean, variance.sqrt()));
+                let [low, high] = central_interval(mean, variance.sqrt());
+                let value = slot.param.value();
+                *interval = (variance > 0.0).then(|| [low.min(value), high.max(value)]);
             }
         }
         Ok(())

@@ -51,8 +51,8 @@ pub struct DeepRecipe<L = GaussianNoise> {
     /// Whether hidden layers of equal width are residual. Default: true.
     pub residual: bool,
     /// The most that a layer may stretch any direction; infinity for no bound. By default it is the
-    /// target's standard deviation over the held-out error, and at least 3, or more on one or two
-    /// columns: noisy data gets smooth features, and precise data may have sharp ones.
+    /// target's standard deviation over the held-out error, and at least 3, or more where rows lie
+    /// densely: noisy data gets smooth features, and precise data may have sharp ones.
     pub spectral_bound: Option<f64>,
     /// The kernel on the features. Default: Matérn-5/2 with a lengthscale for each.
     pub base: AnyKernel,
@@ -187,13 +187,13 @@ impl<L: Observed + Clone> DeepRecipe<L> {
             return Ok(plain);
         }
         let mut fit = conclude_ensemble(ensemble, &data, run)?;
-        if !run.interrupted {
-            fit.mix_with(plain, weight)?;
+        if run.interrupted {
+            return Ok(if weight < 0.5 { plain } else { fit });
         }
-        Ok(fit)
+        fit.mix_with(plain, weight).map(|()| fit)
     }
 
-    /// `None` if there are too few rows to hold any out.
+    /// `None` if there are too few rows to hold any out, or no columns for a network.
     fn train_networks(
         &self,
         plain: &Spec<(AnyKernel, L)>,
@@ -201,6 +201,9 @@ impl<L: Observed + Clone> DeepRecipe<L> {
         training: &mut Training<'_>,
     ) -> Result<Option<Networks<AnyKernel>>, GpError> {
         let x = self.network_inputs(data)?;
+        if x.ncols() == 0 {
+            return Ok(None);
+        }
         let latents = plain.likelihood().map_or(1, Likelihood::latents);
         let shape = self.untrained(data.rows(), x.ncols(), latents, 0)?;
         let weights = shape.parameters().len();

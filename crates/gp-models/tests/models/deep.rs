@@ -179,6 +179,7 @@ fn an_average_of_networks_and_the_plain_model_does_all_that_a_posterior_does() {
     let loaded: Posterior<AnyKernel> =
         serde_json::from_str(&serde_json::to_string(&fit).unwrap()).unwrap();
     assert_eq!(loaded.predict(&queries).unwrap(), prediction);
+    assert!(fit.refit(&x, &y).is_err());
     fit.append(&queries, &prediction.mean).unwrap();
     let after = fit.predict(&queries).unwrap().latent_variance;
     assert!(after.iter().zip(&prediction.latent_variance).all(|(after, before)| after < before));
@@ -261,4 +262,28 @@ fn networks_need_rows_of_their_own() {
             DeepRecipe::default().fit_with(&x, &y, Training::default().with_network(settings));
         assert!(error.unwrap_err().to_string().contains("held-out rows"));
     }
+}
+
+#[test]
+fn few_counts_with_a_jump_always_fit() {
+    for seed in 0..6 {
+        let x = normal(60, 1, seed);
+        let mut rng = rng(seed);
+        let count = |x: &f64| {
+            rng.sample(rand_distr::Poisson::new(if *x > 0.0 { 30.0 } else { 2.0 }).unwrap())
+        };
+        let y: Vec<f64> = x.col(0).iter().map(count).collect();
+        let fit =
+            DeepRecipe::default().with_likelihood(Poisson).fit_with(&x, &y, short(150)).unwrap();
+        let rates = fit.predict_mean([-0.7, 0.7]).unwrap();
+        assert!(rates[0] < 5.0 && (20.0..45.0).contains(&rates[1]), "{seed}: {rates:?}");
+    }
+}
+
+#[test]
+fn with_no_column_for_a_network_the_model_is_the_plain_one() {
+    let (x, y) = cliff(30, 0);
+    let fit =
+        DeepRecipe { columns: Some(Vec::new()), ..DeepRecipe::default() }.fit(&x, &y).unwrap();
+    assert!(fit.model().kernel().deep().is_none());
 }
