@@ -33,11 +33,14 @@ const SHORTENING: f64 = 0.33;
 const LEAST_NARROWING: f64 = 0.1;
 
 /// For Gaussian noise, minimises −ln p(held-out rows | their neighbours among the others).
+///
+/// Targets that are only guesses of latent functions are too rough to change a lengthscale, or to
+/// raise a variance.
 pub(super) fn refit<C: Components>(
     models: &mut [Spec<C>],
     folds: &[Fold],
     data: &Data,
-    moves_lengthscales: bool,
+    is_of_guesses: bool,
     run: &mut Run<'_>,
 ) -> Result<(), GpError> {
     run.begin("calibrating on held-out rows");
@@ -52,7 +55,7 @@ pub(super) fn refit<C: Components>(
     let mut blocks = blocks.collect::<Result<Vec<_>, _>>()?;
 
     let starts: Vec<Vec<f64>> = models.iter().map(Parameters::free_values).collect();
-    let movable = movable(&models[0], moves_lengthscales);
+    let movable = movable(&models[0], is_of_guesses);
     let moved = |start: &Vec<f64>, moves: &[f64]| {
         let mut free = start.clone();
         movable.iter().zip(moves).for_each(|(&(at, _), moved)| free[at] += moved);
@@ -91,6 +94,12 @@ pub(super) fn refit<C: Components>(
         }
         Ok(loss)
     })?;
+    let roles = models[0].free_roles();
+    for (&(at, _), moved) in movable.iter().zip(&mut moves) {
+        if is_of_guesses && roles[at] == Role::Variance {
+            *moved = moved.min(0.0);
+        }
+    }
     models
         .iter_mut()
         .zip(&starts)
@@ -99,10 +108,10 @@ pub(super) fn refit<C: Components>(
 }
 
 /// The place of each free value that calibration moves, with its prior's standard deviation.
-fn movable(model: &Model<'_>, moves_lengthscales: bool) -> Vec<(usize, f64)> {
+fn movable(model: &Model<'_>, is_of_guesses: bool) -> Vec<(usize, f64)> {
     let prior = |(at, role)| match role {
         Role::Weight | Role::Inducing => None,
-        Role::Lengthscale => moves_lengthscales.then_some((at, LENGTHSCALE_PRIOR)),
+        Role::Lengthscale => (!is_of_guesses).then_some((at, LENGTHSCALE_PRIOR)),
         _ => Some((at, OTHER_PRIOR)),
     };
     model.free_roles().into_iter().enumerate().filter_map(prior).collect()

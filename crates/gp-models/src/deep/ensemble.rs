@@ -89,9 +89,13 @@ impl<K: Kernel + Clone> Networks<K> {
         let Self { mut models, report, folds, plan, .. } = self;
         let calibrates = plan.calibrates && !run.interrupted;
         if calibrates {
-            // Guesses are too rough to overrule the lengthscales that a likelihood has chosen.
-            let moves_lengthscales = original.likelihood().is_none();
-            calibration::refit(&mut models, &folds, &self.data, moves_lengthscales, run)?;
+            calibration::refit(
+                &mut models,
+                &folds,
+                &self.data,
+                original.likelihood().is_some(),
+                run,
+            )?;
             calibration::shorten_last(&mut models);
         }
         // Inducing points that were chosen for another kernel would not suit these.

@@ -13,9 +13,10 @@ use crate::watch::Watch;
 /// Held-out rows are predicted from as many others as cost what these Gaussian ones do.
 const CONTEXT_ROWS_WITH_SITES: usize = 2000;
 
-/// A move is repeated up to this many times, while it gains this many nats a row.
+/// A move is repeated up to this many times, while it gains this many nats a row, and so many in all.
 const MOST_REPEATS: usize = 12;
 const LEAST_GAIN: f64 = 2e-3;
+const LEAST_NATS: f64 = 1.0;
 
 /// The factors of a move. A likelihood is far more sensitive to its own parameters than to the kernel's.
 const OWN_FACTOR: f64 = 1.3;
@@ -36,7 +37,10 @@ impl Move {
             model.parameter_count() - model.likelihood().map_or(0, |own| own.parameter_count());
         let own =
             model.slots().into_iter().filter(|slot| slot.full >= first_own && slot.free.is_some());
-        own.map(|slot| Self::Own(slot.full)).chain([Self::Straighten, Self::Variance]).collect()
+        // A mean rate grows as exp(variance / 2), and held-out densities hardly notice that.
+        let is_of_counts = model.likelihood().is_some_and(|own| own.is_of_counts());
+        let straighten = (!is_of_counts).then_some(Self::Straighten);
+        own.map(|slot| Self::Own(slot.full)).chain(straighten).chain([Self::Variance]).collect()
     }
 
     /// The parameter's value after the move, forward or backward.
@@ -111,6 +115,7 @@ impl<'a> Scorer<'a> {
     ) -> Result<Vec<f64>, GpError> {
         let mean = |densities: &[f64]| densities.iter().sum::<f64>() / densities.len() as f64;
         let mut best = self.first_log_densities(models, watch)?;
+        let least_gain = LEAST_GAIN.max(LEAST_NATS / best.len() as f64);
         for step in Move::all(&models[0]) {
             let before = mean(&best);
             for direction in [1.0, -1.0] {
@@ -120,7 +125,7 @@ impl<'a> Scorer<'a> {
                     let outcome = self.log_densities(trial.iter(), watch);
                     watch.check()?;
                     // A move that the sites cannot follow is not taken.
-                    let Some(own) = outcome.ok().filter(|own| mean(own) > mean(&best) + LEAST_GAIN)
+                    let Some(own) = outcome.ok().filter(|own| mean(own) > mean(&best) + least_gain)
                     else {
                         break;
                     };

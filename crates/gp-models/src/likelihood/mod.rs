@@ -113,6 +113,10 @@ impl dyn Likelihood + '_ {
         })
     }
 
+    pub(crate) fn is_of_counts(&self) -> bool {
+        self.is_discrete() && self.classes().is_none()
+    }
+
     /// The targets that starting values are taken from.
     pub(crate) fn typical_targets(&self, data: &Data) -> Vec<f64> {
         let y = data.y.col_as_slice(0);

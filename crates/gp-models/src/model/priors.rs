@@ -90,8 +90,7 @@ impl Priors {
     pub fn around(first: &Model<'_>, data: &Data) -> Self {
         let slots: Vec<(usize, Slot<'_>)> = first.slots().into_iter().enumerate().collect();
         let is_discrete = first.likelihood().is_some_and(|own| own.is_discrete());
-        let is_of_counts =
-            is_discrete && first.likelihood().is_some_and(|own| own.classes().is_none());
+        let is_of_counts = first.likelihood().is_some_and(|own| own.is_of_counts());
         let allowance =
             if is_discrete { 1.0 } else { 1.0 + FEW_ROWS_ALLOWANCE / (data.rows() as f64).powi(2) };
         let mut terms = Vec::new();
