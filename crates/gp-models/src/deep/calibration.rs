@@ -4,6 +4,7 @@
 use faer::MatRef;
 use gp_kernels::{Parameters, Role};
 
+use super::FEW_ROWS;
 use super::descent::{CONTEXT_ROWS, raise_noise};
 use super::folds::{Fold, Miss, mean_of, without_blunders};
 use crate::data::Data;
@@ -21,6 +22,10 @@ const LEAST_CALIBRATED_NOISE: f64 = 0.3;
 /// well enough; variances and the noise were not.
 const LENGTHSCALE_PRIOR: f64 = 0.5;
 const OTHER_PRIOR: f64 = 3.0;
+
+/// On few rows, a variance that rises has this prior instead. One miss at a jump could otherwise raise it
+/// a hundredfold.
+const RISING_VARIANCE_PRIOR: f64 = 0.5;
 
 /// So few rows support no more steps than these, nor a smaller gain, in nats a row.
 const MOST_STEPS: usize = 60;
@@ -61,13 +66,17 @@ pub(super) fn refit<C: Components>(
         movable.iter().zip(moves).for_each(|(&(at, _), moved)| free[at] += moved);
         free
     };
+    let roles = models[0].free_roles();
     let held_rows = folds[0].held.rows() as f64;
     let mut lbfgs = run.lbfgs(LEAST_GAIN * held_rows * folds.len() as f64);
     lbfgs.max_steps = lbfgs.max_steps.min(MOST_STEPS);
     let mut moves = vec![0.0; movable.len()];
     run.minimise(&mut lbfgs, &mut moves, |run, moves, gradient| {
         let mut loss = 0.0;
-        for ((&(_, std), moved), slope) in movable.iter().zip(moves).zip(&mut *gradient) {
+        for ((&(at, std), moved), slope) in movable.iter().zip(moves).zip(&mut *gradient) {
+            let is_held_back =
+                roles[at] == Role::Variance && *moved > 0.0 && data.rows() <= FEW_ROWS;
+            let std = if is_held_back { RISING_VARIANCE_PRIOR } else { std };
             loss += 0.5 * (moved / std).powi(2);
             *slope = moved / (std * std);
         }
@@ -94,7 +103,7 @@ pub(super) fn refit<C: Components>(
         }
         Ok(loss)
     })?;
-    let roles = models[0].free_roles();
+
     for (&(at, _), moved) in movable.iter().zip(&mut moves) {
         if is_of_guesses && roles[at] == Role::Variance {
             *moved = moved.min(0.0);

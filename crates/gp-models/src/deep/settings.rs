@@ -21,6 +21,9 @@ pub(crate) const FEW_ROWS: usize = 2000;
 /// Over such a run, the rate times the weight decay would add up to this at the peak rate.
 const SHRINKAGE: f64 = 3.6;
 
+/// Decay drops the directions that do not matter. One column has none, and decay only blunts its jumps.
+const SHRINKAGE_ON_ONE_COLUMN: f64 = 0.5;
+
 /// Past those rows there are at most this many networks. Each is costly, and they differ less.
 const MOST_LARGE_NETWORKS: usize = 3;
 
@@ -114,13 +117,14 @@ pub(crate) struct Plan {
 impl NetworkTraining {
     /// What a fit uses unless it is given settings. Past 2,000 rows these are the defaults. Up to there, it
     /// takes 600 to 1,500 steps on batches of 128 rows, at a rate of 0.01, which is several times quicker.
-    pub fn for_rows(rows: usize) -> Self {
+    pub fn for_table(rows: usize, columns: usize) -> Self {
         if rows > FEW_ROWS {
             return Self::default();
         }
         let steps = (3 * rows / 4).max(600);
         let rate = 0.01;
-        let weight_decay = Some(SHRINKAGE / (rate * steps as f64));
+        let shrinkage = if columns == 1 { SHRINKAGE_ON_ONE_COLUMN } else { SHRINKAGE };
+        let weight_decay = Some(shrinkage / (rate * steps as f64));
         Self { batch_size: 128, steps: Some(steps), rate, weight_decay, ..Self::default() }
     }
 

@@ -238,7 +238,8 @@ fn fit_networks<K: Kernel + Clone, L: Observed + Clone>(
     training.refuse_starts()?;
     let run = &mut training.run;
     let model = unstarted.started(&data, 0)?;
-    let settings = training.network.unwrap_or(NetworkTraining::for_rows(data.rows()));
+    let settings =
+        training.network.unwrap_or(NetworkTraining::for_table(data.rows(), data.x.ncols()));
     let Some(plan) = settings.plan(&model, free_weights(&model), &data, run)? else {
         return conclude(model, data, Report::default(), run);
     };

@@ -54,7 +54,7 @@ impl<'a> Training<'a> {
         self
     }
 
-    /// Sets how a deep kernel's network is trained, in place of [`NetworkTraining::for_rows`].
+    /// Sets how a deep kernel's network is trained, in place of [`NetworkTraining::for_table`].
     #[must_use]
     pub fn with_network(self, network: NetworkTraining) -> Self {
         Self { network: Some(network), ..self }

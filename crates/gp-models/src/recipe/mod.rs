@@ -207,7 +207,8 @@ impl<L: Observed + Clone> DeepRecipe<L> {
         let latents = plain.likelihood().map_or(1, Likelihood::latents);
         let shape = self.untrained(data.rows(), x.ncols(), latents, 0)?;
         let weights = shape.parameters().len();
-        let settings = training.network.unwrap_or(NetworkTraining::for_rows(data.rows()));
+        let settings =
+            training.network.unwrap_or(NetworkTraining::for_table(data.rows(), data.x.ncols()));
         let Some(plan) = settings.plan(plain, weights, data, &training.run)? else {
             return Ok(None);
         };

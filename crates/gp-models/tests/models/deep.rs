@@ -11,8 +11,11 @@ use crate::snapshots::{describe, stable};
 use crate::{assert_close, normal, regression, rng};
 
 fn short(steps: usize) -> Training<'static> {
-    let settings =
-        NetworkTraining { steps: Some(steps), networks: Some(3), ..NetworkTraining::for_rows(100) };
+    let settings = NetworkTraining {
+        steps: Some(steps),
+        networks: Some(3),
+        ..NetworkTraining::for_table(100, 3)
+    };
     Training::default().with_network(settings)
 }
 
