@@ -20,7 +20,7 @@ const LEAST_CALIBRATED_NOISE: f64 = 0.3;
 
 /// The standard deviations of its priors on the free values. Lengthscales are many and were learned
 /// well enough; variances and the noise were not.
-const LENGTHSCALE_PRIOR: f64 = 0.5;
+const LENGTHSCALE_PRIOR: f64 = 0.2;
 const OTHER_PRIOR: f64 = 3.0;
 
 /// On few rows, a variance that rises has this prior instead. One miss at a jump could otherwise raise it

@@ -96,7 +96,10 @@ impl<K: Kernel + Clone> Networks<K> {
                 original.likelihood().is_some(),
                 run,
             )?;
-            calibration::shorten_last(&mut models);
+            // A class's probability holds the doubt at a jump already.
+            if original.likelihood().is_none_or(|likelihood| likelihood.classes().is_none()) {
+                calibration::shorten_last(&mut models);
+            }
         }
         // Inducing points that were chosen for another kernel would not suit these.
         let mut original = Spec { priors: None, ..original.clone() };

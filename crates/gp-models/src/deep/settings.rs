@@ -18,6 +18,10 @@ pub(super) const BATCHES: usize = 2;
 /// Up to this many rows, a small network and a short run are enough.
 pub(crate) const FEW_ROWS: usize = 2000;
 
+/// The rate of such a run. A higher one sharpens jumps, but with several columns it also memorises noise.
+const RATE: f64 = 0.01;
+const RATE_ON_ONE_COLUMN: f64 = 0.02;
+
 /// Over such a run, the rate times the weight decay would add up to this at the peak rate.
 const SHRINKAGE: f64 = 3.6;
 
@@ -117,13 +121,17 @@ pub(crate) struct Plan {
 impl NetworkTraining {
     /// What a fit uses unless it is given settings. Past 2,000 rows these are the defaults. Up to there, it
     /// takes 600 to 1,500 steps on batches of 128 rows, at a rate of 0.01, which is several times quicker.
+    /// On one column the rate is 0.02.
     pub fn for_table(rows: usize, columns: usize) -> Self {
         if rows > FEW_ROWS {
             return Self::default();
         }
         let steps = (3 * rows / 4).max(600);
-        let rate = 0.01;
-        let shrinkage = if columns == 1 { SHRINKAGE_ON_ONE_COLUMN } else { SHRINKAGE };
+        let (rate, shrinkage) = if columns == 1 {
+            (RATE_ON_ONE_COLUMN, SHRINKAGE_ON_ONE_COLUMN)
+        } else {
+            (RATE, SHRINKAGE)
+        };
         let weight_decay = Some(shrinkage / (rate * steps as f64));
         Self { batch_size: 128, steps: Some(steps), rate, weight_decay, ..Self::default() }
     }

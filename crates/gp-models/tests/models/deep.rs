@@ -278,10 +278,12 @@ fn few_counts_with_a_jump_always_fit() {
         let y: Vec<f64> = x.col(0).iter().map(count).collect();
         let fit =
             DeepRecipe::default().with_likelihood(Poisson).fit_with(&x, &y, short(150)).unwrap();
-        let rates = fit.predict_mean([-0.7, 0.7]).unwrap();
         let grid: Vec<f64> = (-200..200).map(|i| f64::from(i) / 100.0).collect();
-        assert!(fit.predict_mean(&grid).unwrap().iter().all(|rate| *rate < 100.0), "{seed}");
-        assert!(rates[0] < 5.0 && (20.0..45.0).contains(&rates[1]), "{seed}: {rates:?}");
+        let rates = fit.predict_mean(&grid).unwrap();
+        assert!(rates.iter().all(|rate| *rate < 100.0), "{seed}");
+        let [low, high] =
+            [&rates[50..150], &rates[250..350]].map(|side| side.iter().sum::<f64>() / 100.0);
+        assert!((1.0..3.5).contains(&low) && (25.0..35.0).contains(&high), "{seed}: {low} {high}");
     }
 }
 
