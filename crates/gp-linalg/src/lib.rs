@@ -6,9 +6,11 @@ mod error;
 mod estimate;
 mod krylov;
 mod low_rank;
+mod neighbours;
 mod operator;
 mod precondition;
 mod probes;
+mod row_major;
 #[doc(hidden)]
 pub mod rows;
 mod threads;
@@ -22,8 +24,12 @@ pub use error::LinalgError;
 pub use estimate::Estimate;
 pub use krylov::{Cg, Lanczos, Quadrature, Solution, Steps};
 pub use low_rank::LowRank;
+pub use neighbours::{
+    Approximation, KdTree, Kriging, Limits, Neighbourhood, Neighbours, Sequence, Vecchia,
+    VecchiaDensity, VecchiaDerivatives,
+};
 pub use operator::{Differentiable, Operator, operator};
-pub use precondition::{Entries, Nearest, Noisy, PivotedCholesky, Preconditioner};
+pub use precondition::{Entries, Noisy, PivotedCholesky, Preconditioner};
 pub use probes::Probes;
 pub use threads::{Threads, work};
 pub use toolbox::{Eigenpairs, Extreme, MatrixFunction, TraceEstimator};

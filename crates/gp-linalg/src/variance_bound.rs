@@ -2,8 +2,9 @@ use faer::{Accum, ColRef, Mat, MatRef};
 use rand::Rng;
 
 use crate::error::{check_size, check_vectors};
+use crate::neighbours::Nearest;
 use crate::operator::{check_interrupted, checked_size};
-use crate::{Cholesky, LinalgError, Nearest, Noisy, Operator, PivotedCholesky, Threads};
+use crate::{Cholesky, LinalgError, Noisy, Operator, PivotedCholesky, Threads};
 
 /// Enough weighted sums for the smooth part of most kernels, at the cost of one wide product.
 const MOST_SUMS: usize = 256;
@@ -114,9 +115,8 @@ impl VarianceBound {
         with_sums: ColRef<'_, f64>,
         left: f64,
     ) -> f64 {
-        let mut nearest = Nearest::new(NEIGHBOURHOODS[NEIGHBOURHOODS.len() - 1]);
-        nearest.consider(0, &self.diagonal, cross);
-        let rows = nearest.rows();
+        let widest = NEIGHBOURHOODS[NEIGHBOURHOODS.len() - 1];
+        let rows = Nearest::by_covariance(widest, &self.diagonal, cross);
         let closest = rows.iter().take(NEIGHBOURHOODS[0]);
         let noise = closest.map(|&row| covariance.noise[row]).fold(f64::INFINITY, f64::min);
 

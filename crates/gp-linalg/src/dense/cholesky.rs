@@ -1,8 +1,7 @@
-use dyn_stack::{MemBuffer, MemStack};
 use faer::mat::AsMatMut;
 use faer::{Accum, Mat, MatMut, MatRef};
 
-use super::factor::{factor, factor_scratch, invert, invert_factor, is_sound, squared_lengths};
+use super::factor::{factor_in_place, invert, invert_factor, is_sound, squared_lengths};
 use super::objective::whiten_and_score;
 use super::solve::{PANEL, Panels};
 use crate::error::check_vectors;
@@ -34,8 +33,7 @@ impl Cholesky {
         let mut matrix = matrix.as_mat_mut();
         let n = matrix.nrows();
         Threads::all().enter(work([n; 3]) / 6.0, || {
-            let mut scratch = MemBuffer::new(factor_scratch(n));
-            factor(matrix.as_mut(), MemStack::new(&mut scratch))?;
+            factor_in_place(matrix.as_mut())?;
             Ok(Self::copy_of(matrix.as_ref()))
         })
     }

@@ -1,6 +1,6 @@
 //! The O(n³) steps, in place: each halves its matrix down to blocks that faer handles.
 
-use dyn_stack::{MemStack, StackReq};
+use dyn_stack::{MemBuffer, MemStack, StackReq};
 use faer::linalg::cholesky::llt::factor::{LltError, cholesky_in_place, cholesky_in_place_scratch};
 use faer::linalg::matmul::triangular::BlockStructure::{Rectangular, TriangularLower};
 use faer::linalg::matmul::triangular::matmul;
@@ -37,6 +37,12 @@ pub(super) fn factor(mut matrix: MatMut<'_, f64>, stack: &mut MemStack) -> Resul
     (0..n)
         .find(|&i| !is_sound(matrix[(i, i)], diagonal[i], n))
         .map_or(Ok(()), |row| Err(LinalgError::Pivot { row }))
+}
+
+/// [`factor`], with scratch space of its own.
+pub(crate) fn factor_in_place(matrix: MatMut<'_, f64>) -> Result<(), LinalgError> {
+    let mut scratch = MemBuffer::new(factor_scratch(matrix.nrows()));
+    factor(matrix, MemStack::new(&mut scratch))
 }
 
 /// The error is the row of the pivot that failed.

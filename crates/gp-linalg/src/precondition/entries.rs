@@ -11,6 +11,17 @@ pub trait Entries: Operator + Sync {
 
     /// Overwrites `out` with the entries at these rows and columns.
     fn block(&self, rows: &[usize], columns: &[usize], out: MatMut<'_, f64>);
+
+    /// Overwrites at least the lower triangle of `out` with the entries among these rows.
+    fn lower_block(&self, rows: &[usize], out: MatMut<'_, f64>) {
+        self.block(rows, rows, out);
+    }
+
+    /// A point for each row, in a space where the entries fall with distance. Neighbours are then found
+    /// by a [tree](crate::KdTree), and otherwise by reading every entry.
+    fn coordinates(&self) -> Option<Mat<f64>> {
+        None
+    }
 }
 
 impl Entries for Mat<f64> {
@@ -33,7 +44,7 @@ pub(super) fn checked_diagonal(matrix: &dyn Entries) -> Result<Vec<f64>, LinalgE
     check_variances("the diagonal", &diagonal).map(|()| diagonal)
 }
 
-pub(super) fn check_variances(what: &'static str, values: &[f64]) -> Result<(), LinalgError> {
+pub(crate) fn check_variances(what: &'static str, values: &[f64]) -> Result<(), LinalgError> {
     crate::error::finite(what, values.iter().sum())?;
     values
         .iter()

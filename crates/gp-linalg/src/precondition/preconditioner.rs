@@ -1,13 +1,18 @@
-use faer::linalg::matmul::matmul;
-use faer::{Accum, Mat, MatMut, MatRef};
+use std::sync::Arc;
+
+use faer::{Mat, MatMut, MatRef};
 use rand::Rng;
 
 use super::entries::{check_variances, checked_diagonal};
-use super::sparse_factor::{Remainder, SparseFactor};
 use super::{Noisy, PivotedCholesky};
+use crate::neighbours::{Pattern, Remainder, SparseFactor, Woodbury};
 use crate::operator::checked_size;
-use crate::vector::{columns_mut, zeros};
-use crate::{Cholesky, LinalgError, Operator, Probes, Threads};
+use crate::row_major::RowMajor;
+use crate::{LinalgError, Operator, Probes, Threads};
+
+/// Rows share a regression while it has at most one row more for this many neighbours. That saves most of
+/// the set-up in a few dimensions, and adds little to each product.
+const NEIGHBOURS_A_SHARED_ROW: usize = 4;
 
 /// An approximation P = F Fᵀ + (BᵀB)⁻¹ of K + diag(noise) that is easy to invert and to sample.
 ///
@@ -18,10 +23,8 @@ use crate::{Cholesky, LinalgError, Operator, Probes, Threads};
 pub struct Preconditioner {
     size: usize,
     sparse: SparseFactor,
-    /// With G = B F, the factor L Lᵀ = I + GᵀG.
-    core: Cholesky,
-    /// H = G L⁻ᵀ, row after row, so that P⁻¹ = Bᵀ(I − H Hᵀ) B.
-    whitened: Vec<f64>,
+    woodbury: Woodbury,
+    log_determinant: f64,
 }
 
 impl Preconditioner {
@@ -45,63 +48,39 @@ impl Preconditioner {
         let low_rank =
             PivotedCholesky::random(covariance.matrix, rank, least_noise.max(1e-11 * trace), rng)?;
         let negligible = low_rank.remainder.iter().sum::<f64>() <= 10.0 * least_noise;
-        let rank = low_rank.pivots.len();
-        let mut factor = zeros(n, rank)?;
-        copy_by_rows(low_rank.factor.as_ref(), &mut factor);
+        let factor = RowMajor::copy_of(low_rank.factor.as_ref())?;
         drop(low_rank);
-        let remainder = Remainder {
-            matrix: covariance.matrix,
-            diagonal: &diagonal,
-            noise: &noise,
-            factor: &factor,
-            rank,
-        };
-        let (sparse, mut whitened) =
-            SparseFactor::new(&remainder, if negligible { 0 } else { neighbours.min(n) }, rng)?;
 
-        let mut core = Mat::identity(rank, rank);
-        let g = MatMut::from_column_major_slice_mut(&mut whitened, rank, n);
-        Threads::all().add_lower(core.as_mut(), g.as_ref(), g.as_ref(), 1.0);
-        let core = Cholesky::new(core)?;
-        core.whiten(g, Threads::all());
-        Ok(Self { size: n, sparse, core, whitened })
+        let neighbours = if negligible { 0 } else { neighbours.min(n) };
+        let room = neighbours + neighbours / NEIGHBOURS_A_SHARED_ROW;
+        let pattern = Arc::new(Pattern::of(covariance.matrix, neighbours, room, rng)?);
+        let remainder =
+            Remainder { covariance: Noisy { noise: &noise, ..covariance }, is_lenient: true };
+        let (sparse, whitened) = SparseFactor::new(pattern, remainder, &factor)?;
+        let woodbury = Woodbury::new(whitened.factor)?;
+        let log_determinant = whitened.log_determinant + woodbury.precision.log_determinant();
+        Ok(Self { size: n, sparse, woodbury, log_determinant })
     }
 
     /// The number of pivots that it took.
     pub fn rank(&self) -> usize {
-        self.core.size()
+        self.woodbury.precision.size()
     }
 
     /// ln det P, exactly.
     pub fn log_determinant(&self) -> f64 {
-        self.sparse.log_determinant() + self.core.log_determinant()
+        self.log_determinant
     }
 
     /// Draws `count` columns from N(0, P).
     pub fn sample(&self, count: usize, rng: &mut dyn Rng) -> Mat<f64> {
-        let mut local = by_rows(Probes::Normal.draw(self.size, count, rng).as_ref());
-        let normals = Probes::Normal.draw(count, self.rank(), rng);
-        let mut smooth = Mat::zeros(count, self.rank());
-        matmul(smooth.as_mut(), Accum::Replace, normals, self.core.factor(), 1.0, faer::Par::Seq);
-        self.add_low_rank(&mut local, smooth.as_ref(), 1.0);
-        MatRef::from_row_major_slice(&self.sparse.solve(&local, count.max(1)), self.size, count)
-            .to_owned()
-    }
-
-    /// Hᵀ
-    fn low_rank(&self) -> MatRef<'_, f64> {
-        MatRef::from_column_major_slice(&self.whitened, self.rank(), self.size)
-    }
-
-    /// v += factor · H cᵀ, where v is stored row after row.
-    fn add_low_rank(&self, v: &mut [f64], c: MatRef<'_, f64>, factor: f64) {
-        Threads::all().multiply(
-            MatMut::from_column_major_slice_mut(v, c.nrows(), self.size),
-            Accum::Add,
-            c,
-            self.low_rank(),
-            factor,
-        );
+        let mut whitened =
+            RowMajor::copy_of_vectors(Probes::Normal.draw(self.size, count, rng).as_ref());
+        let normals = Probes::Normal.draw(self.rank(), count, rng);
+        let smooth =
+            Threads::ONE.product(self.woodbury.precision.factor().transpose(), normals.as_ref());
+        self.woodbury.add(&mut whitened, smooth.as_ref(), 1.0);
+        self.sparse.solve(&whitened).view().to_owned()
     }
 }
 
@@ -111,50 +90,8 @@ impl Operator for Preconditioner {
     }
 
     fn apply(&self, mut out: MatMut<'_, f64>, v: MatRef<'_, f64>) {
-        let width = v.ncols();
-        if width == 0 {
-            return;
-        }
-        let mut whitened = self.sparse.times(&by_rows(v), width);
-        // I − H Hᵀ is a corner of the projection away from the orthonormal columns of [H; L⁻ᵀ].
-        // One pass leaves rounding along H, where the answer may be 10⁻¹⁶ of the input. A second
-        // pass squares that error.
-        let mut along = Mat::zeros(self.rank(), width);
-        for _ in 0..2 {
-            self.core.whiten_transposed(along.as_mut(), Threads::ONE);
-            self.core.whiten(along.as_mut(), Threads::ONE);
-            along *= -1.0;
-            Threads::all().multiply(
-                along.as_mut(),
-                Accum::Add,
-                self.low_rank(),
-                columns_mut(&mut whitened, width).transpose(),
-                1.0,
-            );
-            self.add_low_rank(&mut whitened, along.transpose(), -1.0);
-        }
-        out.copy_from(MatRef::from_row_major_slice(
-            &self.sparse.transposed_times(&whitened, width),
-            self.size,
-            width,
-        ));
-    }
-}
-
-/// The entries, row after row.
-fn by_rows(matrix: MatRef<'_, f64>) -> Vec<f64> {
-    let mut out = vec![0.0; matrix.nrows() * matrix.ncols()];
-    copy_by_rows(matrix, &mut out);
-    out
-}
-
-/// Copying in bands keeps both sides in cache.
-fn copy_by_rows(matrix: MatRef<'_, f64>, out: &mut [f64]) {
-    const BAND: usize = 64;
-    let width = matrix.ncols();
-    for (band, out) in out.chunks_mut(BAND * width.max(1)).enumerate() {
-        let rows = out.len() / width;
-        MatMut::from_row_major_slice_mut(out, rows, width)
-            .copy_from(matrix.subrows(band * BAND, rows));
+        let mut whitened = self.sparse.times(&RowMajor::copy_of_vectors(v));
+        self.woodbury.regress(&mut whitened);
+        out.copy_from(self.sparse.transposed_times(&whitened).view());
     }
 }

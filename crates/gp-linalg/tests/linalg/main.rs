@@ -6,6 +6,7 @@ mod iterative;
 mod lanczos;
 mod low_rank;
 mod matfree;
+mod neighbours;
 mod toolbox;
 
 use gp_linalg::Probes;
