@@ -1,5 +1,6 @@
 use faer::MatMut;
 
+use super::encoding::Node;
 use super::{Encoding, Lane, Points, TILE};
 
 /// Gradients by the features of a set of points: what a pullback over pairs leaves for
@@ -39,6 +40,49 @@ impl std::ops::AddAssign<&Adjoint> for Adjoint {
         let sums = self.lanes.iter_mut().flat_map(|lane| &mut lane.0);
         sums.zip(other.lanes.iter().flat_map(|lane| &lane.0))
             .for_each(|(sum, other)| *sum += other);
+    }
+}
+
+impl Points {
+    /// The reverse of [`Self::select`]: adds a pullback to those `rows` to one of all the points, so that one
+    /// decoding serves many selections. A `total` that has never been written is zero.
+    ///
+    /// # Panics
+    /// If the adjoints are of other points, or have several parts.
+    pub fn scatter(&self, rows: &[usize], selected: &Adjoint, total: &mut Adjoint) {
+        if total.lanes.is_empty() {
+            total.reset(self, 1);
+        }
+        let expected =
+            [rows.len().div_ceil(TILE), self.blocks()].map(|blocks| blocks * self.adjoint_lanes);
+        assert_eq!(
+            [selected.lanes.len(), total.lanes.len()],
+            expected,
+            "the adjoints are of other points"
+        );
+        self.root.scatter(rows, selected, total);
+    }
+}
+
+impl Encoding {
+    fn scatter(&self, rows: &[usize], selected: &Adjoint, total: &mut Adjoint) {
+        let Node::Leaf(formula) = &self.node else {
+            return self.children.iter().for_each(|child| child.scatter(rows, selected, total));
+        };
+        let part = selected.part(0);
+        for (i, &row) in rows.iter().enumerate() {
+            let lanes =
+                &mut total.lanes[row / TILE * total.block_len + self.offset..][..self.width];
+            lanes
+                .iter_mut()
+                .enumerate()
+                .for_each(|(f, lane)| lane.0[row % TILE] += part.feature(self, f, i));
+        }
+        // The formula's own numbers are summed over the blocks, so the first can hold them.
+        for index in (0..formula.scalars()).filter(|_| !rows.is_empty()) {
+            total.lanes[self.offset + self.width + index / TILE].0[index % TILE] +=
+                part.scalar(self, index);
+        }
     }
 }
 

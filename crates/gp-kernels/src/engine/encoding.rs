@@ -149,13 +149,36 @@ impl Encoding {
         }
     }
 
-    /// Each feature that distances are taken in, by its leaf and its number there.
-    pub(super) fn metric_features(&self) -> Vec<(&Self, usize)> {
+    /// Each feature that distances are taken in, by its leaf and its number there, with its weight.
+    pub(super) fn metric_features(&self) -> Vec<(&Self, usize, f64)> {
+        /// A term with less than this share of a sum's variance counts for less, in proportion.
+        const MINOR: f64 = 0.01;
+        if let Node::Leaf(formula) = &self.node {
+            let width = if formula.has_metric() { self.width } else { 0 };
+            return (0..width).map(|f| (self, f, 1.0)).collect();
+        }
+        let is_sum = matches!(self.node, Node::Combined(Operation::Sum));
+        let whole: f64 = self.children.iter().filter_map(Self::stationary_variance).sum();
+        let mut features = Vec::new();
+        for child in &self.children {
+            let variance = child.stationary_variance().filter(|_| is_sum && whole > 0.0);
+            let factor = variance.map_or(1.0, |own| (own / whole / MINOR).sqrt().min(1.0));
+            let own = child.metric_features().into_iter();
+            features.extend(own.map(|(leaf, f, weight)| (leaf, f, factor * weight)));
+        }
+        features
+    }
+
+    /// The variance of a kernel that is made of radial ones alone.
+    fn stationary_variance(&self) -> Option<f64> {
+        let children = self.children.iter().map(Self::stationary_variance);
         match &self.node {
-            Node::Leaf(formula) if formula.has_metric() => {
-                (0..self.width).map(|f| (self, f)).collect()
-            }
-            _ => self.children.iter().flat_map(Self::metric_features).collect(),
+            Node::Leaf(formula) => match formula.random_features() {
+                Some(RandomFeatures::Radial(distance)) => Some(distance.variance),
+                _ => None,
+            },
+            Node::Combined(Operation::Product) => children.product(),
+            Node::Combined(Operation::Sum) | Node::Wrapper => children.sum(),
         }
     }
 
@@ -173,7 +196,7 @@ impl Encoding {
 
     /// A copy of the given rows, fit for evaluating but not for decoding.
     pub(super) fn gather(&self, rows: &[usize]) -> Self {
-        let width = if let Node::Leaf(_) = self.node { self.width } else { 0 };
+        let width = self.leaf_width();
         let mut features = vec![Lane::ZERO; rows.len().div_ceil(TILE) * width];
         for (block, rows) in features.chunks_mut(width.max(1)).zip(rows.chunks(TILE)) {
             for (slot, &row) in rows.iter().enumerate() {
@@ -184,11 +207,37 @@ impl Encoding {
             }
         }
         let children = self.children.iter().map(|child| child.gather(rows)).collect();
+        self.holding(features, children)
+    }
+
+    /// A copy of its `len` rows and then the `more` rows of `others`, fit for evaluating.
+    pub(super) fn followed_by(&self, len: usize, others: &Self, more: usize) -> Self {
+        let width = self.leaf_width();
+        let mut features = self.features[..len.div_ceil(TILE) * width].to_vec();
+        features.resize((len + more).div_ceil(TILE) * width, Lane::ZERO);
+        for (row, place) in (0..more).zip(len..) {
+            let lanes = features[place / TILE * width..][..width].iter_mut();
+            lanes.enumerate().for_each(|(f, lane)| lane.0[place % TILE] = others.feature(f, row));
+        }
+        let pairs = self.children.iter().zip(&others.children);
+        self.holding(
+            features,
+            pairs.map(|(own, other)| own.followed_by(len, other, more)).collect(),
+        )
+    }
+
+    /// How many features it has of its own.
+    pub(super) fn leaf_width(&self) -> usize {
+        if let Node::Leaf(_) = self.node { self.width } else { 0 }
+    }
+
+    /// The same node, for other points.
+    fn holding(&self, features: Vec<Lane>, children: Vec<Self>) -> Self {
         Self {
             node: self.node.clone(),
             children,
             features,
-            width,
+            width: self.leaf_width(),
             identity: self.identity,
             origin: self.origin.clone(),
             ..Self::default()

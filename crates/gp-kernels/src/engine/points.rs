@@ -131,6 +131,13 @@ impl Points {
         self.gather(&self.root, rows)
     }
 
+    /// These points, and then `others`. The result can be compared with whatever they can, but not decoded.
+    pub fn followed_by(&self, others: &Self) -> Result<Self, KernelError> {
+        self.check_related(others)?;
+        let mut root = self.root.followed_by(self.len, &others.root, others.len);
+        Ok(Self { adjoint_lanes: root.lay_out(0), root, len: self.len + others.len, ..*self })
+    }
+
     /// The same points under each term of the kernel's outermost sum. The result cannot be decoded.
     pub fn terms(&self) -> Vec<Self> {
         let rows: Vec<usize> = (0..self.len).collect();
@@ -148,9 +155,14 @@ impl Points {
 
     /// A row for each point, in a space where the kernel's correlations fall with distance: inputs
     /// over their lengthscales, or a network's features. A kernel with no such space has no columns.
+    ///
+    /// In a sum, the term with the shortest lengthscales counts most, unless its variance is negligible.
     pub fn coordinates(&self) -> Mat<f64> {
         let features = self.root.metric_features();
-        Mat::from_fn(self.len, features.len(), |i, k| features[k].0.feature(features[k].1, i))
+        Mat::from_fn(self.len, features.len(), |i, k| {
+            let (leaf, f, weight) = features[k];
+            weight * leaf.feature(f, i)
+        })
     }
 
     /// How many labels its [`Categorical`](crate::Categorical) kernels tell apart, which is the rank that

@@ -72,7 +72,7 @@ impl Formula for Distance {
 }
 
 vectorised! {
-    fn squared_distances<'a, S>(simd, pair: Pair<'a>, out: &'a mut Tile) -> () {
+    pub(super) fn squared_distances<'a, S>(simd, pair: Pair<'a>, out: &'a mut Tile) -> () {
         // Two columns at a time: eight independent sums hide the latency of a multiply-add.
         for (j, [first, second]) in out.as_chunks_mut().0[..pair.columns.div_ceil(2)].iter_mut().enumerate() {
             for at in (0..TILE).step_by(Pack::<S, 4>::LEN) {
@@ -101,6 +101,7 @@ vectorised! {
             Profile::Matern12 => profile_loop(simd, Profile::Matern12, variance, values, kept),
             Profile::Matern32 => profile_loop(simd, Profile::Matern32, variance, values, kept),
             Profile::Matern52 => profile_loop(simd, Profile::Matern52, variance, values, kept),
+            Profile::Matern(_) => unreachable!("`AnyMatern` evaluates it from a table"),
             Profile::RationalQuadratic(alpha) => {
                 profile_loop(simd, Profile::RationalQuadratic(alpha), variance, values, kept);
             }

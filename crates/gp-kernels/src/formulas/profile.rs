@@ -18,6 +18,8 @@ pub(crate) enum Profile {
     Matern12,
     Matern32,
     Matern52,
+    /// With its smoothness ν.
+    Matern(f64),
     /// With its α.
     RationalQuadratic(f64),
     /// With its power.
@@ -38,6 +40,7 @@ impl Profile {
             Self::Matern12 => "matern12",
             Self::Matern32 => "matern32",
             Self::Matern52 => "matern52",
+            Self::Matern(_) => "matern",
             Self::RationalQuadratic(_) => "rational_quadratic",
             Self::PoweredExponential(_) => "powered_exponential",
         }
@@ -47,7 +50,7 @@ impl Profile {
     pub fn stretch(self) -> f64 {
         match self {
             Self::Rbf | Self::RationalQuadratic(_) => 0.5,
-            Self::Matern12 | Self::PoweredExponential(_) => 1.0,
+            Self::Matern12 | Self::Matern(_) | Self::PoweredExponential(_) => 1.0,
             Self::Matern32 => 3.0,
             Self::Matern52 => 5.0,
         }
@@ -63,6 +66,7 @@ impl Profile {
             Self::Matern12 => 0.25 / gamma(0.5),
             Self::Matern32 => 0.25 / gamma(1.5),
             Self::Matern52 => 0.25 / gamma(2.5),
+            Self::Matern(smoothness) => 0.5 * smoothness / gamma(smoothness),
             Self::RationalQuadratic(alpha) => gamma(alpha) / alpha,
             // A positive stable variable (Kanter, 1975).
             Self::PoweredExponential(power) => {
@@ -78,7 +82,7 @@ impl Profile {
 
     #[inline(always)]
     pub fn has_shape(self) -> bool {
-        matches!(self, Self::RationalQuadratic(_) | Self::PoweredExponential(_))
+        matches!(self, Self::Matern(_) | Self::RationalQuadratic(_) | Self::PoweredExponential(_))
     }
 
     #[inline(always)]
@@ -106,6 +110,7 @@ impl Profile {
                 let value = s.mul_add(s.constant(1.0 / 3.0), one + r) * decay;
                 (value, s.constant(-1.0 / 6.0) * (one + r) * decay, zero)
             }
+            Self::Matern(_) => unreachable!("`AnyMatern` evaluates it from a table"),
             Self::RationalQuadratic(alpha) => {
                 let ratio = (s * s.constant(1.0 / alpha)).min(s.constant(1e300));
                 let base = one + ratio;

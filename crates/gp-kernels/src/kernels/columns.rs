@@ -3,6 +3,7 @@ use std::fmt;
 use faer::{Mat, MatMut, MatRef};
 use serde::{Deserialize, Serialize};
 
+use super::mapped::Mapped;
 use super::text::operand;
 use crate::{Encoding, Kernel, KernelError, Leaves, Start, kernel_operators, parameters};
 
@@ -31,33 +32,22 @@ impl<K> Columns<K> {
         &mut self.kernel
     }
 
-    fn pick(&self, x: MatRef<'_, f64>, picked: &mut Mat<f64>) -> Result<(), KernelError> {
-        picked.resize_with(x.nrows(), self.columns.len(), |_, _| 0.0);
+    fn pick(&self, x: MatRef<'_, f64>) -> Result<Mat<f64>, KernelError> {
+        let mut picked = Mat::zeros(x.nrows(), self.columns.len());
         for (mut into, &column) in picked.col_iter_mut().zip(&self.columns) {
             if column >= x.ncols() {
                 return Err(KernelError::ColumnOutOfRange { column, columns: x.ncols() });
             }
             into.copy_from(x.col(column));
         }
-        Ok(())
-    }
-}
-
-/// The picked columns, and the gradient by them.
-struct Picked(Mat<f64>, Mat<f64>);
-
-impl Default for Picked {
-    fn default() -> Self {
-        Self(Mat::new(), Mat::new())
+        Ok(picked)
     }
 }
 
 impl<K: Kernel> Kernel for Columns<K> {
     fn encode(&self, x: MatRef<'_, f64>, encoding: &mut Encoding) -> Result<(), KernelError> {
         encoding.identify(&self.columns);
-        let (Picked(picked, _), inner) = encoding.wrapper();
-        self.pick(x, picked)?;
-        self.kernel.encode(picked.as_ref(), inner)
+        Mapped::encode(&self.kernel, self.pick(x)?, encoding)
     }
 
     fn decode(
@@ -68,22 +58,16 @@ impl<K: Kernel> Kernel for Columns<K> {
         gradient: &mut [f64],
         inputs: Option<MatMut<'_, f64>>,
     ) {
-        let (Picked(picked, by_picked), inner) = encoding.wrapper();
-        let Some(mut inputs) = inputs else {
-            return self.kernel.decode(picked.as_ref(), inner, leaves, gradient, None);
-        };
-        by_picked.resize_with(picked.nrows(), picked.ncols(), |_, _| 0.0);
-        by_picked.fill(0.0);
-        self.kernel.decode(picked.as_ref(), inner, leaves, gradient, Some(by_picked.as_mut()));
-        for (by_column, &column) in by_picked.col_iter().zip(&self.columns) {
+        let picked = Mapped::decode(&self.kernel, encoding, leaves, gradient, inputs.is_some());
+        let Some(mut inputs) = inputs else { return };
+        for (by_column, &column) in picked.by_inputs.col_iter().zip(&self.columns) {
             let mut sum = inputs.as_mut().col_mut(column);
             sum += by_column;
         }
     }
 
     fn start(&mut self, data: Start<'_>) -> Result<(), KernelError> {
-        let mut picked = Mat::new();
-        self.pick(data.x, &mut picked)?;
+        let picked = self.pick(data.x)?;
         self.kernel.start(data.on(picked.as_ref()))
     }
 }

@@ -5,11 +5,14 @@ mod columns;
 mod custom;
 mod dot_product;
 mod flat;
+mod mapped;
 mod parse;
 mod per_column;
 mod periodic;
 mod radial;
+mod rotated;
 mod spectral;
+mod sphere;
 mod text;
 
 pub use algebra::{Parts, Product, Sum};
@@ -19,8 +22,12 @@ pub use dot_product::{Linear, Polynomial};
 pub use flat::{Categorical, Constant, White};
 pub use parse::{FromText, ParseError};
 pub use periodic::Periodic;
-pub use radial::{Matern12, Matern32, Matern52, PoweredExponential, RationalQuadratic, Rbf};
+pub use radial::{
+    Matern, Matern12, Matern32, Matern52, PoweredExponential, RationalQuadratic, Rbf,
+};
+pub use rotated::Rotated;
 pub use spectral::SpectralMixture;
+pub use sphere::Sphere;
 
 use crate::Param;
 

@@ -1,7 +1,9 @@
 //! ```text
 //! sum      = product ("+" product)*
 //! product  = factor ("*" factor)*
-//! factor   = (name ["(" setting ("," setting)* ")"] | "(" sum ")") ("[" column ("," column)* "]")*
+//! factor   = (named | wrapped | "(" sum ")") ("[" column ("," column)* "]")*
+//! named    = name ["(" setting ("," setting)* ")"]
+//! wrapped  = ("rotated" | "sphere") "(" sum ("," setting)* ")"
 //! setting  = "isotropic" | name "=" (value | "[" value ("," value)* "]")
 //! value    = number | "fixed(" number ")"
 //! ```
@@ -12,8 +14,9 @@ use crate::*;
 const MOST_DEPTH: usize = 10;
 const MOST_KERNELS: usize = 256;
 
-const NAMES: &str = "rbf, matern12, matern32, matern52, rational_quadratic, powered_exponential, periodic, \
-                     linear, polynomial, constant, white, categorical and spectral_mixture";
+const NAMES: &str = "rbf, matern12, matern32, matern52, matern, rational_quadratic, powered_exponential, \
+                     periodic, linear, polynomial, constant, white, categorical, spectral_mixture, \
+                     rotated(..) and sphere(..)";
 
 /// Why some text is not a kernel.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -32,6 +35,7 @@ pub trait FromText:
     + From<Matern12>
     + From<Matern32>
     + From<Matern52>
+    + From<Matern>
     + From<RationalQuadratic>
     + From<PoweredExponential>
     + From<Periodic>
@@ -44,6 +48,8 @@ pub trait FromText:
     + From<Sum<Vec<Self>>>
     + From<Product<Vec<Self>>>
     + From<Columns<Self>>
+    + From<Rotated<Self>>
+    + From<Sphere<Self>>
 {
     /// Reads the text that kernels print, such as `rbf + periodic(period=fixed(1))[0] * matern52`.
     fn from_text(text: &str) -> Result<Self, ParseError> {
@@ -130,16 +136,11 @@ impl Parser<'_> {
     }
 
     fn factor<K: FromText>(&mut self, level: usize) -> Parsed<K> {
-        let too_deep =
-            |parser: &Self| parser.fail(format!("brackets may nest at most {MOST_DEPTH} deep"));
-        let (mut kernel, mut depth) = if !self.eat("(") {
-            (self.named::<K>()?, 0)
-        } else if level == MOST_DEPTH {
-            return too_deep(self);
+        let (mut kernel, mut depth) = if self.eat("(") {
+            let inner = self.inner::<K>(level)?;
+            self.expect(")").map(|()| inner)?
         } else {
-            let (kernel, depth) = self.sum(level + 1)?;
-            self.expect(")")?;
-            (kernel, depth + 1)
+            self.named::<K>(level)?
         };
         while depth <= MOST_DEPTH && self.eat("[") {
             let columns = self.separated(",", |parser| {
@@ -149,23 +150,50 @@ impl Parser<'_> {
             kernel = kernel.on(columns).into();
             depth += 1;
         }
-        if depth > MOST_DEPTH { too_deep(self) } else { Ok((kernel, depth)) }
+        if depth > MOST_DEPTH { self.too_deep() } else { Ok((kernel, depth)) }
     }
 
-    fn named<K: FromText>(&mut self) -> Result<K, ParseError> {
+    fn too_deep<T>(&self) -> Result<T, ParseError> {
+        self.fail(format!("brackets may nest at most {MOST_DEPTH} deep"))
+    }
+
+    /// The kernel after an opening bracket.
+    fn inner<K: FromText>(&mut self, level: usize) -> Parsed<K> {
+        if level == MOST_DEPTH {
+            return self.too_deep();
+        }
+        self.sum(level + 1).map(|(kernel, depth)| (kernel, depth + 1))
+    }
+
+    fn named<K: FromText>(&mut self, level: usize) -> Parsed<K> {
         let start = self.rest;
         let name = self.token("_", "a kernel's name", |token| Some(token.to_owned()))?;
         let mut settings = Settings { given: Vec::new(), known: Vec::new() };
-        if self.eat("(") && !self.eat(")") {
+        let mut inner = None;
+        if matches!(name.as_str(), "rotated" | "sphere") {
+            if !self.eat("(") {
+                return self
+                    .fail(format!("expected a kernel in brackets, as in `{name}(matern32)`"));
+            }
+            inner = Some(self.inner::<K>(level)?);
+            if self.eat(",") {
+                settings.given = self.separated(",", Self::setting)?;
+            }
+            self.expect(")")?;
+        } else if self.eat("(") && !self.eat(")") {
             settings.given = self.separated(",", Self::setting)?;
             self.expect(")")?;
         }
-        let built = settings.build::<K>(&name).and_then(|(kernel, count)| {
+        let (inner, depth) = inner.unzip();
+        let built = settings.build(&name, inner).and_then(|(kernel, count)| {
             self.kernels += count;
             if self.kernels > MOST_KERNELS {
                 return Err(format!("there may be at most {MOST_KERNELS} kernels in all"));
             }
-            kernel.validate().map_err(|error| error.to_string()).map(|()| kernel)
+            kernel
+                .validate()
+                .map_err(|error| error.to_string())
+                .map(|()| (kernel, depth.unwrap_or(0)))
         });
         built.or_else(|message| Parser { rest: start, ..*self }.fail(message))
     }
@@ -226,8 +254,8 @@ impl Settings {
             .ok_or(format!("`{name}` must be a whole number from 1 to {most}"))
     }
 
-    /// The kernel, and how many simple ones it counts as.
-    fn build<K: FromText>(mut self, name: &str) -> Result<(K, usize), String> {
+    /// The kernel, and how many simple ones it counts as. Only a wrapper has an `inner` one.
+    fn build<K: FromText>(mut self, name: &str, inner: Option<K>) -> Result<(K, usize), String> {
         macro_rules! set {
             ($kernel:expr $(, $setting:literal => $one:ident $(| $each:ident)?)*) => {{
                 let kernel = $kernel;
@@ -257,6 +285,11 @@ impl Settings {
         }
         let mut count = 1;
         let kernel: K = match name {
+            "rotated" if let Some(inner) = inner => {
+                set!(Rotated::new(inner), "angle" => with_angle)
+            }
+            "sphere" if let Some(inner) = inner => Sphere::new(inner).into(),
+            "matern" => radial!(Matern, "smoothness" => with_smoothness),
             "rbf" => radial!(Rbf),
             "matern12" => radial!(Matern12),
             "matern32" => radial!(Matern32),
@@ -282,6 +315,7 @@ impl Settings {
             Some((extra, _)) if self.known.contains(&extra.as_str()) => {
                 Err(format!("`{extra}` is given twice"))
             }
+            Some(_) if self.known.is_empty() => Err(format!("`{name}` has no settings")),
             Some((extra, _)) => {
                 Err(format!("`{name}` has no setting `{extra}`; it has {}", self.known.join(", ")))
             }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::per_column::PerColumn;
 use super::text::Call;
 use super::{REACH, setter, suggest_variance};
-use crate::formulas::{Distance, Profile};
+use crate::formulas::{AnyMatern, Distance, Profile, SMOOTHNESS};
 use crate::{Encoding, Kernel, KernelError, Leaves, Param, Start, kernel_operators, parameters};
 
 fn encode(
@@ -28,11 +28,24 @@ fn encode(
         Profile::PoweredExponential(power) if power <= 0.0 || power > 2.0 => {
             return refuse("power", power, "must be in (0, 2]");
         }
+        Profile::Matern(smoothness) if !(SMOOTHNESS[0]..=SMOOTHNESS[1]).contains(&smoothness) => {
+            return refuse(
+                "smoothness",
+                smoothness,
+                "must be from 0.05 to 30; past that, use `rbf`",
+            );
+        }
         _ => {}
     }
     let mut factors = lengthscale.values("lengthscales", x.ncols())?;
     factors.iter_mut().for_each(|factor| *factor = formula.profile.stretch().sqrt() / *factor);
-    encoding.leaf(formula, x, x.ncols(), |f, i, origin| (x[(i, f)] - origin[f]) * factors[f])
+    let feature = |f: usize, i: usize, origin: &[f64]| (x[(i, f)] - origin[f]) * factors[f];
+    match formula.profile {
+        Profile::Matern(smoothness) => {
+            encoding.leaf(AnyMatern::new(smoothness, formula.variance), x, x.ncols(), feature)
+        }
+        _ => encoding.leaf(formula, x, x.ncols(), feature),
+    }
 }
 
 fn decode(
@@ -65,6 +78,7 @@ fn start(
     variance: &mut Param,
     data: &Start<'_>,
 ) -> Result<(), KernelError> {
+    lengthscale.shared |= data.is_isotropic && lengthscale.params.len() == 1;
     lengthscale.expand("lengthscales", data.x.ncols())?;
     let typical = data.typical_lengths(lengthscale.shared);
     // A constant column is given no effect, in any unit, unless there is no other.
@@ -186,12 +200,29 @@ radial_kernel! {
     Matern52, "matern52"
 }
 radial_kernel! {
+    /// The Matérn kernel of any smoothness ν, which it learns: σ² 2^(1−ν) zᵛ Kᵥ(z) / Γ(ν), where
+    /// z = √(2ν) r and Kᵥ is the modified Bessel function. It is slower than those of a fixed ν.
+    Matern, "matern", smoothness: within_reach(Param::automatic()), starts at 1.0
+}
+radial_kernel! {
     /// σ² (1 + r²/2α)^−α: a mixture of RBFs over many lengthscales, and one RBF as α grows.
     RationalQuadratic, "rational_quadratic", alpha: Param::automatic(), starts at 1.0
 }
 radial_kernel! {
     /// σ² exp(−r^p) with 0 < p ≤ 2, which learns how rough the function is.
     PoweredExponential, "powered_exponential", power: Param::automatic().at_most(2.0), starts at 1.5
+}
+
+fn within_reach(smoothness: Param) -> Param {
+    smoothness.at_least(SMOOTHNESS[0]).at_most(SMOOTHNESS[1])
+}
+
+impl Matern {
+    /// Sets the smoothness ν, which training keeps from 0.05 to 30.
+    #[must_use]
+    pub fn with_smoothness(self, smoothness: impl Into<Param>) -> Self {
+        Self { smoothness: within_reach(smoothness.into()), ..self }
+    }
 }
 
 impl RationalQuadratic {

@@ -210,6 +210,12 @@ impl Param {
         self.bounded(lower, if upper > limit { limit } else { upper })
     }
 
+    /// Raises the lower bound to `limit`.
+    pub(crate) fn at_least(self, limit: f64) -> Self {
+        let (lower, upper) = self.bounds();
+        self.bounded(if lower < limit { limit } else { lower }, upper)
+    }
+
     /// Takes the place of `old`. A parameter of either sign stays one.
     pub(super) fn replace(self, old: &mut Self) {
         *old = if old.is_signed() { self.with_transform(Transform::Identity) } else { self };

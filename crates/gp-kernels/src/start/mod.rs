@@ -42,6 +42,8 @@ pub struct Start<'a> {
     pub variance: f64,
     /// Which restart this is. Attempt 0 is the best guess, and later ones should differ from it.
     pub attempt: usize,
+    /// Whether the columns are the axes of one space, which has no direction of its own.
+    pub(crate) is_isotropic: bool,
     /// What the earlier parts of a composite kernel have started from.
     claims: Rc<RefCell<Vec<(&'static str, u64)>>>,
     survey: Survey,
@@ -90,7 +92,15 @@ fn digest(x: MatRef<'_, f64>) -> u64 {
 impl<'a> Start<'a> {
     /// The start numbered `attempt`, for a kernel that should explain `variance` of `y` over `x`.
     pub fn new(x: MatRef<'a, f64>, y: ColRef<'a, f64>, variance: f64, attempt: usize) -> Self {
-        Self { x, y, variance, attempt, claims: Rc::default(), survey: Survey::default() }
+        Self {
+            x,
+            y,
+            variance,
+            attempt,
+            is_isotropic: false,
+            claims: Rc::default(),
+            survey: Survey::default(),
+        }
     }
 
     /// The same start, sharing what others on the same data have found.

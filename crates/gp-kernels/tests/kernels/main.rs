@@ -1,6 +1,7 @@
 //! gp-kernels against closed forms, dense arithmetic and finite differences.
 
 mod formulas;
+mod maps;
 mod operations;
 #[allow(dead_code, reason = "its `main` is not run here")]
 #[path = "../../examples/own_kernel.rs"]
