@@ -14,6 +14,7 @@ pages! {
     deep_kernels: "docs/deep-kernels.md",
     sparse: "docs/sparse.md",
     kernels: "docs/kernels.md",
+    maps: "docs/maps.md",
     matrix_free: "docs/matrix-free.md",
     models: "docs/models.md",
     optimisation: "docs/optimisation.md",

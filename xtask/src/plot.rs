@@ -47,6 +47,7 @@ pub struct Chart {
     /// Says what the shading is, which the legend cannot.
     shading: Option<String>,
     square: bool,
+    has_colour_bar: bool,
     /// In place of layers: other charts, and how many go in a row.
     panels: Option<(Vec<Chart>, usize)>,
     layers: Vec<Plot>,
@@ -68,6 +69,7 @@ impl Chart {
             labels: [title, x_label, y_label].map(literal),
             shading: None,
             square: false,
+            has_colour_bar: false,
             panels: None,
             layers: Vec::new(),
         }
@@ -157,6 +159,18 @@ impl Chart {
         self.with(Plot::Heatmap(map.with_color_map(ColorMap::Custom(std::sync::Arc::new(tint)))))
     }
 
+    /// A value for each of the `cells`, with a colour bar.
+    pub fn map(mut self, cells: &Cells, values: &[f64]) -> Self {
+        let [[west, east], [south, north]] = cells.ranges;
+        let map = Heatmap::new()
+            .with_data(values.chunks(Cells::SIDE).map(<[f64]>::to_vec))
+            .with_x_range(west, east)
+            .with_y_range(south, north)
+            .with_cell_size(1.0);
+        self.has_colour_bar = true;
+        self.with(Plot::Heatmap(map))
+    }
+
     pub fn bars(self, bars: &[(String, f64)], colour: &str) -> Self {
         self.with(Plot::Bar(
             BarPlot::new()
@@ -180,18 +194,20 @@ impl Chart {
         let mut layout = self.shading.iter().fold(layout, Layout::with_subtitle);
         [layout.x_label, layout.y_label] =
             [x_label, y_label].map(|label| Some(label).filter(|label| !label.is_empty()));
-        layout.show_colorbar = false;
+        layout.show_colorbar = self.has_colour_bar;
         layout
     }
 
     /// Writes a PNG or an SVG, as the path's extension says.
     pub fn save(self, path: &Path) -> Result<()> {
         let scene = if let Some((panels, columns)) = self.panels {
+            let are_maps = panels.iter().any(|panel| panel.has_colour_bar);
+            let (width, height) = if are_maps { (600.0, 480.0) } else { (300.0, 210.0) };
             let figure = Figure::new(panels.len().div_ceil(columns), columns)
                 .with_layouts(panels.iter().map(Self::layout).collect());
             figure
                 .with_plots(panels.into_iter().map(|panel| panel.layers).collect())
-                .with_cell_size(300.0, 210.0)
+                .with_cell_size(width, height)
                 .render()
         } else {
             let (width, height) = if self.square { (760.0, 640.0) } else { (960.0, 440.0) };
@@ -206,6 +222,26 @@ impl Chart {
                 .map_err(anyhow::Error::msg)?,
         };
         std::fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+/// A rectangle that is cut into the cells of a map.
+pub struct Cells {
+    /// From left to right, and from bottom to top.
+    pub ranges: [[f64; 2]; 2],
+}
+
+impl Cells {
+    /// So many go along each side, at about four pixels each.
+    const SIDE: usize = 128;
+
+    /// Row after row, from the bottom.
+    pub fn centres(&self) -> Vec<[f64; 2]> {
+        let [across, up] = self.ranges.map(|[from, to]| {
+            let half = 0.5 * (to - from) / Self::SIDE as f64;
+            grid(from + half, to - half, Self::SIDE)
+        });
+        up.iter().flat_map(|&y| across.iter().map(move |&x| [x, y])).collect()
     }
 }
 

@@ -30,7 +30,10 @@ macro_rules! with_variants {
             Columns(Columns<AnyKernel>),
             Deep(Deep<Mlp, AnyKernel>);
             // Since format version 2.
-            Categorical(Categorical)
+            Categorical(Categorical),
+            Matern(Matern),
+            Rotated(Rotated<AnyKernel>),
+            Sphere(Sphere<AnyKernel>)
         }
     };
 }
@@ -102,6 +105,8 @@ impl AnyKernel {
             Self::Sum(sum) => &sum.0,
             Self::Product(product) => &product.0,
             Self::Columns(columns) => slice::from_ref(columns.kernel()),
+            Self::Rotated(rotated) => slice::from_ref(rotated.kernel()),
+            Self::Sphere(sphere) => slice::from_ref(sphere.kernel()),
             Self::Deep(deep) => slice::from_ref(&deep.base),
             _ => &[],
         }
@@ -112,6 +117,8 @@ impl AnyKernel {
             Self::Sum(sum) => &mut sum.0,
             Self::Product(product) => &mut product.0,
             Self::Columns(columns) => slice::from_mut(columns.kernel_mut()),
+            Self::Rotated(rotated) => slice::from_mut(rotated.kernel_mut()),
+            Self::Sphere(sphere) => slice::from_mut(sphere.kernel_mut()),
             Self::Deep(deep) => slice::from_mut(&mut deep.base),
             _ => &mut [],
         }

@@ -1,7 +1,6 @@
 //! An exact GP on 50,000 rows, whose covariance matrix alone would take 20 GB.
 //!
-//! Nothing here asks for a solver. At this size the automatic choice is the iterative one, which
-//! never stores the matrix, and says how sure it is.
+//! The iterative solver never stores the matrix, and says how sure it is.
 
 use std::time::Instant;
 
@@ -42,7 +41,10 @@ pub fn run(seed: u64) -> Result<Outcome> {
         }
         bar(progress)
     });
-    let fit = Gp::default().with_seed(seed).fit_with(&x, &y, training)?;
+    let fit = Gp::default()
+        .with_solver(Solver::iterative())
+        .with_seed(seed)
+        .fit_with(&x, &y, training)?;
     let seconds = started.elapsed().as_secs_f64();
 
     let held_out = fit.predict(&x_test)?;

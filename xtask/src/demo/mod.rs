@@ -6,6 +6,7 @@ mod deep_kernel;
 mod kernels;
 mod large;
 mod logpdf;
+mod map;
 
 use std::path::PathBuf;
 
@@ -46,11 +47,14 @@ enum Name {
     Classify,
     /// Functions drawn from each kernel's prior
     Kernels,
+    /// A map with gaps is filled in from 30,000 points, by nearest neighbours
+    Map,
     /// An exact GP on 50,000 rows, matrix-free; it runs only by name
     Large,
 }
 
-const QUICK: [Name; 5] = [Name::DeepKernel, Name::Logpdf, Name::Co2, Name::Classify, Name::Kernels];
+const QUICK: [Name; 6] =
+    [Name::DeepKernel, Name::Logpdf, Name::Co2, Name::Classify, Name::Kernels, Name::Map];
 
 /// What a demo found.
 struct Outcome {
@@ -73,6 +77,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             Name::Co2 => co2::run(arguments.seed),
             Name::Classify => classify::run(arguments.seed),
             Name::Kernels => kernels::run(arguments.seed),
+            Name::Map => map::run(arguments.seed),
             Name::Large => large::run(arguments.seed),
         }?;
         let name = name.to_possible_value().expect("no demo is hidden").get_name().to_owned();

@@ -3,7 +3,7 @@ use gp_models::AsMatrix;
 
 use crate::fitted::Forecast;
 use crate::model_file::ModelFile;
-use crate::plot::{BLACK, BLUE, Chart, GREY, ORANGE, PALETTE, grid};
+use crate::plot::{BLACK, BLUE, Cells, Chart, GREY, ORANGE, PALETTE, grid};
 use crate::table::Rows;
 
 /// The most rows that are predicted just to be plotted.
@@ -15,10 +15,16 @@ fn range(values: &[f64]) -> [f64; 2] {
         .fold([f64::MAX, f64::MIN], |[low, high], &value| [low.min(value), high.max(value)])
 }
 
-/// The fitted curves if there is one input, and otherwise predictions against what was observed.
+/// The fitted curves if there is one input, maps if there are two, and otherwise predictions against what was observed.
 pub fn draw(file: &ModelFile, train: &Rows, test: Option<&Rows>) -> Result<Chart> {
     if train.x.ncols() == 1 && file.columns.inputs[0].labels().is_empty() {
         return curves(file, train, test);
+    }
+    if train.x.ncols() == 2
+        && file.columns.inputs.iter().all(|input| input.labels().is_empty())
+        && let Some(maps) = maps(file, train, test)?
+    {
+        return Ok(maps);
     }
     let (label, rows) = test.map_or(("training rows", train), |test| ("test rows", test));
     let target = &file.columns.target.name;
@@ -50,6 +56,31 @@ pub fn draw(file: &ModelFile, train: &Rows, test: Option<&Rows>) -> Result<Chart
         .dashed("exact", &range(&observed), &range(&observed), BLACK)
         .points(label, &observed, &moments.unwrap_or_default().0, BLUE),
     })
+}
+
+/// The mean and the standard deviation of a new target. Several classes have neither, and a constant input
+/// leaves no area.
+fn maps(file: &ModelFile, train: &Rows, test: Option<&Rows>) -> Result<Option<Chart>> {
+    let ranges = [0, 1].map(|k| {
+        let tested = test.map_or(&[][..], |test| test.x.col_as_slice(k));
+        range(&[train.x.col_as_slice(k), tested].concat())
+    });
+    if ranges.iter().any(|[low, high]| low == high) {
+        return Ok(None);
+    }
+    let cells = Cells { ranges };
+    let forecast = file.posterior.forecast(&Rows::at(cells.centres().as_matrix().to_owned()))?;
+    let Some((mean, std)) = forecast.moments else { return Ok(None) };
+    let inputs: Vec<String> =
+        file.columns.inputs.iter().flat_map(|input| input.features()).collect();
+    let target = &file.columns.target;
+    let title = match target.labels() {
+        [_, second] => format!("The probability that {} is {second}", target.name),
+        _ => format!("The mean of {}", target.name),
+    };
+    let panel =
+        |title: &str, values: &[f64]| Chart::new(title, &inputs[0], &inputs[1]).map(&cells, values);
+    Ok(Some(Chart::grid(vec![panel(&title, &mean), panel("Its standard deviation", &std)], 2)))
 }
 
 fn curves(file: &ModelFile, train: &Rows, test: Option<&Rows>) -> Result<Chart> {

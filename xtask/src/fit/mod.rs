@@ -101,6 +101,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let plotted = arguments.plot.as_ref().map_or(Ok(()), plot);
     let solver = file.posterior.report().solver;
     let mut figures = json!({ "rows": train.y.len(), "solver": solver, "fit_seconds": seconds });
+    if let Some(approximation) = file.posterior.report().approximation {
+        figures["approximation"] = json!(approximation);
+    }
     let mut text = format!("{summary}\n\nfitted in {seconds:.2} s");
     let report = || {
         let tested = test.map(|test| file.posterior.scores(&test)).transpose()?;

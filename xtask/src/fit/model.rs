@@ -7,6 +7,7 @@ use clap::ValueEnum;
 use gp_models::Observed;
 use gp_models::kernels::{Product, Sum};
 use gp_models::likelihood::AnyLikelihood;
+use gp_models::linalg::{Iterative, Neighbours};
 use gp_models::prelude::*;
 
 use crate::fitted::Fitted;
@@ -35,6 +36,9 @@ pub struct Options {
     /// How to solve with the covariance matrix
     #[arg(long, default_value = "auto")]
     solver: SolverName,
+    /// The error that --solver neighbours or iterative may make in ln p(y), in nats a row [default: 0.002]
+    #[arg(long, value_name = "NATS")]
+    tolerance: Option<f64>,
     /// The most inducing points; it implies --solver sparse [default: as many as help]
     #[arg(long, value_name = "M")]
     inducing: Option<usize>,
@@ -80,6 +84,8 @@ enum SolverName {
     Iterative,
     /// Through inducing points
     Sparse,
+    /// Low rank plus nearest neighbours, in linear time
+    Neighbours,
 }
 
 impl Options {
@@ -93,14 +99,32 @@ impl Options {
     }
 
     fn solver(&self) -> Result<Solver> {
-        let exact = matches!(self.solver, SolverName::Cholesky | SolverName::Iterative);
+        let may_be_sparse = matches!(self.solver, SolverName::Auto | SolverName::Sparse);
         ensure!(self.memory >= 0.0, "--memory takes a size in GB, which cannot be negative");
-        ensure!(!exact || self.inducing.is_none(), "--inducing needs --solver sparse");
-        ensure!(!(exact && self.without_rows), "--without-rows needs --solver sparse");
+        ensure!(may_be_sparse || self.inducing.is_none(), "--inducing needs --solver sparse");
+        ensure!(may_be_sparse || !self.without_rows, "--without-rows needs --solver sparse");
+        let has_tolerance = matches!(self.solver, SolverName::Neighbours | SolverName::Iterative);
+        ensure!(
+            has_tolerance || self.tolerance.is_none(),
+            "--tolerance needs --solver neighbours or iterative"
+        );
         Ok(match (self.solver, self.inducing) {
             (_, Some(inducing)) => Solver::Sparse(Sparse { inducing, ..Sparse::default() }),
             (SolverName::Cholesky, _) => Solver::Cholesky,
-            (SolverName::Iterative, _) => Solver::iterative(),
+            (SolverName::Iterative, _) => {
+                let default = Iterative::default();
+                Solver::Iterative(Iterative {
+                    tolerance: self.tolerance.unwrap_or(default.tolerance),
+                    ..default
+                })
+            }
+            (SolverName::Neighbours, _) => {
+                let default = Neighbours::default();
+                Solver::Neighbours(Neighbours {
+                    tolerance: self.tolerance.unwrap_or(default.tolerance),
+                    ..default
+                })
+            }
             (SolverName::Sparse, _) => Solver::sparse(),
             (SolverName::Auto, _) if self.without_rows => Solver::sparse(),
             (SolverName::Auto, _) => Solver::Auto,
@@ -109,7 +133,8 @@ impl Options {
 
     /// Whether the kernel's parameters are numbered otherwise than the inputs.
     pub fn picks_columns(&self) -> bool {
-        self.deep || self.kernel.to_string().contains('[')
+        let text = self.kernel.to_string();
+        self.deep || ["[", "rotated(", "sphere("].iter().any(|sign| text.contains(sign))
     }
 
     /// The user's kernel on the columns before the `coded` ones. Each label in those has its own

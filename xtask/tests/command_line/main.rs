@@ -108,6 +108,31 @@ fn column_names_stay_text_in_a_plot() {
 }
 
 #[test]
+fn two_inputs_are_plotted_as_maps() {
+    let row = |i: i32| {
+        let [lon, lat] = [i % 17, i / 17].map(f64::from);
+        format!("{lon},{lat},{:.3}\n", (lon / 3.0).sin() + lat / 9.0 + 0.1 * f64::from(i * i).sin())
+    };
+    let table = format!("lon,lat,$depth$\n{}", (0..300).map(row).collect::<String>());
+    let folder = Folder::with(&[("a.csv", table.as_bytes())]);
+    let figures = folder.json("fit a.csv --solver neighbours --tolerance 0.01 --plot fit.svg");
+    assert!(
+        figures["solver"] == "neighbours"
+            && figures["approximation"]["error"].as_f64() < Some(0.01)
+    );
+    let plot = folder.read("fit.svg");
+    assert!(plot.contains("The mean of $depth$") && plot.contains("standard deviation"));
+    assert!(folder.run("fit a.csv --tolerance 0.01").unwrap_err().contains("needs --solver"));
+}
+
+#[test]
+fn the_map_demo_is_calibrated() {
+    let figures = Folder::with(&[]).json("demo map --out plots");
+    assert_eq!(figures["solver"], "neighbours");
+    assert!((0.93..0.97).contains(&figures["coverage95"].as_f64().unwrap()), "{figures}");
+}
+
+#[test]
 fn the_demos_run_and_plot() {
     let folder = Folder::with(&[]);
     let logpdf = folder.json("demo logpdf --out plots");

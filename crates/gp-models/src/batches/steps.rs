@@ -63,7 +63,7 @@ impl Steps {
         rows: usize,
         steps: usize,
     ) -> Result<Self, GpError> {
-        model.ensure_inducing(data, &UNWATCHED)?;
+        model.settle_solver(data, &UNWATCHED)?;
         let points = model.inducing.as_ref().expect("a model on batches has the sparse solver");
         let jitter = points.training_jitter(model.kernel(), model.jitter)?;
         let latents = model.observation.targets();

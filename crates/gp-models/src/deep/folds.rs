@@ -75,7 +75,7 @@ impl Fold {
         watch: &Watch,
     ) -> Result<Vec<Miss>, GpError> {
         let mut model = model.clone();
-        Model::ensure_inducing(&mut model, &self.kept, watch)?;
+        Model::settle_solver(&mut model, &self.kept, watch)?;
         self.misses_by(model.solver, &model, &self.kept, watch)
     }
 

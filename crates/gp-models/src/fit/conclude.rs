@@ -113,7 +113,7 @@ fn condition(
     run: &mut Run<'_>,
 ) -> Result<State, GpError> {
     run.begin("conditioning");
-    let profile = model.ensure_inducing(&data, &UNWATCHED)?;
+    let profile = model.settle_solver(&data, &UNWATCHED)?;
     let sites = run.sites.take().filter(|sites| sites.targets.nrows() == data.rows());
     let mut state = State::deferred(
         data,

@@ -30,7 +30,8 @@ impl<K: Kernel + Clone, L: Observed + Clone> Gp<K, L> {
     /// Several starts are tried on samples of the rows, and the best is refined on all of them.
     /// Automatic parameters get priors, and on few rows the posterior averages over them. A
     /// kernel with a network is trained as [`NetworkTraining`](crate::NetworkTraining) says. Otherwise,
-    /// more than 50,000 rows under a likelihood are trained [on batches](crate::BatchTraining).
+    /// more than 50,000 rows under a likelihood are trained [on batches](crate::BatchTraining), unless
+    /// the solver is [`Solver::Neighbours`](crate::Solver::Neighbours).
     pub fn fit(&self, x: impl AsMatrix, y: impl AsMatrix) -> Result<Posterior<K, L>, GpError> {
         self.fit_with(x, y, Training::default())
     }
@@ -46,15 +47,11 @@ impl<K: Kernel + Clone, L: Observed + Clone> Gp<K, L> {
         check_weights(&self.0, free_weights(&self.0) as f64)?;
         let (mut model, data) = self.0.observe(x.as_matrix(), y.as_matrix())?;
         model.integrates_mean = training.minimiser.is_none() && !training.run.is_plain;
-        if training.minimiser.is_none() && needs_batches(&model, &data)? {
-            model.batches.get_or_insert_default();
-        }
         model.erased().profile(&data)?;
-        if model.erased().task(&data).on_batches {
-            let mut fit = fit_on_batches(&model, data, training)?;
-            // An automatic choice of batches is no setting of the user's.
-            fit.model.0.batches = self.0.batches;
-            return Ok(fit);
+        if model.erased().task(&data).on_batches
+            || training.minimiser.is_none() && needs_batches(&model, &data)?
+        {
+            return fit_on_batches(&model, data, training);
         }
         if let Some(mut minimiser) = training.minimiser.take() {
             let mut model = model.started(&data, 0)?;
@@ -82,7 +79,7 @@ impl<K: Kernel + Clone, L: Observed + Clone> Gp<K, L> {
         let (data, copies) = if drops { Copies::separate(data) } else { (data, None) };
         Model::start(&mut model, &data, 0)?;
         if model.distribution.is_some() {
-            Model::ensure_inducing(&mut model, &data, &UNWATCHED)?;
+            Model::settle_solver(&mut model, &data, &UNWATCHED)?;
         }
         let Some(given) = model.distribution.take() else {
             return Ok(
@@ -176,13 +173,14 @@ fn needs_batches(model: &Model<'_>, data: &Data) -> Result<bool, GpError> {
         && model.profile(data)?.inducing.is_some())
 }
 
+/// Batches that the user did not ask for give way to neighbours, where the automatic choice takes those.
 fn fit_on_batches<K: Kernel + Clone, L: Observed + Clone>(
     unstarted: &Spec<(K, L)>,
     data: Data,
     mut training: Training<'_>,
 ) -> Result<Posterior<K, L>, GpError> {
     let rows = data.rows();
-    let (data, _) = &Copies::separate(data);
+    let (data, copies) = Copies::separate(data);
     training.refuse_network()?;
     require(
         training.minimiser.is_none(),
@@ -190,19 +188,29 @@ fn fit_on_batches<K: Kernel + Clone, L: Observed + Clone>(
     )?;
     let mut model = if unstarted.distribution.is_some() || has_network(unstarted) {
         training.refuse_starts()?;
-        unstarted.started(data, 0)?
+        unstarted.started(&data, 0)?
     } else {
-        let mut model = training.run.find_start(unstarted, data)?;
+        let mut model = training.run.find_start(unstarted, &data)?;
+        if model.erased().may_take_neighbours(&data) && !training.run.interrupted {
+            training.run.choose_inducing(&mut model, &data)?;
+        }
         model.inducing.take_if(|points| !points.given);
         model
     };
+    if model.takes_neighbours {
+        let report = training.run.train_from_start(&mut model, &data)?;
+        return Ok(conclude(model, data, report, &mut training.run)?.with_copies(copies));
+    }
     model.batches.get_or_insert_default();
-    let mut state = batches::train(&mut model, data, &mut training.run)?;
+    let mut state = batches::train(&mut model, &data, &mut training.run)?;
     state.report.copies = rows - data.rows();
-    let uncertainty = measure_uncertainty(&mut model, data, &state.report, &mut training.run);
+    let uncertainty = measure_uncertainty(&mut model, &data, &state.report, &mut training.run);
     let mut fit =
         Posterior { intervals: uncertainty.intervals, ..Posterior::new(Gp(model), state) };
-    fit.record_mean_intervals().map(|()| fit)
+    fit.record_mean_intervals()?;
+    // An automatic choice of batches is no setting of the user's.
+    fit.model.0.batches = unstarted.batches;
+    Ok(fit)
 }
 
 /// Runs the user's own minimiser once, on all the rows.
@@ -218,7 +226,7 @@ fn run_minimiser(
         run.max_steps.is_none() && run.starts.is_none_or(|starts| starts <= 1),
         "an optimiser of your own has one start, and its own number of steps",
     )?;
-    model.ensure_inducing(data, &UNWATCHED)?;
+    model.settle_solver(data, &UNWATCHED)?;
     let mut evaluator = Evaluator::own(model, data)?;
     evaluator.site_tolerance = site_tolerance(FINAL_GAIN);
     require(

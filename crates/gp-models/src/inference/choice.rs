@@ -2,11 +2,11 @@ use std::fmt;
 
 use faer::MatRef;
 use gp_kernels::Kernel;
-use gp_linalg::{Iterative, Steps, work};
+use gp_linalg::{Iterative, Neighbours, Steps, work};
 use serde::{Deserialize, Serialize};
 
 use super::sparse::Sparse;
-use super::{Inference, cholesky, finite_rank, iterative, lanczos, sparse};
+use super::{Inference, cholesky, finite_rank, iterative, lanczos, neighbours, sparse};
 use crate::error::GpError;
 use crate::memory::Budget;
 
@@ -17,6 +17,12 @@ const MOST_DENSE_ROWS: usize = 10_000;
 /// rows with one function, a fit takes over ten seconds, and inducing points are tried first.
 const MOST_DENSE_ROWS_WITH_SITES: usize = 3000;
 
+/// Up to here, trying neighbours would cost a good part of what an exact solve does.
+const MOST_ROWS_WITHOUT_NEIGHBOURS: usize = 5000;
+
+/// Past this, an iterative fit takes the best part of an hour.
+const MOST_ITERATIVE_ROWS: usize = 200_000;
+
 /// How a model solves with its covariance matrix, and takes its log-determinant.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
@@ -25,6 +31,10 @@ pub enum Solver {
     /// Finite rank where the kernel has one. Otherwise Cholesky up to 10,000 rows, if it fits the
     /// memory budget, and iterative past that. With a likelihood, Cholesky up to 3,000 rows (fewer
     /// for many classes), and sparse past that.
+    ///
+    /// Neighbours take the place of any of these from 5,000 rows on, or 3,000 with a likelihood, if they
+    /// meet their default tolerance and are clearly cheaper. They are also taken where nothing exact is
+    /// affordable: past 200,000 rows, or with a likelihood where inducing points fall short.
     #[default]
     Auto,
     /// Exactly, in O(n³) time and O(n²) memory.
@@ -48,6 +58,9 @@ pub enum Solver {
     /// Exactly, in O(n r²) time, for a sum of linear and constant terms with r columns in all. It
     /// needs some noise on every row.
     FiniteRank,
+    /// An approximation by a low-rank part and each row's nearest neighbours (Vecchia, 1988), to a stated
+    /// tolerance, in O(n) time and memory. The [report](crate::Report::approximation) gives its error.
+    Neighbours(Neighbours),
 }
 
 /// The solver that was used.
@@ -62,6 +75,7 @@ pub enum SolverKind {
     Lanczos,
     Sparse,
     FiniteRank,
+    Neighbours,
 }
 
 impl fmt::Display for SolverKind {
@@ -92,6 +106,8 @@ pub(crate) struct Task<'a> {
     pub on_batches: bool,
     /// How many inducing points there are, if they have been placed.
     pub inducing: Option<usize>,
+    /// Whether the automatic choice has tried neighbours at the model's parameters, and taken them.
+    pub takes_neighbours: bool,
     /// Whether only the gradient matters, so that a rough value will do.
     pub is_rough: bool,
     pub budget: Budget,
@@ -102,6 +118,20 @@ impl Task<'_> {
     /// How many solvers share the budget.
     pub fn solvers(&self) -> usize {
         self.latents.unwrap_or(1)
+    }
+
+    /// Whether the automatic choice may take neighbours.
+    pub fn allows_neighbours(&self) -> bool {
+        let is_large = match self.latents {
+            Some(_) => !self.is_within(MOST_DENSE_ROWS_WITH_SITES),
+            None => self.x.nrows() > MOST_ROWS_WITHOUT_NEIGHBOURS,
+        };
+        is_large && !(self.leave_one_out || self.on_batches || finite_rank::pays(*self))
+    }
+
+    /// Whether its factorisations cost at most what one of this many rows does.
+    fn is_within(&self, rows: usize) -> bool {
+        work([self.x.nrows(); 3]) * self.solvers() as f64 <= work([rows; 3])
     }
 }
 
@@ -115,6 +145,7 @@ impl Solver {
             Self::Lanczos { probes, steps } => lanczos::new(task, probes, steps),
             Self::Sparse(settings) => sparse::new(task, settings),
             Self::FiniteRank => finite_rank::new(task),
+            Self::Neighbours(settings) => neighbours::new(task, settings),
         };
         if task.leave_one_out {
             Err(GpError::NeedsCholesky("the leave-one-out objective"))
@@ -130,8 +161,14 @@ impl Solver {
         task: Task<'_>,
     ) -> Result<Box<dyn Inference>, GpError> {
         let task = Task { leave_one_out: false, ..task };
-        let candidates =
-            [self, cholesky::SOLVER, finite_rank::SOLVER, Self::iterative(), Self::sparse()];
+        let candidates = [
+            self,
+            cholesky::SOLVER,
+            finite_rank::SOLVER,
+            Self::iterative(),
+            Self::sparse(),
+            Self::neighbours(),
+        ];
         let mut built = candidates.into_iter().flat_map(|solver| solver.build(task));
         built
             .find(|solver| solver.profile().kind == kind)
@@ -145,8 +182,7 @@ impl Solver {
 
     /// That solver, if a model without a likelihood would be given it.
     pub(crate) fn exact_if_affordable(task: Task<'_>) -> Option<Self> {
-        let is_affordable =
-            work([task.x.nrows(); 3]) * task.solvers() as f64 <= work([MOST_DENSE_ROWS; 3]);
+        let is_affordable = task.is_within(MOST_DENSE_ROWS);
         Some(Self::exact(task)).filter(|solver| is_affordable && solver.build(task).is_ok())
     }
 }
@@ -154,14 +190,18 @@ impl Solver {
 fn automatic(task: Task<'_>) -> Result<Box<dyn Inference>, GpError> {
     let most_rows =
         if task.latents.is_some() { MOST_DENSE_ROWS_WITH_SITES } else { MOST_DENSE_ROWS };
-    let is_small = work([task.x.nrows(); 3]) * task.solvers() as f64 <= work([most_rows; 3]);
+    let is_beyond_exact = task.latents.is_none() && task.x.nrows() > MOST_ITERATIVE_ROWS;
     if task.leave_one_out {
         cholesky::new(task)
     } else if task.on_batches {
         sparse::new(task, Sparse::default())
     } else if finite_rank::pays(task) {
         finite_rank::new(task)
-    } else if is_small && let Ok(dense) = cholesky::new(task) {
+    } else if is_beyond_exact || task.takes_neighbours && task.allows_neighbours() {
+        neighbours::new(task, Neighbours::default())
+    } else if task.is_within(most_rows)
+        && let Ok(dense) = cholesky::new(task)
+    {
         Ok(dense)
     } else if task.latents.is_some() {
         sparse::new(task, Sparse::default())

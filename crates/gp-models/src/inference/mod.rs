@@ -11,6 +11,7 @@ mod jitter;
 mod lanczos;
 mod lazy;
 mod matrix_free;
+pub(crate) mod neighbours;
 mod posterior;
 mod representer;
 pub(crate) mod sparse;
@@ -19,8 +20,9 @@ pub(crate) use choice::Task;
 pub use choice::{Solver, SolverKind};
 use faer::{Mat, MatRef};
 use gp_kernels::Kernel;
+use gp_linalg::Approximation;
 pub(crate) use jitter::Jitter;
-pub(crate) use posterior::{Conditioned, Marginals, Predictor, Queries, Slopes, draw};
+pub(crate) use posterior::{Conditioned, Expansion, Marginals, Predictor, Queries, Slopes, draw};
 use sparse::{InducingPoints, Sparse};
 
 use crate::error::GpError;
@@ -43,6 +45,19 @@ impl Problem<'_> {
     /// What each row adds to the kernel's diagonal, with this much jitter beyond the model's own.
     fn diagonal(&self, added: f64) -> Vec<f64> {
         self.jitter.diagonal(self.noise, added)
+    }
+
+    /// The posterior variances of f at the rows, from the diagonal of K⁻¹. With D the noise, f has the
+    /// covariance D − D K⁻¹D.
+    fn own_variances(&self, precisions: &[f64]) -> Vec<f64> {
+        let pairs = self.noise.iter().zip(precisions);
+        pairs.map(|(noise, precision)| noise * (1.0 - noise * precision).max(0.0)).collect()
+    }
+
+    /// Its posterior means there, r − D α.
+    fn own_means(&self, alpha: MatRef<'_, f64>) -> Mat<f64> {
+        let mean = |i: usize, j: usize| self.residuals[(i, j)] - self.noise[i] * alpha[(i, j)];
+        Mat::from_fn(alpha.nrows(), alpha.ncols(), mean)
     }
 }
 
@@ -115,12 +130,14 @@ pub(crate) struct Profile {
     pub is_noisy: bool,
     /// How to place the inducing points, if it needs any. The value is then a lower bound.
     pub inducing: Option<Sparse>,
+    /// Whether it chooses each row's neighbours at its first evaluation, by the lengthscales of that time.
+    pub has_neighbours: bool,
 }
 
 impl Profile {
-    /// That of a solver which is exact to rounding.
-    fn exact(kind: SolverKind, work: f64) -> Self {
-        Self { kind, work, iterates: false, is_noisy: false, inducing: None }
+    /// That of a solver which has none of the traits that training must allow for.
+    fn plain(kind: SolverKind, work: f64) -> Self {
+        Self { kind, work, iterates: false, is_noisy: false, inducing: None, has_neighbours: false }
     }
 }
 
@@ -135,6 +152,8 @@ pub(crate) struct Estimate {
     pub jitter: f64,
     /// The nats that a bound loses to the variance which its inducing points leave unexplained.
     pub unexplained: f64,
+    /// The sizes and the error of the neighbours solver.
+    pub approximation: Option<Approximation>,
 }
 
 impl Estimate {
@@ -146,6 +165,8 @@ impl Estimate {
         self.residual = self.residual.max(other.residual);
         self.jitter = self.jitter.max(other.jitter);
         self.unexplained += other.unexplained;
+        let both = self.approximation.into_iter().chain(other.approximation);
+        self.approximation = both.max_by(|a, b| a.error.total_cmp(&b.error));
     }
 }
 

@@ -28,8 +28,21 @@ pub(crate) trait Predictor {
 
     fn slopes(&self, queries: Queries<'_>) -> Result<Slopes, GpError>;
 
-    /// Points, and weights such that the means are the covariances with those points times them.
-    fn expansion(&self, problem: Problem<'_>) -> Result<(Arc<Points>, Mat<f64>), GpError>;
+    /// The means, as fixed functions and their weights.
+    fn expansion(&self, problem: Problem<'_>) -> Result<(Arc<dyn Expansion>, Mat<f64>), GpError>;
+}
+
+/// Functions of the input, to be summed with weights. For [`Points`], they are the covariances with each.
+pub(crate) trait Expansion: Debug + Send + Sync {
+    /// A row for each query, and a column for each column of the weights.
+    fn values(&self, queries: Queries<'_>, weights: MatRef<'_, f64>) -> Result<Mat<f64>, GpError>;
+
+    /// The gradient by each query, for one column of weights.
+    fn gradients(
+        &self,
+        queries: Queries<'_>,
+        weights: MatRef<'_, f64>,
+    ) -> Result<Mat<f64>, GpError>;
 }
 
 /// A [`Predictor`], with what a solver may do besides. Each `problem` is the one that was solved.
@@ -45,9 +58,10 @@ pub(crate) trait Conditioned: Predictor + DynClone + Debug + Send + Sync {
         draw(queries, self.covariance(queries)?, problem.residuals.ncols(), count, rng)
     }
 
-    /// K⁻¹r. By default the expansion is over the rows, and so has that as its weights.
-    fn solved_residuals(&self, problem: Problem<'_>) -> Result<Mat<f64>, GpError> {
-        Ok(self.expansion(problem)?.1)
+    /// Matrices A and B with AᵀB = rᵀK⁻¹r. By default the expansion is over the rows, and so has K⁻¹r as its
+    /// weights.
+    fn quadratic_forms(&self, problem: Problem<'_>) -> Result<[Mat<f64>; 2], GpError> {
+        Ok([problem.residuals.to_owned(), self.expansion(problem)?.1])
     }
 
     /// The posterior of f at each row, given all the other rows.

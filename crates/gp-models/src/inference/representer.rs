@@ -9,7 +9,7 @@ use gp_linalg::Threads;
 use gp_linalg::rows::stacked;
 
 use super::lazy::Lazy;
-use super::{Marginals, Predictor, Problem, Queries, Slopes};
+use super::{Expansion, Marginals, Predictor, Problem, Queries, Slopes};
 use crate::data::AsMatrix;
 use crate::error::GpError;
 
@@ -66,6 +66,32 @@ pub(super) fn check_solution(
     KernelError::check_finite("the solution", alpha)
 }
 
+impl Expansion for Points {
+    fn values(&self, queries: Queries<'_>, weights: MatRef<'_, f64>) -> Result<Mat<f64>, GpError> {
+        let batches = queries.in_batches(self, |_, encoded, _| {
+            let mut values = Mat::zeros(encoded.len(), weights.ncols());
+            self.cross_product(&encoded, weights, values.as_mut())?;
+            Ok(values)
+        })?;
+        Ok(stacked(batches.iter(), weights.ncols()))
+    }
+
+    fn gradients(
+        &self,
+        queries: Queries<'_>,
+        weights: MatRef<'_, f64>,
+    ) -> Result<Mat<f64>, GpError> {
+        let batches = queries.in_batches(self, |batch, mut encoded, _| {
+            let ones = vec![1.0; encoded.len()];
+            let weights = Weights::LowRank(weights, ones.as_matrix());
+            let mut adjoint = Adjoint::default();
+            self.cross_pullback(&encoded, weights, &mut Adjoint::default(), &mut adjoint)?;
+            Ok(batch.decode(&mut encoded, &adjoint))
+        })?;
+        Ok(stacked(batches.iter(), queries.x.ncols()))
+    }
+}
+
 impl<M: Inverse> Representer<M> {
     /// `points` are its own, under the whole kernel or under one of its terms.
     pub fn moments(
@@ -88,12 +114,7 @@ impl<M: Inverse> Representer<M> {
 
 impl<M: Inverse> Predictor for Representer<M> {
     fn means(&self, queries: Queries<'_>) -> Result<Mat<f64>, GpError> {
-        let batches = queries.in_batches(&self.points, |_, encoded, _| {
-            let mut means = Mat::zeros(encoded.len(), self.alpha.ncols());
-            self.points.cross_product(&encoded, self.alpha.as_ref(), means.as_mut())?;
-            Ok(means)
-        })?;
-        Ok(stacked(batches.iter(), self.alpha.ncols()))
+        self.points.values(queries, self.alpha.as_ref())
     }
 
     fn marginals(&self, queries: Queries<'_>, term: Option<usize>) -> Result<Marginals, GpError> {
@@ -124,7 +145,7 @@ impl<M: Inverse> Predictor for Representer<M> {
         Ok(covariance)
     }
 
-    fn expansion(&self, _: Problem<'_>) -> Result<(Arc<Points>, Mat<f64>), GpError> {
+    fn expansion(&self, _: Problem<'_>) -> Result<(Arc<dyn Expansion>, Mat<f64>), GpError> {
         Ok((self.points.clone(), self.alpha.clone()))
     }
 

@@ -2,14 +2,11 @@
 
 use faer::{Mat, MatRef};
 use gp_kernels::mean_and_spread;
-use gp_linalg::{Nearest, Threads};
+use gp_linalg::KdTree;
 use rayon::prelude::*;
 
 /// An odd number, so that a median survives three outliers.
 const NEIGHBOURS: usize = 7;
-
-/// Neighbours are sought among at most this many rows, which bounds the cost for each suspect.
-const CANDIDATES: usize = 20_000;
 
 /// A run of neighbouring outliers in less than this share of the rows is too small to be a peak.
 const SMALLEST_PEAK: f64 = 0.04;
@@ -20,20 +17,13 @@ pub(super) fn replaced(x: MatRef<'_, f64>, y: &[f64]) -> Vec<f64> {
     let moments: Vec<(f64, f64)> = x.col_iter().map(mean_and_spread).collect();
     let standard =
         |i: usize, k: usize| (x[(i, k)] - moments[k].0) / moments[k].1.max(f64::MIN_POSITIVE);
-    let stride = y.len().div_ceil(CANDIDATES);
-    let candidates =
-        Mat::from_fn(y.len().div_ceil(stride), x.ncols(), |i, k| standard(i * stride, k));
-    let lengths: Vec<f64> = candidates.row_iter().map(|row| row.squared_norm_l2()).collect();
+    let Ok(tree) = KdTree::new(Mat::from_fn(y.len(), x.ncols(), standard).as_ref()) else {
+        return y.to_vec();
+    };
     let local_median = |row: usize| {
-        // Under a linear kernel, the distance that `Nearest` uses is the Euclidean one.
-        let point = Mat::from_fn(x.ncols(), 1, |k, _| standard(row, k));
-        let mut nearest = Nearest::new(NEIGHBOURS);
-        nearest.consider(
-            0,
-            &lengths,
-            Threads::ONE.product(candidates.as_ref(), point.as_ref()).col_as_slice(0),
-        );
-        let mut targets: Vec<f64> = nearest.rows().into_iter().map(|i| y[i * stride]).collect();
+        let point: Vec<f64> = (0..x.ncols()).map(|k| standard(row, k)).collect();
+        let mut targets: Vec<f64> =
+            tree.nearest(&point, NEIGHBOURS).into_iter().map(|i| y[i]).collect();
         targets.sort_by(f64::total_cmp);
         targets.get(targets.len() / 2).copied().unwrap_or(y[row])
     };

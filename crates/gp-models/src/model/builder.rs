@@ -69,6 +69,7 @@ impl<K: Kernel> Gp<K> {
             seed: 0,
             batches: None,
             distribution: None,
+            takes_neighbours: false,
             integrates_mean: false,
             priors: None,
             components: (kernel, GaussianNoise),

@@ -1,5 +1,6 @@
 //! What a model is before it meets data.
 
+mod automatic;
 mod builder;
 mod layout;
 mod observed;
@@ -44,6 +45,8 @@ pub(crate) struct Spec<C: ?Sized> {
     pub inducing: Option<InducingPoints>,
     pub jitter: f64,
     pub solver: Solver,
+    /// Whether [`Solver::Auto`] took neighbours, which depends on the parameters and the data.
+    pub takes_neighbours: bool,
     pub budget: Budget,
     pub objective: Objective,
     pub seed: u64,
@@ -79,6 +82,7 @@ impl<C> Spec<C> {
             inducing: self.inducing,
             jitter: self.jitter,
             solver: self.solver,
+            takes_neighbours: self.takes_neighbours,
             budget: self.budget,
             objective: self.objective,
             seed: self.seed,

@@ -16,7 +16,7 @@ impl<C: Components + Clone> Spec<C> {
     /// Checks the data, and returns it with a copy of the model whose likelihood has started from it.
     pub fn observe(&self, x: MatRef<'_, f64>, y: MatRef<'_, f64>) -> Result<(Self, Data), GpError> {
         let mut data = self.erased().data(x, y)?;
-        let mut model = self.clone();
+        let mut model = Self { takes_neighbours: false, ..self.clone() };
         if let (_, Some(likelihood)) = model.components.both_mut() {
             let targets = likelihood.typical_targets(&data);
             likelihood.start(&targets);
@@ -43,7 +43,7 @@ impl<C: Components + Clone> Spec<C> {
     pub fn prepare(&self, x: MatRef<'_, f64>, y: MatRef<'_, f64>) -> Result<(Self, Data), GpError> {
         let (mut model, data) = self.observe(x, y)?;
         Model::start(&mut model, &data, 0)?;
-        Model::ensure_inducing(&mut model, &data, &crate::watch::UNWATCHED)?;
+        Model::settle_solver(&mut model, &data, &crate::watch::UNWATCHED)?;
         Ok((model, data))
     }
 }
@@ -117,6 +117,7 @@ impl Model<'_> {
             latents: self.likelihood().map(|likelihood| likelihood.latents()),
             on_batches: self.batches.is_some() || self.distribution.is_some(),
             inducing: self.inducing.as_ref().map(InducingPoints::len),
+            takes_neighbours: self.takes_neighbours,
             is_rough: false,
             budget: self.budget,
             seed: self.seed,
@@ -198,35 +199,5 @@ impl Model<'_> {
         let likelihood = self.likelihood()?;
         let prior_means = self.observation.means(data.x.as_ref());
         Some(Approximation { likelihood, y: data.y.col_as_slice(0), prior_means, common })
-    }
-
-    /// Gives it inducing points if its solver needs some and it has none, and otherwise drops any
-    /// that an earlier fit chose. Returns the profile that it then has.
-    pub fn ensure_inducing(&mut self, data: &Data, watch: &Watch) -> Result<Profile, GpError> {
-        let profile = self.profile(data)?;
-        if profile.inducing.is_none() {
-            self.inducing = None;
-        } else if self.inducing.as_ref().is_none_or(|points| points.given) {
-            self.place_inducing(data, watch)?;
-            return self.profile(data);
-        }
-        Ok(profile)
-    }
-
-    /// Chooses the inducing points for the kernel as it now is, unless the user gave them. Returns
-    /// whether more would have helped.
-    pub fn place_inducing(&mut self, data: &Data, watch: &Watch) -> Result<bool, GpError> {
-        let Some(settings) = self.profile(data)?.inducing else { return Ok(false) };
-        let (mut points, falls_short) = match &self.inducing {
-            Some(points) if points.given => (points.clone(), false),
-            _ => {
-                let noise = self.regression(data, self.guessed_sites(data).as_ref())?.noise;
-                let precision = noise.map(|variance| variance.recip()).sum() / data.rows() as f64;
-                InducingPoints::choose(self.task(data), settings, precision, watch)?
-            }
-        };
-        points.learn = settings.learn;
-        self.inducing = Some(points);
-        Ok(falls_short)
     }
 }

@@ -146,6 +146,7 @@ impl Evaluator {
         evidence.iterations = estimate.iterations;
         evidence.residual = estimate.residual;
         evidence.jitter = estimate.jitter;
+        evidence.approximation = estimate.approximation;
         Ok(estimate)
     }
 

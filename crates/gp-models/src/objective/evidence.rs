@@ -25,6 +25,8 @@ pub struct Evidence {
     pub residual: f64,
     /// The variance that had to be added to the diagonal.
     pub jitter: f64,
+    /// The sizes that the neighbours solver took, and its measured error.
+    pub approximation: Option<gp_linalg::Approximation>,
 }
 
 impl Evidence {

@@ -116,7 +116,7 @@ impl State {
         let before = model.inducing.clone();
         model.inducing.take_if(|points| !(points.given || points.learn));
         let outcome = model
-            .ensure_inducing(&grown.data, &UNWATCHED)
+            .settle_solver(&grown.data, &UNWATCHED)
             .and_then(|_| grown.solve(model, model.solver, sites, &UNWATCHED));
         outcome.inspect_err(|_| model.inducing = before).map(|()| *self = grown)
     }

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use faer::{ColRef, Mat, MatRef};
-use gp_kernels::{Adjoint, Kernel, KernelError, Points, RandomFunction, Weights};
+use gp_kernels::{Adjoint, Kernel, KernelError, Points, RandomFunction};
 use gp_linalg::rows::stacked;
 use gp_linalg::{Probes, Threads, work};
 use rand::Rng;
@@ -13,7 +13,7 @@ use super::part::Part;
 use super::{Posterior, State};
 use crate::data::{AsMatrix, check_columns};
 use crate::error::GpError;
-use crate::inference::{Problem, Queries};
+use crate::inference::{Expansion, Problem, Queries};
 use crate::memory::Budget;
 use crate::model::{Model, Observed};
 use crate::observation::{Basis, Observation};
@@ -44,20 +44,20 @@ pub struct Function<K> {
     paths: Vec<Path>,
 }
 
-/// prior(x) + k(x, points) · weights + h(x) · coefficients
+/// prior(x) + expansion(x) · weights + h(x) · coefficients
 #[derive(Debug)]
 struct Path {
     prior: RandomFunction,
     /// No rows; the prior's queries are encoded beside it.
     reference: Arc<Points>,
-    points: Arc<Points>,
+    expansion: Arc<dyn Expansion>,
     weights: Mat<f64>,
     trend: Option<(Basis, Mat<f64>)>,
 }
 
 impl<K: Kernel + Clone, L: Observed> Posterior<K, L> {
     /// Draws `count` whole functions, for Thompson sampling or a simulation. Under a likelihood they
-    /// are latent ones. It costs about as much as conditioning, and then O(n) for each point.
+    /// are latent ones. It costs about as much as conditioning, and then as much as a mean for each point.
     ///
     /// The prior's part is a sum of 1,024 random features. Over many draws, the mean and the
     /// covariance are the posterior's. A [`Custom`](gp_kernels::Custom) kernel is refused.
@@ -151,7 +151,7 @@ impl State {
         let problem = Problem { residuals: left.as_ref(), ..problem };
         let mut solver = model.solver.rebuild(self.report.solver, model.task(&self.data))?;
         let (part, _) = Part::new(problem, basis, |problem| solver.condition(problem))?;
-        let (points, mut weights) = part.solved.expansion(problem)?;
+        let (expansion, mut weights) = part.solved.expansion(problem)?;
         if let Some(trend) = &part.trend {
             weights =
                 trend.means(trend.remainders(None, weights.as_ref()).as_ref(), weights.as_ref());
@@ -160,7 +160,7 @@ impl State {
         let path = |(column, prior)| Path {
             prior,
             reference: reference.clone(),
-            points: points.clone(),
+            expansion: expansion.clone(),
             weights: weights.subcols(column, 1).to_owned(),
             trend: part
                 .trend
@@ -177,10 +177,8 @@ impl<K: Kernel> Function<K> {
         let queries = self.queries(x.as_matrix())?;
         let mut values = self.observation.means(queries.x);
         for (target, path) in self.paths.iter().enumerate() {
-            let batches = queries
-                .in_batches(&path.points, |batch, encoded, _| path.values(batch, &encoded))?;
             let mut column = values.subcols_mut(target, 1);
-            column += self.observation.scale(target) * stacked(batches.iter(), 1);
+            column += self.observation.scale(target) * path.values(queries)?;
         }
         KernelError::check_finite("the function's value", values.as_ref())?;
         Ok(values.col_iter().flat_map(ColRef::iter).copied().collect())
@@ -192,12 +190,9 @@ impl<K: Kernel> Function<K> {
         let (rows, columns) = queries.x.shape();
         let mut targets = Vec::new();
         for (target, path) in self.paths.iter().enumerate() {
-            let batches = queries
-                .in_batches(&path.points, |batch, encoded, _| path.gradients(batch, encoded))?;
             let of_mean =
                 Mat::from_fn(rows, columns, |_, k| self.observation.mean.slope(target, k));
-            targets
-                .push(self.observation.scale(target) * stacked(batches.iter(), columns) + of_mean);
+            targets.push(self.observation.scale(target) * path.gradients(queries)? + of_mean);
         }
         let gradients = stacked(targets.iter(), columns);
         KernelError::check_finite("the function's gradient", gradients.as_ref())?;
@@ -205,33 +200,31 @@ impl<K: Kernel> Function<K> {
     }
 
     fn queries<'a>(&'a self, x: MatRef<'a, f64>) -> Result<Queries<'a>, GpError> {
-        check_columns(self.paths[0].points.columns(), x)?;
+        check_columns(self.paths[0].reference.columns(), x)?;
         Ok(Queries { kernel: &*self.kernel, x, budget: Budget::UNLIMITED })
     }
 }
 
 impl Path {
-    fn values(&self, queries: Queries<'_>, encoded: &Points) -> Result<Mat<f64>, GpError> {
-        let mut values = Mat::zeros(encoded.len(), 1);
-        self.points.cross_product(encoded, self.weights.as_ref(), values.as_mut())?;
-        values +=
-            self.prior.values(&self.reference.others(queries.kernel, queries.x)?)?.as_matrix();
+    fn values(&self, queries: Queries<'_>) -> Result<Mat<f64>, GpError> {
+        let priors = queries
+            .in_batches(&self.reference, |_, encoded, _| Ok(self.prior.values(&encoded)?))?;
+        let mut values = self.expansion.values(queries, self.weights.as_ref())?;
+        values += priors.concat().as_matrix();
         if let Some((basis, coefficients)) = &self.trend {
             values += Threads::ONE.product(basis.at(queries.x).as_ref(), coefficients.as_ref());
         }
         Ok(values)
     }
 
-    fn gradients(&self, queries: Queries<'_>, mut encoded: Points) -> Result<Mat<f64>, GpError> {
-        let ones = vec![1.0; encoded.len()];
-        let weights = Weights::LowRank(self.weights.as_ref(), ones.as_matrix());
-        let mut adjoint = Adjoint::default();
-        self.points.cross_pullback(&encoded, weights, &mut Adjoint::default(), &mut adjoint)?;
-        let mut gradients = queries.decode(&mut encoded, &adjoint);
-
-        let mut encoded = self.reference.others(queries.kernel, queries.x)?;
-        self.prior.pullback(&encoded, &mut adjoint)?;
-        gradients += queries.decode(&mut encoded, &adjoint);
+    fn gradients(&self, queries: Queries<'_>) -> Result<Mat<f64>, GpError> {
+        let priors = queries.in_batches(&self.reference, |batch, mut encoded, _| {
+            let mut adjoint = Adjoint::default();
+            self.prior.pullback(&encoded, &mut adjoint)?;
+            Ok(batch.decode(&mut encoded, &adjoint))
+        })?;
+        let mut gradients = self.expansion.gradients(queries, self.weights.as_ref())?;
+        gradients += stacked(priors.iter(), queries.x.ncols());
         if let Some((basis, coefficients)) = &self.trend {
             let slopes = Threads::ONE
                 .product(basis.slopes(gradients.ncols()).as_ref(), coefficients.as_ref());

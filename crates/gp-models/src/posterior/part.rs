@@ -28,12 +28,11 @@ fn find_trend(
     basis: Basis,
     estimate: &mut Estimate,
 ) -> Result<Trend, GpError> {
-    let columns = problem.residuals;
     let targets = basis.offsets.ncols();
-    let alpha = solved.solved_residuals(problem)?;
+    let [columns, alpha] = solved.quadratic_forms(problem)?;
     // Every column has the same share of what is not its own quadratic form.
     let share = targets as f64 / columns.ncols() as f64;
-    let common = estimate.value + 0.5 * inner(columns, alpha.as_ref());
+    let common = estimate.value + 0.5 * inner(columns.as_ref(), alpha.as_ref());
     estimate.value =
         share * common - 0.5 * inner(columns.subcols(0, targets), alpha.subcols(0, targets));
     estimate.standard_error *= share;

@@ -33,6 +33,10 @@ pub struct Report {
     /// about 0.01 a row, more of them would help.
     #[serde(default)]
     pub unexplained: f64,
+    /// The sizes that the neighbours solver took, and its measured error. With several latent functions, it
+    /// is that of the worst.
+    #[serde(default)]
+    pub approximation: Option<gp_linalg::Approximation>,
 }
 
 impl Report {
@@ -43,5 +47,6 @@ impl Report {
         self.residual = estimate.residual;
         self.jitter = estimate.jitter;
         self.unexplained = estimate.unexplained;
+        self.approximation = estimate.approximation;
     }
 }

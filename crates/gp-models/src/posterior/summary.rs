@@ -2,6 +2,7 @@ use std::fmt;
 
 use gp_kernels::params::Entry;
 use gp_kernels::{Kernel, Param, Parameters};
+use gp_linalg::Approximation;
 
 use super::{Interval, Member, Posterior, Report, State};
 use crate::inference::sparse::NEGLIGIBLE;
@@ -62,6 +63,12 @@ fn write_outcome(f: &mut fmt::Formatter<'_>, model: &Model<'_>, state: &State) -
     let unexplained = state.report.unexplained / rows as f64;
     if rows > 0 && unexplained > 2.0 * NEGLIGIBLE {
         write!(f, "; more would help, since they leave {unexplained:.2} nats a row unexplained")?;
+    }
+    if let Some(Approximation { rank, neighbours, error, .. }) = state.report.approximation {
+        write!(
+            f,
+            ": at least {neighbours} for each row, and rank {rank}; its error is about {error:.1e} nats a row"
+        )?;
     }
     if iterations > 0 {
         write!(f, ": {iterations} iterations, to a relative residual of {residual:.1e}")?;

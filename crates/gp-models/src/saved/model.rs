@@ -33,6 +33,7 @@ fn prior<K, L>(model: &Spec<(K, L)>) -> records::Gp<&K> {
         kernel: &model.components.0,
         without_batches: model.batches.is_none(),
         integrates_mean: model.integrates_mean,
+        takes_neighbours: model.takes_neighbours,
     }
 }
 
@@ -59,6 +60,7 @@ impl<'de, K: Deserialize<'de>> Deserialize<'de> for Prior<K> {
             batches: None,
             distribution: None,
             integrates_mean: record.integrates_mean,
+            takes_neighbours: record.takes_neighbours,
             priors: None,
             components: (record.kernel, GaussianNoise),
         };

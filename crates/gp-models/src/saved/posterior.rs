@@ -156,6 +156,7 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
         Status {
             deferred: self.state.solved.get().is_none(),
             unexplained: self.state.report.unexplained,
+            approximation: self.state.report.approximation,
             likelihood: self.model.0.likelihood().map(|likelihood| likelihood.name().to_owned()),
             sources: self.copies.as_ref().map(|copies| copies.sources.clone()).unwrap_or_default(),
             intervals: self.intervals.clone(),
@@ -197,7 +198,11 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
     fn restore(model: Gp<K, L>, saved: Contents<Gp<K, L>>) -> Result<Self, GpError> {
         let Contents { data, report, seal, status, members } = saved;
         let rows = [&data.x, &data.y];
-        let report = Report { unexplained: status.unexplained, ..report };
+        let report = Report {
+            unexplained: status.unexplained,
+            approximation: status.approximation,
+            ..report
+        };
         let mut state = checked(
             &model.0,
             rows,

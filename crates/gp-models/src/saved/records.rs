@@ -43,6 +43,9 @@ records! {
         /// Since version 2. Before, the mean was always taken as known.
         #[serde(default)]
         pub integrates_mean: bool,
+        /// Since version 2. Whether the automatic solver is the neighbours solver.
+        #[serde(default)]
+        pub takes_neighbours: bool,
     }
 
     pub(super) struct VariationalGp<P, L> {
@@ -150,6 +153,8 @@ records! {
         /// If the table had copies, the saved row that stands for each of its own.
         pub sources: Vec<usize>,
         pub intervals: Vec<Option<[f64; 2]>>,
+        #[serde(default)]
+        pub approximation: Option<gp_linalg::Approximation>,
     }
 
     pub(super) struct Checkpoint {
@@ -215,9 +220,11 @@ records! {
         iterations: usize,
         residual: f64,
         jitter: f64,
-        /// It is in `Status`.
+        /// These are in `Status`.
         #[serde(skip)]
         unexplained: f64,
+        #[serde(skip)]
+        approximation: Option<gp_linalg::Approximation>,
     }
 }
 

@@ -2,6 +2,8 @@
 //! be independent. Blocks of near neighbours see the data at its true density, which no random
 //! sample does.
 
+use std::borrow::Cow;
+
 use gp_kernels::{Parameters, Points, VectorWidth};
 use gp_linalg::rows::partition;
 use rayon::prelude::*;
@@ -113,4 +115,20 @@ pub(crate) fn neighbourhoods(model: &Model<'_>, data: &Data) -> Result<Vec<Vec<u
         coordinates.as_ref(),
         data.rows().div_ceil(policy::affordable_rows(model, BLOCK_ROWS)),
     ))
+}
+
+/// About `most` of the rows, in evenly spaced groups of neighbours. Unlike a random sample, they are as
+/// dense as the data.
+pub(super) fn patches<'d>(
+    model: &Model<'_>,
+    data: &'d Data,
+    most: usize,
+) -> Result<Cow<'d, Data>, GpError> {
+    if data.rows() <= most {
+        return Ok(Cow::Borrowed(data));
+    }
+    let groups = neighbourhoods(model, data)?;
+    let count = (groups.len() as f64 * most as f64 / data.rows() as f64).ceil() as usize;
+    let kept = (0..count).flat_map(|k| &groups[(2 * k + 1) * groups.len() / (2 * count)]);
+    Ok(Cow::Owned(data.select(&kept.copied().collect::<Vec<_>>())))
 }

@@ -48,7 +48,11 @@ impl Run<'_> {
         data: &Data,
     ) -> Result<Report, GpError> {
         let mut free = model.free_values();
-        let blocks = Blocks::of_neighbours(model, data, usize::MAX)?;
+        let mut blocks = Blocks::of_neighbours(model, data, usize::MAX)?;
+        if data.rows() > policy::MOST_STARTING_BLOCKS * policy::BLOCK_ROWS {
+            self.begin("training on all the blocks");
+            self.train_on_blocks(model, &mut blocks, &mut free, &mut |_, loss, _| loss)?;
+        }
         // The value is only a guard here.
         let mut evaluator =
             Evaluator::new(model, model.solver, Task { is_rough: true, ..model.task(data) })?;

@@ -13,6 +13,7 @@
 mod blocks;
 mod corrections;
 mod detail;
+mod neighbours;
 pub(crate) mod policy;
 mod restarts;
 mod run;

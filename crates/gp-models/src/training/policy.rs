@@ -60,7 +60,15 @@ const ROWS_A_PARAMETER: usize = 4;
 pub const BLOCK_ROWS: usize = 600;
 
 /// Where blocks only find a start, this many are enough to see the data's scales.
-pub const MOST_STARTING_BLOCKS: usize = 32;
+pub const MOST_STARTING_BLOCKS: usize = 16;
+
+/// Neighbours learn their few parameters from patches with this many rows in all.
+pub const MOST_NEIGHBOUR_ROWS: usize = 40_000;
+
+/// They are chosen again, up to this many times in all, if training has stretched the space by this factor
+/// more along one coordinate than along another.
+pub const NEIGHBOUR_ROUNDS: usize = 3;
+pub const MOST_DISTORTION: f64 = 3.0;
 
 /// A bound learns its few parameters from this many rows, and is conditioned on them all.
 pub const MOST_SPARSE_ROWS: usize = 100_000;

@@ -3,13 +3,15 @@
 use gp_kernels::{Parameters, Survey};
 use rand::RngExt;
 
+use super::blocks::patches;
 use super::policy::{
-    self, FINAL_GAIN, MOST_SPARSE_ROWS, MOST_SPARSE_STEPS, MOST_STARTING_BLOCKS, ROUGH_GAIN,
+    self, BLOCK_ROWS, FINAL_GAIN, MOST_SPARSE_ROWS, MOST_SPARSE_STEPS, MOST_STARTING_BLOCKS,
+    ROUGH_GAIN,
 };
 use super::{Blocks, Run};
 use crate::data::{Data, random_stream};
 use crate::error::GpError;
-use crate::inference::Solver;
+use crate::inference::{Profile, Solver};
 use crate::model::{Components, Model, Objective, Priors, Spec};
 use crate::objective::Evaluator;
 use crate::posterior::Report;
@@ -33,19 +35,35 @@ impl Run<'_> {
         data: &Data,
     ) -> Result<(Spec<C>, Report), GpError> {
         let mut model = self.find_start(unstarted, data)?;
-        let profile = model.erased().profile(data)?;
-        let report = if is_uninformative(&model, data) || self.interrupted {
-            Report::default()
+        self.train_from_start(&mut model, data).map(|report| (model, report))
+    }
+
+    /// What follows [`Self::find_start`], on the model's own solver, unless that is too costly.
+    pub fn train_from_start(
+        &mut self,
+        model: &mut Model<'_>,
+        data: &Data,
+    ) -> Result<Report, GpError> {
+        if is_uninformative(model, data) || self.interrupted {
+            return Ok(Report::default());
+        }
+        let job = |watch: &Watch| model.weigh_neighbours(data, watch);
+        match self.attend(policy::starting_work(data), false, job) {
+            _ if self.interrupted => return Ok(Report::default()),
+            outcome => outcome?,
+        }
+        let profile = model.profile(data)?;
+        if profile.has_neighbours {
+            self.train_on_neighbours(model, data)
         } else if profile.inducing.is_some() {
-            self.train_on_bound(&mut model, data)?
-        } else if policy::is_direct(&model, profile) {
+            self.train_on_bound(model, data)
+        } else if policy::is_direct(model, profile) {
             self.begin("training");
-            let evaluator = Evaluator::own(&model, data)?;
-            self.refine(&mut model, data, evaluator, FINAL_GAIN, usize::MAX)?
+            let evaluator = Evaluator::own(model, data)?;
+            self.refine(model, data, evaluator, FINAL_GAIN, usize::MAX)
         } else {
-            Report::default()
-        };
-        Ok((model, report))
+            Ok(Report::default())
+        }
     }
 
     /// Corrects a model that has so far been trained only on blocks, and gave this report.
@@ -94,12 +112,14 @@ impl Run<'_> {
             starts => starts?,
         };
         let model = self.most_promising(&starts, data, is_warm);
-        let model = self.take_to_blocks(model, starts, data)?;
+        let profile = model.erased().profile(data)?;
+        let patches = patches(&model, data, MOST_STARTING_BLOCKS * BLOCK_ROWS)?;
+        let model = self.take_to_blocks(model, starts, profile, &patches)?;
         if count == 1 {
             return Ok(model);
         }
-        let model = self.seek_detail(&fresh, model, data)?;
-        Ok(self.lift_noise(model, data))
+        let model = self.seek_detail(&fresh, model, &patches)?;
+        Ok(self.lift_noise(model, &patches))
     }
 
     /// Where the objective is costly, trains the best of `model` and the `starts` on blocks.
@@ -107,16 +127,16 @@ impl Run<'_> {
         &mut self,
         model: Spec<C>,
         starts: Vec<Spec<C>>,
+        profile: Profile,
         data: &Data,
     ) -> Result<Spec<C>, GpError> {
-        let profile = model.erased().profile(data)?;
-        let (needs_blocks, most_blocks) = match profile.inducing {
-            Some(_) => (
-                data.rows() > policy::affordable_rows(&model, policy::SHORTLIST_ROWS),
-                MOST_STARTING_BLOCKS,
-            ),
-            None => (!policy::is_direct(&model, profile), usize::MAX),
+        let is_approximate = profile.inducing.is_some() || profile.has_neighbours;
+        let needs_blocks = if is_approximate {
+            data.rows() > policy::affordable_rows(&model, policy::SHORTLIST_ROWS)
+        } else {
+            !policy::is_direct(&model, profile)
         };
+        let most_blocks = if is_approximate { MOST_STARTING_BLOCKS } else { usize::MAX };
         if !needs_blocks || self.interrupted {
             return Ok(model);
         }
@@ -134,19 +154,31 @@ impl Run<'_> {
             .map(|()| best)
     }
 
+    /// Places inducing points, and lets the automatic choice take neighbours instead. Returns whether more
+    /// points would have helped.
+    pub fn choose_inducing(&mut self, model: &mut Model<'_>, data: &Data) -> Result<bool, GpError> {
+        self.begin("choosing inducing points");
+        let work = model.profile(data)?.work;
+        let outcome = self.attend(work, false, |watch| {
+            let falls_short = model.place_inducing(data, watch)?;
+            model.weigh_neighbours_against_inducing(data, falls_short, watch).map(|()| falls_short)
+        });
+        if self.interrupted { Ok(false) } else { outcome }
+    }
+
     /// The best inducing points depend on the lengthscales, and those on the points, so the two take
     /// turns. Moving the points comes last, since it adds many parameters and gains little.
     fn train_on_bound(&mut self, model: &mut Model<'_>, data: &Data) -> Result<Report, GpError> {
         let sample = data.sample(MOST_SPARSE_ROWS, model.seed);
         let mut report = Report::default();
         for is_first in [true, false] {
-            self.begin("choosing inducing points");
-            let falls_short = match self.attend(model.profile(&sample)?.work, false, |watch| {
-                model.place_inducing(data, watch)
-            }) {
-                _ if self.interrupted => break,
-                falls_short => falls_short?,
-            };
+            let falls_short = self.choose_inducing(model, data)?;
+            if self.interrupted {
+                break;
+            }
+            if model.takes_neighbours {
+                return self.train_on_neighbours(model, data);
+            }
             // The automatic choice took inducing points to save time, not to lose detail.
             if is_first
                 && falls_short

@@ -1,7 +1,7 @@
 //! Every solver against Cholesky, on every method of a posterior. A new solver adds one case here.
 
 use gp_models::SolverKind;
-use gp_models::linalg::{Iterative, Steps};
+use gp_models::linalg::{Iterative, Neighbours, Steps};
 use gp_models::prelude::*;
 
 use crate::{assert_close, normal, regression, rng};
@@ -16,13 +16,25 @@ struct Case {
     tolerance: f64,
 }
 
-fn cases() -> [Case; 4] {
+fn cases() -> [Case; 6] {
     let smooth = "matern52(lengthscale=1.3, variance=0.9) + linear(variance=0.2)";
     let flat = "linear(variance=0.7) + constant(variance=0.4)";
     let iterative = Solver::Iterative(Iterative { tolerance: 1e-9, ..Iterative::default() });
     let lanczos = Solver::Lanczos { probes: 64, steps: Steps::Fixed(ROWS) };
     let sparse = Solver::Sparse(Sparse { inducing: 2 * ROWS, learn: false });
+    let neighbours = |rank: usize| Case {
+        solver: Solver::Neighbours(Neighbours {
+            rank: Some(rank),
+            neighbours: Some(ROWS),
+            ..Neighbours::default()
+        }),
+        kind: SolverKind::Neighbours,
+        kernel: smooth,
+        tolerance: 1e-9,
+    };
     [
+        neighbours(0),
+        neighbours(20),
         Case {
             solver: Solver::FiniteRank,
             kind: SolverKind::FiniteRank,
@@ -119,7 +131,10 @@ fn samples() {
 fn leaving_one_out_agrees_or_is_refused() {
     for case in cases() {
         let [ours, truth] = case.posteriors().map(|fit| fit.leave_one_out());
-        assert_eq!(ours.is_ok(), case.kind == SolverKind::FiniteRank);
+        assert_eq!(
+            ours.is_ok(),
+            matches!(case.kind, SolverKind::FiniteRank | SolverKind::Neighbours)
+        );
         if let Ok(ours) = ours {
             let both = [ours, truth.unwrap()];
             case.check(both.clone().map(|each| each.mean));

@@ -72,6 +72,7 @@ impl Generator {
         let others = [
             ("rational_quadratic", "alpha"),
             ("powered_exponential", "power"),
+            ("matern", "smoothness"),
             ("periodic", "period"),
             ("linear", "variance"),
         ];
@@ -137,6 +138,7 @@ impl Generator {
             Solver::Auto,
             Solver::Auto,
             Solver::Iterative(iterative),
+            Solver::neighbours(),
             lanczos,
             sparse,
         ]);

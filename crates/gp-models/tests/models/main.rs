@@ -15,6 +15,7 @@ mod hostile;
 mod iterative;
 mod labels;
 mod layers;
+mod neighbours;
 mod posterior;
 mod quadrature;
 mod raw_data;

@@ -6,6 +6,7 @@ fn kernels_print_back_as_they_were_written() {
         "rbf + periodic * matern52",
         "(rbf + linear(isotropic)) * constant(variance=fixed(2)) + white",
         "(matern12 * matern32)[0, 2] + periodic(period=[1, 365.25], lengthscale=1e-9)[1, 3]",
+        "rotated(matern(smoothness=0.7) + rbf, angle=-30)[0, 1] * sphere(matern32)[1, 0]",
         "rational_quadratic(alpha=0.8) * powered_exponential(isotropic, power=fixed(1.5))",
         "polynomial(degree=3, shift=0.4) + spectral_mixture(components=7) + spectral_mixture",
     ];

@@ -23,6 +23,7 @@ fn valid_inputs_succeed() {
                 Solver::Auto,
                 Solver::Auto,
                 Solver::iterative(),
+                Solver::neighbours(),
                 Solver::sparse(),
             ]));
         let brief = || Training::default().with_starts(2).with_max_steps(5);

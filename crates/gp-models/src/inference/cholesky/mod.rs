@@ -59,7 +59,7 @@ pub(super) fn fill<'a>(
 
 impl Inference for Dense {
     fn profile(&self) -> Profile {
-        Profile::exact(SolverKind::Cholesky, work([self.rows; 3]) / 2.0)
+        Profile::plain(SolverKind::Cholesky, work([self.rows; 3]) / 2.0)
     }
 
     fn evaluate(&mut self, problem: Problem<'_>) -> Result<Estimate, GpError> {
@@ -77,18 +77,14 @@ impl Inference for Dense {
         Ok(Estimate { value, jitter, ..Estimate::default() })
     }
 
-    /// With D the noise, f has the covariance D − D K⁻¹D and the mean r − D α.
     fn variances(&mut self, problem: Problem<'_>) -> Result<Vec<f64>, GpError> {
         problem.watch.check()?;
-        let pairs = problem.noise.iter().zip(self.workspace.inverse_diagonal());
-        Ok(pairs.map(|(noise, precision)| noise * (1.0 - noise * precision).max(0.0)).collect())
+        Ok(problem.own_variances(&self.workspace.inverse_diagonal()))
     }
 
     fn means(&mut self, problem: Problem<'_>) -> Result<Mat<f64>, GpError> {
         self.alpha = self.workspace.solve(problem.residuals);
-        let mean =
-            |i: usize, j: usize| problem.residuals[(i, j)] - problem.noise[i] * self.alpha[(i, j)];
-        Ok(Mat::from_fn(self.alpha.nrows(), self.alpha.ncols(), mean))
+        Ok(problem.own_means(self.alpha.as_ref()))
     }
 
     fn pull_back(&mut self, problem: Problem<'_>, mut out: Cotangents<'_>) -> Result<(), GpError> {

@@ -69,7 +69,7 @@ impl FiniteRank {
 
 impl Inference for FiniteRank {
     fn profile(&self) -> Profile {
-        Profile::exact(SolverKind::FiniteRank, self.work)
+        Profile::plain(SolverKind::FiniteRank, self.work)
     }
 
     /// Any noise makes the covariance positive definite, so no jitter is ever added.

@@ -10,7 +10,7 @@ use gp_linalg::{LowRank, Threads, work};
 use super::features;
 use crate::error::GpError;
 use crate::inference::representer::encode;
-use crate::inference::{Conditioned, Marginals, Predictor, Problem, Queries, Slopes};
+use crate::inference::{Conditioned, Expansion, Marginals, Predictor, Problem, Queries, Slopes};
 
 #[derive(Clone, Debug)]
 pub(super) struct Weights {
@@ -72,7 +72,7 @@ impl Predictor for Weights {
         Ok(covariance)
     }
 
-    fn expansion(&self, problem: Problem<'_>) -> Result<(Arc<Points>, Mat<f64>), GpError> {
+    fn expansion(&self, problem: Problem<'_>) -> Result<(Arc<dyn Expansion>, Mat<f64>), GpError> {
         Ok((encode(problem)?, self.fit.solution.clone()))
     }
 

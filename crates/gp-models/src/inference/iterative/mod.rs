@@ -102,13 +102,7 @@ impl ConjugateGradients {
 impl Inference for ConjugateGradients {
     fn profile(&self) -> Profile {
         let work = work([WORK_A_PAIR, self.rows, self.rows]);
-        Profile {
-            kind: SolverKind::Iterative,
-            work,
-            iterates: true,
-            is_noisy: true,
-            inducing: None,
-        }
+        Profile { iterates: true, is_noisy: true, ..Profile::plain(SolverKind::Iterative, work) }
     }
 
     fn evaluate(&mut self, problem: Problem<'_>) -> Result<Estimate, GpError> {

@@ -100,13 +100,7 @@ impl Inference for Lanczos {
     fn profile(&self) -> Profile {
         // The recurrence's own work outweighs the products on few rows.
         let work = work([FEWEST_STEPS, self.probe_count, self.rows, self.rows + 64]);
-        Profile {
-            kind: SolverKind::Lanczos,
-            work,
-            iterates: false,
-            is_noisy: false,
-            inducing: None,
-        }
+        Profile::plain(SolverKind::Lanczos, work)
     }
 
     fn evaluate(&mut self, problem: Problem<'_>) -> Result<Estimate, GpError> {

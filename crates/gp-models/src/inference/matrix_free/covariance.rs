@@ -9,7 +9,7 @@ use crate::inference::{Cotangents, Problem};
 use crate::watch::Watch;
 
 /// An operator cannot fail. It is given operands of its size, and is asked about interruptions.
-fn infallibly(outcome: Result<(), KernelError>) {
+pub(crate) fn infallibly(outcome: Result<(), KernelError>) {
     assert!(matches!(outcome, Ok(()) | Err(KernelError::Interrupted)), "{outcome:?}");
 }
 
@@ -46,9 +46,15 @@ impl Entries for Gram<'_> {
     }
 
     fn block(&self, rows: &[usize], columns: &[usize], out: MatMut<'_, f64>) {
-        let left = self.points.select(rows);
-        let right = (rows != columns).then(|| self.points.select(columns));
-        infallibly(left.cross_covariance(right.as_ref().unwrap_or(&left), out));
+        infallibly(self.points.select(rows).cross_covariance(&self.points.select(columns), out));
+    }
+
+    fn lower_block(&self, rows: &[usize], out: MatMut<'_, f64>) {
+        infallibly(self.points.select(rows).gram_lower(out));
+    }
+
+    fn coordinates(&self) -> Option<Mat<f64>> {
+        Some(self.points.coordinates())
     }
 }
 

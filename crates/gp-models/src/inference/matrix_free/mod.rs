@@ -3,7 +3,7 @@
 mod covariance;
 mod posterior;
 
-pub(super) use covariance::{Covariance, Gram};
+pub(super) use covariance::{Covariance, Gram, infallibly};
 use gp_kernels::Points;
 use gp_linalg::{LogDensity, rounding_level};
 pub(super) use posterior::MatrixFree;
@@ -22,5 +22,5 @@ fn least(values: &[f64]) -> f64 {
 
 pub(super) fn estimate(density: &LogDensity, jitter: f64) -> Estimate {
     let &LogDensity { value, standard_error, iterations, residual, .. } = density;
-    Estimate { value, standard_error, iterations, residual, jitter, unexplained: 0.0 }
+    Estimate { value, standard_error, iterations, residual, jitter, ..Estimate::default() }
 }

@@ -51,7 +51,7 @@ const EVALUATED: &str = "an evaluation comes first";
 
 impl Inference for Titsias {
     fn profile(&self) -> Profile {
-        Profile { inducing: Some(self.settings), ..Profile::exact(KIND, self.work) }
+        Profile { inducing: Some(self.settings), ..Profile::plain(KIND, self.work) }
     }
 
     fn evaluate(&mut self, problem: Problem<'_>) -> Result<Estimate, GpError> {

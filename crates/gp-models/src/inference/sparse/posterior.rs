@@ -96,8 +96,8 @@ impl Conditioned for Representer<Factors> {
         Some(Summary { weights: self.alpha.clone(), precision })
     }
 
-    /// D⁻¹(r − the means at the rows), for the noise D.
-    fn solved_residuals(&self, problem: Problem<'_>) -> Result<Mat<f64>, GpError> {
+    /// K⁻¹r is D⁻¹(r − the means at the rows), for the noise D.
+    fn quadratic_forms(&self, problem: Problem<'_>) -> Result<[Mat<f64>; 2], GpError> {
         let means = self.means(Queries {
             kernel: problem.kernel,
             x: problem.x,
@@ -105,6 +105,6 @@ impl Conditioned for Representer<Factors> {
         })?;
         let solved =
             |i: usize, j: usize| (problem.residuals[(i, j)] - means[(i, j)]) / problem.noise[i];
-        Ok(Mat::from_fn(means.nrows(), means.ncols(), solved))
+        Ok([problem.residuals.to_owned(), Mat::from_fn(means.nrows(), means.ncols(), solved)])
     }
 }
