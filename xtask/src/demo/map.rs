@@ -6,8 +6,6 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use gp_models::AsMatrix;
-use gp_models::kernels::Points;
 use gp_models::prelude::*;
 use rand_distr::StandardNormal;
 use serde_json::json;
@@ -16,7 +14,7 @@ use super::Outcome;
 use crate::plot::{Cells, Chart};
 use crate::progress;
 
-const ROWS: usize = 30_000;
+const ROWS: usize = 20_000;
 const SIDE: f64 = 100.0;
 const ANGLE: f64 = 35.0;
 const NOISE: f64 = 0.1;
@@ -34,29 +32,31 @@ pub fn run(seed: u64) -> Result<Outcome> {
     let cells = Cells { ranges: [[0.0, SIDE]; 2] };
     let centres = cells.centres();
 
-    // One function from the prior of a known kernel, at the points and at the map's cells.
-    let known = Rotated::new(Matern32::ard().with_lengthscales([12.0, 3.0])).with_angle(ANGLE);
-    let points = Points::new(&known, x.as_matrix())?;
-    let field = points.random_function(&mut rng)?;
-    let truth = field.values(&points.others(&known, centres.as_matrix())?)?;
+    // The field is one joint draw from a known kernel, given only that it is zero at a corner.
+    let known = Rotated::new(Matern32::ard().with_lengthscales([12.0, 3.0]).with_variance(1.0));
+    let known =
+        Gp::new(known.with_angle(ANGLE)).with_solver(Solver::neighbours()).with_noise(NOISE);
+    let field =
+        known.condition([[0.0, 0.0]], [0.0])?.sample([&x[..], &centres].concat(), 1, &mut rng)?;
+    let (at_points, truth) = field.col_as_slice(0).split_at(ROWS);
     let mut observe = |values: &[f64]| -> Vec<f64> {
         values.iter().map(|value| value + NOISE * rng.sample::<f64, _>(StandardNormal)).collect()
     };
-    let y = observe(&field.values(&points)?);
+    let y = observe(at_points);
 
     let started = Instant::now();
     let model = Gp::new(Rotated::new(Matern32::ard())).with_seed(seed);
     let fit = model.fit_with(&x, &y, progress::shown("map", Training::default()))?;
     let prediction = fit.predict(&centres)?;
     let seconds = started.elapsed().as_secs_f64();
-    let scores = prediction.scores(&observe(&truth))?;
+    let scores = prediction.scores(&observe(truth))?;
     let [rmse, coverage] = [scores.rmse, scores.coverage95].map(Option::unwrap_or_default);
     let draw = fit.sample(&centres, 1, &mut rng)?;
 
     let panel =
         |title: &str, values: &[f64]| Chart::new(title, "east", "north").map(&cells, values);
     let panels = vec![
-        panel("The true field", &truth),
+        panel("The true field", truth),
         panel("The mean", &prediction.mean),
         panel("One draw from the posterior", draw.col_as_slice(0)),
         panel("The standard deviation", &prediction.std()),

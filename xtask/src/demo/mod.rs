@@ -47,7 +47,7 @@ enum Name {
     Classify,
     /// Functions drawn from each kernel's prior
     Kernels,
-    /// A map with gaps is filled in from 30,000 points, by nearest neighbours
+    /// A map with gaps is filled in from 20,000 points, by nearest neighbours
     Map,
     /// An exact GP on 50,000 rows, matrix-free; it runs only by name
     Large,

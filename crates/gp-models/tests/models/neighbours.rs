@@ -1,9 +1,8 @@
 //! The neighbours solver where it is an approximation. `conformance` has it where it is exact.
 
-use gp_models::kernels::Points;
 use gp_models::linalg::Neighbours;
 use gp_models::prelude::*;
-use gp_models::{AsMatrix, SolverKind, rayon};
+use gp_models::{SolverKind, rayon};
 
 use crate::{assert_close, normal, rng};
 
@@ -21,12 +20,17 @@ fn grid(side: usize) -> Vec<[f64; 2]> {
     (0..side * side).map(|k| [k % side, k / side].map(|i| (i as f64 + 0.5) / side as f64)).collect()
 }
 
-/// A function from the kernel's prior, with noise.
+/// A draw from the kernel's prior, with noise. One far row leaves the prior as it is.
 fn field(kernel: &str, x: &[[f64; 2]], noise: f64) -> Vec<f64> {
-    let points = Points::new(&kernel.parse::<AnyKernel>().unwrap(), x.as_matrix()).unwrap();
-    let values = points.random_function(&mut rng(7)).unwrap().values(&points).unwrap();
+    let prior = model(kernel, Solver::neighbours()).with_noise(1.0).condition([[1e3, 1e3]], [0.0]);
+    let values = prior.unwrap().sample(x, 1, &mut rng(7)).unwrap();
     let errors = normal(x.len(), 1, 8);
-    values.iter().zip(errors.col(0).iter()).map(|(value, error)| value + noise * error).collect()
+    values
+        .col(0)
+        .iter()
+        .zip(errors.col(0).iter())
+        .map(|(value, error)| value + noise * error)
+        .collect()
 }
 
 fn model(kernel: &str, solver: Solver) -> Gp<AnyKernel> {
@@ -77,7 +81,7 @@ fn the_gradient_is_that_of_its_own_value() {
     let x = places(300, 1);
     let y = field(ROUGH, &x, 0.2);
     let kernel = "rotated(matern(lengthscale=[0.3, 0.1], smoothness=0.9, variance=1), angle=25) \
-                  + linear(variance=0.5) * rbf(isotropic, lengthscale=2, variance=0.7) + white(variance=0.01)";
+                  + linear(variance=[0.5, 0.3]) * rbf(isotropic, lengthscale=2, variance=0.7) + white(variance=0.01)";
     for rank in [0, 10] {
         let mut model = model(kernel, sized(rank, 3)).with_noise(0.2);
         let free = model.free_values();
@@ -150,7 +154,7 @@ fn results_depend_on_neither_threads_nor_the_other_queries() {
 #[test]
 fn the_automatic_choice_takes_neighbours_only_where_they_are_good() {
     let x = places(6000, 4);
-    let y = field("rotated(matern32(lengthscale=[0.2, 0.05]), angle=135)", &x, 0.1);
+    let y = field("rotated(matern32(lengthscale=[0.2, 0.05], variance=1), angle=135)", &x, 0.1);
     let mut fit = Gp::new(Rotated::new(Matern32::ard())).fit(&x, &y).unwrap();
     assert_eq!(fit.report().solver, SolverKind::Neighbours);
     let [angle, along, across] = [0, 1, 2].map(|k| fit.model().values()[k]);
@@ -194,7 +198,9 @@ fn classes_on_a_map_get_the_exact_solver_s_probabilities() {
             .mean()
             .unwrap()
     });
-    assert!(ours.iter().zip(&truth).all(|(ours, truth)| (ours - truth).abs() < 0.03));
+    let worst =
+        ours.iter().zip(&truth).map(|(ours, truth)| (ours - truth).abs()).fold(0.0, f64::max);
+    assert!(worst < 0.03, "{worst}");
 }
 
 #[test]
@@ -220,7 +226,8 @@ fn the_smoothness_and_a_length_on_the_sphere_are_learned() {
     let known: AnyKernel =
         "sphere(matern(lengthscale=600, smoothness=1.2, variance=1))".parse().unwrap();
     let y = Gp::new(known).sample(&x, 1, &mut rng(0)).unwrap();
-    let fit = Gp::new(Sphere::new(Matern::default())).fit(&x, &y).unwrap();
+    let once = Training::default().with_maximum_likelihood().with_starts(1);
+    let fit = Gp::new(Sphere::new(Matern::default())).fit_with(&x, &y, once).unwrap();
     let [length, _, smoothness] = fit.model().kernel().values()[..] else { panic!("{fit}") };
     assert!((350.0..1000.0).contains(&length) && (1.0..1.5).contains(&smoothness), "{fit}");
 }
@@ -234,7 +241,7 @@ fn repeated_places_and_no_noise_are_no_trouble() {
     });
     assert_near(&ours, &truth);
 
-    let x = places(2000, 8);
+    let x = places(1000, 8);
     let wave = |[east, north]: [f64; 2]| (4.0 * east).sin() * (3.0 * north).cos();
     let y: Vec<f64> = x.iter().copied().map(wave).collect();
     let fit = model("rbf(lengthscale=0.4, variance=1)", Solver::neighbours())

@@ -21,6 +21,9 @@ use crate::error::GpError;
 const MOST_WORK_A_ROW: f64 = 2e5;
 const MOST_BRIEF_WORK: f64 = 1e11;
 
+/// However few the rows, more work than this for each would make every prediction take milliseconds.
+const MOST_BRIEF_WORK_A_ROW: f64 = 2.5e6;
+
 /// The low-rank part may take this many bytes for each row, or this many in all if that is more.
 const MOST_BYTES_A_ROW: f64 = 800.0;
 const MOST_BRIEF_BYTES: f64 = 8e8;
@@ -69,7 +72,7 @@ impl Planner {
         }
         let bytes = (MOST_BYTES_A_ROW * rows).max(MOST_BRIEF_BYTES);
         let limits = Limits {
-            work: (work_a_row * rows).max(brief_work) * effort,
+            work: (work_a_row * rows).max(brief_work).min(MOST_BRIEF_WORK_A_ROW * rows) * effort,
             bytes: (bytes * effort).min(task.budget.0 as f64) / task.solvers() as f64,
         };
         Self { settings, limits, seed: task.seed }
