@@ -1,7 +1,8 @@
 use faer::{MatMut, MatRef};
 
-use crate::LinalgError;
+use crate::threads::streaming;
 use crate::vector::zeros;
+use crate::{LinalgError, Threads};
 
 /// A tall matrix that is stored row after row, so that scattered rows are quick to reach.
 #[derive(Clone, Debug)]
@@ -27,13 +28,12 @@ impl RowMajor {
     }
 
     fn filled_from(mut self, matrix: MatRef<'_, f64>) -> Self {
-        /// Copying in bands keeps both sides in cache.
-        const BAND: usize = 64;
-        for first in (0..self.rows).step_by(BAND) {
-            let rows = first..self.rows.min(first + BAND);
-            self.view_mut().get_mut(rows.clone(), ..).copy_from(matrix.get(rows, ..));
-        }
+        copy_in_bands(self.view_mut(), matrix);
         self
+    }
+
+    pub fn copy_to(&self, out: MatMut<'_, f64>) {
+        copy_in_bands(out, self.view());
     }
 
     pub fn width(&self) -> usize {
@@ -42,6 +42,10 @@ impl RowMajor {
 
     pub fn row(&self, row: usize) -> &[f64] {
         &self.values[row * self.width..][..self.width]
+    }
+
+    pub fn row_mut(&mut self, row: usize) -> &mut [f64] {
+        &mut self.values[row * self.width..][..self.width]
     }
 
     pub fn view(&self) -> MatRef<'_, f64> {
@@ -58,14 +62,9 @@ impl RowMajor {
     }
 
     /// Consecutive runs of rows, of these lengths.
-    pub fn split_mut(&mut self, lengths: impl Iterator<Item = usize>) -> Vec<MatMut<'_, f64>> {
-        let mut rest = Some(self.view_mut());
-        let take = |length| {
-            let (run, after) = rest.take()?.split_at_row_mut(length);
-            rest = Some(after);
-            Some(run)
-        };
-        lengths.map_while(take).collect()
+    pub fn split_mut(&mut self, lengths: impl Iterator<Item = usize>) -> Vec<&mut [f64]> {
+        let mut rest = &mut self.values[..];
+        lengths.map_while(|length| rest.split_off_mut(..length * self.width)).collect()
     }
 
     /// Overwrites the rows from `first` on.
@@ -102,6 +101,18 @@ impl RowMajor {
 
     /// Adds factor · left · right, on this thread.
     pub fn add_product(&mut self, left: MatRef<'_, f64>, right: MatRef<'_, f64>, factor: f64) {
-        crate::Threads::ONE.multiply(self.view_mut(), faer::Accum::Add, left, right, factor);
+        Threads::ONE.multiply(self.view_mut(), faer::Accum::Add, left, right, factor);
     }
+}
+
+/// A copy between the two layouts, a few rows at a time, which keeps both sides in cache.
+fn copy_in_bands(to: MatMut<'_, f64>, from: MatRef<'_, f64>) {
+    const BAND: usize = 64;
+    Threads::all().over_columns(to.transpose_mut(), streaming(1, from.ncols()), &|first, run| {
+        let mut run = run.transpose_mut();
+        for top in (0..run.nrows()).step_by(BAND) {
+            let count = BAND.min(run.nrows() - top);
+            run.as_mut().subrows_mut(top, count).copy_from(from.subrows(first + top, count));
+        }
+    });
 }

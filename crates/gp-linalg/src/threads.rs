@@ -29,6 +29,13 @@ pub fn work<const N: usize>(lengths: [usize; N]) -> f64 {
     lengths.iter().map(|&length| length as f64).product()
 }
 
+/// The multiply-adds that take as long as one pass over a matrix of this shape, which waits on memory.
+pub(crate) fn streaming(rows: usize, columns: usize) -> f64 {
+    /// About how many are done in the time that one number takes to arrive.
+    const A_NUMBER: usize = 32;
+    work([A_NUMBER, rows, columns])
+}
+
 impl Threads {
     /// For a job that is already one of many running side by side.
     pub const ONE: Self = Self(1);
@@ -120,6 +127,20 @@ impl Threads {
             items.collect::<Vec<T>>().into_par_iter().for_each(job);
         } else {
             items.for_each(job);
+        }
+    }
+
+    /// What `job` makes of each item, in order. They are shared out if that pays.
+    pub(crate) fn map<T: Send, U: Send>(
+        self,
+        multiply_adds: f64,
+        items: impl Iterator<Item = T>,
+        job: impl Fn(T) -> U + Sync + Send,
+    ) -> Vec<U> {
+        if self.pays(multiply_adds) {
+            items.collect::<Vec<T>>().into_par_iter().map(job).collect()
+        } else {
+            items.map(job).collect()
         }
     }
 

@@ -337,7 +337,7 @@ impl Run<'_> {
         })?;
         self.samples.extend(quadratures(&batch.columns[targets..])?);
 
-        let energy = |columns: &[Column]| columns.iter().map(Column::energy).sum::<f64>();
+        let energy = |columns: &[Column]| columns.iter().map(Column::error).sum::<f64>();
         let unfinished = energy(&batch.columns[..targets])
             + energy(&batch.columns[targets..]) * targets as f64 / count as f64;
         let (alpha, solved_probes) = solved.x.split_at_col(targets);

@@ -1,62 +1,15 @@
 //! The preconditioned CG iteration, which solves and runs Lanczos on P⁻¹A at the same time.
 
-use faer::{Mat, MatRef};
+use faer::MatRef;
 
-use super::tridiagonal::Spectrum;
-use super::{Cg, Solution};
+use super::{Cg, Column, Solution};
 use crate::error::{check_positive, check_size, check_vectors, finite};
-use crate::operator::{check_interrupted, checked_size};
+use crate::operator::{check_operator, checked_size};
+use crate::threads::streaming;
 use crate::vector::{add_terms, columns, columns_mut, dot, scale};
-use crate::{LinalgError, Operator};
+use crate::{LinalgError, Operator, Threads};
 
 const RESIDUAL: &str = "the relative residual of conjugate gradients";
-
-/// One right-hand side b. It is iterated at unit length, so that nothing overflows.
-#[derive(Default)]
-pub(crate) struct Column {
-    /// |b|
-    pub scale: f64,
-    /// The column is not done until its [`Self::energy`] is this small.
-    pub energy_goal: f64,
-    /// Nor until the recurrence's residual is this small. Unlike the tolerance, it may lie below
-    /// what rounding lets the true residual reach.
-    pub residual_goal: f64,
-    pub residual: f64,
-    /// The true residual when it was last measured.
-    verified: f64,
-    quadratic: f64,
-    /// rᵀP⁻¹r, now and at the start.
-    current: f64,
-    initial: f64,
-    /// The Lanczos matrix of P⁻¹A from b. It stops growing if the column restarts.
-    diagonal: Vec<f64>,
-    coupling: Vec<f64>,
-    carry: f64,
-    restarted: bool,
-}
-
-impl Column {
-    /// rᵀP⁻¹r, which is about the error left in bᵀA⁻¹b and in the quadrature.
-    pub fn energy(&self) -> f64 {
-        self.current * self.scale * self.scale
-    }
-
-    /// bᵀP⁻¹b
-    pub fn initial_energy(&self) -> f64 {
-        self.initial * self.scale * self.scale
-    }
-
-    /// The decomposition of the Lanczos matrix, with `rows` entries of each eigenvector.
-    pub fn spectrum(&self, rows: usize) -> Result<Spectrum, LinalgError> {
-        let mut spectrum = Spectrum::default();
-        spectrum.compute(
-            &self.diagonal,
-            &self.coupling[..self.coupling.len().saturating_sub(1)],
-            rows,
-        )?;
-        Ok(spectrum)
-    }
-}
 
 pub(crate) struct Batch<'a> {
     settings: Cg,
@@ -65,7 +18,10 @@ pub(crate) struct Batch<'a> {
     b: MatRef<'a, f64>,
     pub columns: Vec<Column>,
     pub iterations: usize,
-    x: Mat<f64>,
+    /// Whether it has taken rough products that no true residual has yet confirmed.
+    is_unconfirmed: bool,
+    /// The solutions at unit length, one after another.
+    x: Vec<f64>,
     /// The columns still iterating. The three buffers below hold only these, in this order.
     active: Vec<usize>,
     residuals: Vec<f64>,
@@ -92,21 +48,13 @@ impl<'a> Batch<'a> {
         let mut residuals = Vec::new();
         for (c, b) in b.col_iter().enumerate() {
             let scale = finite("the length of a right-hand side", b.norm_l2())?;
-            let residual = f64::from(scale > 0.0);
-            columns.push(Column {
-                scale,
-                energy_goal: f64::INFINITY,
-                residual_goal: f64::INFINITY,
-                residual,
-                verified: residual,
-                ..Column::default()
-            });
+            columns.push(Column::new(scale));
             if scale > 0.0 {
                 active.push(c);
                 residuals.extend(b.iter().map(|entry| entry / scale));
             }
         }
-        let x = Mat::zeros(b.nrows(), b.ncols());
+        let x = vec![0.0; b.nrows() * b.ncols()];
         let directions = Vec::new();
         let scratch = Vec::new();
         let mut batch = Self {
@@ -116,6 +64,7 @@ impl<'a> Batch<'a> {
             b,
             columns,
             iterations: 0,
+            is_unconfirmed: false,
             x,
             active,
             residuals,
@@ -148,7 +97,11 @@ impl<'a> Batch<'a> {
                 ),
                 column => (RESIDUAL, column.residual, column.residual_goal.min(tolerance)),
             });
+            let was_rough = self.is_unconfirmed;
             let progressing = self.restart_from_true_residuals()?;
+            if was_rough && !self.active.is_empty() && self.iterations < max_iterations {
+                continue;
+            }
             let iterations = self.iterations;
             let residual = self.worst_residual();
             let (what, reached, wanted) = match unfinished {
@@ -156,7 +109,7 @@ impl<'a> Batch<'a> {
                 _ if residual > tolerance => (RESIDUAL, residual, tolerance),
                 Some(shortfall) => shortfall,
                 None => {
-                    let mut x = std::mem::replace(&mut self.x, Mat::new());
+                    let mut x = columns(&self.x, self.b.nrows()).to_owned();
                     self.columns
                         .iter()
                         .enumerate()
@@ -223,90 +176,116 @@ impl<'a> Batch<'a> {
             }
             _ => &self.residuals,
         };
-        let vectors = self
-            .residuals
-            .chunks(n)
-            .zip(preconditioned.chunks(n))
-            .zip(self.directions.chunks_mut(n));
-        let mut betas = Vec::new();
-        for (&c, ((residual, z), direction)) in self.active.iter().zip(vectors) {
-            let current = finite("the preconditioner's product", dot(residual, z))?;
-            if current < 0.0 {
-                return Err(LinalgError::NotPositiveDefinite {
-                    at_most: current / dot(residual, residual),
-                });
-            }
-            let beta = current / std::mem::replace(&mut self.columns[c].current, current);
-            direction.iter_mut().zip(z).for_each(|(p, z)| *p = z + beta * *p);
-            betas.push(beta);
-        }
-        Ok(betas)
+        let vectors = self.residuals.chunks(n).zip(preconditioned.chunks(n));
+        let jobs = picked(self.columns.iter_mut(), &self.active).zip(self.directions.chunks_mut(n));
+        let betas = Threads::all().map(
+            streaming(n, self.active.len()),
+            jobs.zip(vectors),
+            |((column, direction), (residual, z))| column.turn(direction, residual, z),
+        );
+        betas.into_iter().collect()
     }
 
     fn step(&mut self) -> Result<(), LinalgError> {
         let n = self.b.nrows();
-        self.operator.apply(columns_mut(&mut self.scratch, n), columns(&self.directions, n));
-        check_interrupted(self.operator)?;
-        let mut alphas = Vec::new();
-        for (slot, &c) in self.active.iter().enumerate() {
-            let direction = &self.directions[slot * n..][..n];
-            let product = &self.scratch[slot * n..][..n];
-            let curvature = finite("the operator's product", dot(direction, product))?;
-            if curvature <= 0.0 {
-                let at_most = curvature / dot(direction, direction).max(f64::MIN_POSITIVE);
-                return Err(LinalgError::NotPositiveDefinite { at_most });
-            }
-            let column = &mut self.columns[c];
-            let residual = &mut self.residuals[slot * n..][..n];
-            let alpha = column.current / curvature;
-            add_terms(self.x.col_as_slice_mut(c), [(alpha, direction)]);
-            add_terms(residual, [(-alpha, product)]);
-            column.residual = dot(residual, residual).sqrt();
-            alphas.push(alpha);
-        }
+        self.multiply()?;
+        let vectors = self.directions.chunks(n).zip(self.scratch.chunks(n));
+        let states = picked(self.columns.iter_mut().zip(self.x.chunks_mut(n)), &self.active);
+        let alphas = Threads::all().map(
+            streaming(n, self.active.len()),
+            states.zip(self.residuals.chunks_mut(n)).zip(vectors),
+            |(((column, x), residual), (direction, product))| {
+                column.advance(x, residual, direction, product)
+            },
+        );
+        let alphas = alphas.into_iter().collect::<Result<Vec<_>, _>>()?;
         for ((beta, alpha), &c) in self.turn()?.into_iter().zip(alphas).zip(&self.active) {
-            let column = &mut self.columns[c];
-            if !column.restarted {
-                column
-                    .diagonal
-                    .push(1.0 / alpha + std::mem::replace(&mut column.carry, beta / alpha));
-                column.coupling.push(-beta.sqrt() / alpha);
-            }
+            self.columns[c].record(alpha, beta);
         }
         self.iterations += 1;
         Ok(())
     }
 
-    /// The recurrence's residual drifts from the true one. This measures the true one, restarts
-    /// the columns that miss the tolerance, and says whether those gained since their last restart.
+    /// Leaves A times the directions in the scratch space.
+    fn multiply(&mut self) -> Result<(), LinalgError> {
+        let n = self.b.nrows();
+        let directions = columns(&self.directions, n);
+        let tolerates =
+            |&c: &usize| self.columns[c].tolerates_rough_products(self.settings.tolerance);
+        if self.active.iter().all(tolerates)
+            && self.operator.apply_roughly(columns_mut(&mut self.scratch, n), directions)
+        {
+            self.is_unconfirmed = true;
+        } else {
+            self.operator.apply(columns_mut(&mut self.scratch, n), directions);
+        }
+        if self.iterations == 0 {
+            self.measure_rough_product();
+        }
+        check_operator(self.operator)
+    }
+
+    /// Compares a rough product, if the operator has one, with the exact one in the scratch space.
+    fn measure_rough_product(&mut self) {
+        let n = self.b.nrows();
+        let mut errors = vec![0.0; self.scratch.len()];
+        if self.operator.apply_roughly(columns_mut(&mut errors, n), columns(&self.directions, n)) {
+            add_terms(&mut errors, [(-1.0, &self.scratch[..])]);
+            for (energy, &c) in self.energies(&errors).into_iter().zip(&self.active) {
+                self.columns[c].rough_error = energy / self.columns[c].current;
+            }
+        }
+    }
+
+    /// vᵀP⁻¹v for each of these vectors.
+    fn energies(&self, vectors: &[f64]) -> Vec<f64> {
+        let n = self.b.nrows();
+        let mut preconditioned = vectors.to_vec();
+        if let Some(inverse) = self.inverse {
+            inverse.apply(columns_mut(&mut preconditioned, n), columns(vectors, n));
+        }
+        vectors.chunks(n).zip(preconditioned.chunks(n)).map(|(v, z)| dot(v, z)).collect()
+    }
+
+    /// The recurrence's residual drifts from the true one. This measures the true one, and restarts the
+    /// columns that miss the tolerance or that rough products have misled. It says whether those gained
+    /// since their last restart.
     fn restart_from_true_residuals(&mut self) -> Result<bool, LinalgError> {
-        let mut products = Mat::zeros(self.b.nrows(), self.b.ncols());
-        self.operator.apply(products.as_mut(), self.x.as_ref());
-        check_interrupted(self.operator)?;
+        let n = self.b.nrows();
+        let mut residuals = vec![0.0; self.x.len()];
+        self.operator.apply(columns_mut(&mut residuals, n), columns(&self.x, n));
+        check_operator(self.operator)?;
+        let vectors = self.x.chunks(n).zip(residuals.chunks_mut(n)).zip(self.b.col_iter());
+        for (column, ((x, residual), b)) in self.columns.iter_mut().zip(vectors) {
+            if column.scale > 0.0 {
+                let energy = dot(x, residual);
+                residual.iter_mut().zip(b.iter()).for_each(|(r, b)| *r = b / column.scale - *r);
+                column.quadratic = energy + 2.0 * dot(x, residual);
+                column.residual = finite("the residual", dot(residual, residual).sqrt())?;
+            }
+        }
+        let energies = std::mem::take(&mut self.is_unconfirmed).then(|| self.energies(&residuals));
+
         self.active.clear();
         self.residuals.clear();
         let mut progressing = true;
-        for (c, column) in
-            self.columns.iter_mut().enumerate().filter(|(_, column)| column.scale > 0.0)
-        {
-            let x = self.x.col_as_slice(c);
-            let residual = products.col_as_slice_mut(c);
-            let energy = dot(x, residual);
-            residual
-                .iter_mut()
-                .zip(self.b.col(c).iter())
-                .for_each(|(r, b)| *r = b / column.scale - *r);
-            column.quadratic = energy + 2.0 * dot(x, residual);
-            column.residual = finite("the residual", dot(residual, residual).sqrt())?;
-            if column.residual > self.settings.tolerance {
+        for (c, column) in self.columns.iter_mut().enumerate() {
+            let is_misled = energies.as_ref().is_some_and(|energies| !column.confirms(energies[c]));
+            if column.residual > self.settings.tolerance || is_misled {
                 progressing &= column.residual < 0.5 * column.verified;
                 column.verified = column.residual;
                 column.restarted = true;
                 self.active.push(c);
-                self.residuals.extend_from_slice(residual);
+                self.residuals.extend_from_slice(&residuals[c * n..][..n]);
             }
         }
         self.begin()?;
         Ok(progressing)
     }
+}
+
+/// The items at these distinct places, in that order.
+fn picked<T>(items: impl Iterator<Item = T>, places: &[usize]) -> impl Iterator<Item = T> {
+    let mut items: Vec<Option<T>> = items.map(Some).collect();
+    places.iter().filter_map(move |&place| items[place].take())
 }

@@ -3,12 +3,14 @@
 mod adjoint;
 mod batch;
 mod cg;
+mod column;
 mod lanczos;
 mod quadrature;
 mod tridiagonal;
 
-pub(crate) use batch::{Batch, Column};
+pub(crate) use batch::Batch;
 pub use cg::{Cg, Solution};
+pub(crate) use column::Column;
 pub use lanczos::Lanczos;
 pub use quadrature::{Quadrature, Steps};
 

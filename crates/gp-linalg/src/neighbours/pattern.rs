@@ -11,7 +11,7 @@ use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
 use super::{KdTree, Nearest};
-use crate::operator::check_interrupted;
+use crate::operator::check_operator;
 use crate::{Entries, LinalgError, Operator};
 
 /// Runs of at least this many rows are grouped apart from each other, so that threads can share them.
@@ -66,6 +66,11 @@ impl Group {
         self.members.iter().map(|&row| row as usize).collect()
     }
 
+    /// [`Self::rows`], as they are stored.
+    pub fn members(&self) -> &[u32] {
+        &self.members
+    }
+
     /// How many of the rows are its own.
     pub fn own(&self) -> usize {
         self.positions.len()
@@ -96,7 +101,7 @@ impl Pattern {
         }
         let length = RUN.max(room);
         let run = |index: usize| {
-            check_interrupted(matrix as &dyn Operator)?;
+            check_operator(matrix as &dyn Operator)?;
             let mut first = index * length;
             let mut candidates = (first..n.min(first + length)).map(&candidate).peekable();
             let mut groups = Vec::new();

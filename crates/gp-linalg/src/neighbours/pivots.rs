@@ -5,8 +5,9 @@ use rand::Rng;
 use rayon::prelude::*;
 
 use super::KdTree;
-use crate::operator::check_interrupted;
+use crate::operator::check_operator;
 use crate::row_major::RowMajor;
+use crate::vector::columns_mut;
 use crate::{Cholesky, Entries, LinalgError, Operator, PivotedCholesky, Threads};
 
 /// Pivots are drawn from about this many evenly spread rows, whatever the number of rows.
@@ -67,10 +68,10 @@ impl Pivots {
         let lengths = rows.chunks(CHUNK).map(<[usize]>::len);
         let chunks = factor.split_mut(lengths).into_par_iter().zip(rows.par_chunks(CHUNK));
         chunks.try_for_each(|(chunk, rows)| {
-            let mut columns = chunk.transpose_mut();
+            let mut columns = columns_mut(chunk, self.rows.len());
             matrix.block(&self.rows, rows, columns.as_mut());
             root.whiten(columns, Threads::ONE);
-            check_interrupted(matrix)
+            check_operator(matrix)
         })?;
         Ok(factor)
     }

@@ -2,17 +2,14 @@
 
 use std::sync::Arc;
 
-use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
-use faer::{Mat, Par};
+use faer::Mat;
 use rayon::prelude::*;
 
 use super::pattern::Group;
 use super::{Pattern, Remainder};
+use crate::LinalgError;
 use crate::row_major::RowMajor;
-use crate::{LinalgError, Threads};
-
-/// A product with Bᵀ is summed in this many parts, whatever the number of threads.
-const PARTS: usize = 8;
+use crate::vector::add_terms;
 
 #[derive(Clone, Debug)]
 pub(crate) struct SparseFactor {
@@ -57,8 +54,12 @@ impl SparseFactor {
             let group = Group::new(kept.iter().map(|&k| rows[k] - first), group.positions.clone());
             (group, crate::rows::select_rows(weights.as_ref(), &kept))
         };
-        let (groups, weights) = self.pattern.0.iter().zip(&self.weights).map(cut).unzip();
+        let (groups, weights) = self.groups().map(cut).unzip();
         Self { pattern: Arc::new(Pattern(groups)), weights }
+    }
+
+    fn groups(&self) -> impl Iterator<Item = (&Group, &Mat<f64>)> {
+        self.pattern.0.iter().zip(&self.weights)
     }
 
     /// B v
@@ -67,52 +68,74 @@ impl SparseFactor {
         let parts = out.split_mut(self.pattern.0.iter().map(Group::own));
         let groups = self.pattern.0.par_iter().zip(&self.weights);
         groups.zip(parts).for_each(|((group, weights), part)| {
-            let near = v.gather(&group.rows());
-            Threads::ONE.multiply(
-                part,
-                faer::Accum::Replace,
-                weights.transpose(),
-                near.view(),
-                1.0,
-            );
+            for (own, sums) in part.chunks_mut(v.width().max(1)).enumerate() {
+                add_terms(sums, terms(weights.col_as_slice(own), group.members(), v));
+            }
         });
         out
     }
 
-    /// Bᵀ v
+    /// Bᵀ v. Each thread takes a run of the rows, and so no sum depends on the number of threads.
     pub fn transposed_times(&self, v: &RowMajor) -> RowMajor {
-        let share = self.weights.len().div_ceil(PARTS).max(1);
-        let sum = |(groups, weights): (&[Group], &[Mat<f64>])| {
-            let mut out = v.zeroed();
-            for (group, weights) in groups.iter().zip(weights) {
-                let own = v.view().get(group.positions.clone(), ..);
-                out.scatter(&group.rows(), &RowMajor::product(weights.as_ref(), own));
+        let mut out = v.zeroed();
+        let rows = v.view().nrows();
+        let length = rows.div_ceil(rayon::current_num_threads()).max(1);
+        let firsts = (0..rows).step_by(length);
+        let runs = out.split_mut(firsts.map(|first| length.min(rows - first)));
+        runs.into_par_iter().enumerate().for_each(|(index, run)| {
+            let mut inside = Vec::new();
+            for (group, weights) in self.groups() {
+                let offset =
+                    |place: usize| (group.members()[place] as usize).wrapping_sub(index * length);
+                keep_below(length, (0..weights.nrows()).map(offset), &mut inside);
+                for &place in &inside {
+                    let sums = &mut run[offset(place) * v.width()..][..v.width()];
+                    let positions = group.positions.clone().enumerate();
+                    add_terms(sums, positions.map(|(own, at)| (weights[(place, own)], v.row(at))));
+                }
             }
-            out
-        };
-        let shares = self.pattern.0.par_chunks(share).zip(self.weights.par_chunks(share));
-        let mut total = v.zeroed();
-        for part in shares.map(sum).collect::<Vec<_>>() {
-            let mut total = total.view_mut();
-            total += part.view();
-        }
-        total
+        });
+        out
     }
 
     /// B⁻¹ v
     pub fn solve(&self, v: &RowMajor) -> RowMajor {
         let mut out = v.zeroed();
-        for (group, weights) in self.pattern.0.iter().zip(&self.weights) {
-            let rows = group.rows();
-            let (neighbours, own) = rows.split_at(rows.len() - group.own());
-            let (on_neighbours, on_own) = weights.transpose().split_at_col(neighbours.len());
-            let mut part = v.gather(&group.positions.clone().collect::<Vec<_>>());
-            part.add_product(on_neighbours, out.gather(neighbours).view(), -1.0);
-            solve_lower_triangular_in_place(on_own, part.view_mut(), Par::Seq);
-            out.scatter(own, &part);
+        let mut known = vec![0.0; v.width()];
+        for (group, weights) in self.groups() {
+            for (own, position) in group.positions.clone().enumerate() {
+                let place = weights.nrows() - group.own() + own;
+                let weights = weights.col_as_slice(own);
+                known.fill(0.0);
+                add_terms(&mut known, terms(&weights[..place], group.members(), &out));
+                let solved = out.row_mut(group.members()[place] as usize);
+                for ((solved, given), known) in solved.iter_mut().zip(v.row(position)).zip(&known) {
+                    *solved = (given - known) / weights[place];
+                }
+            }
         }
         out
     }
+}
+
+/// Each weight with the row of `v` that it belongs to.
+fn terms<'a>(
+    weights: &'a [f64],
+    rows: &'a [u32],
+    v: &'a RowMajor,
+) -> impl Iterator<Item = (f64, &'a [f64])> + Clone {
+    weights.iter().zip(rows).map(|(&weight, &row)| (weight, v.row(row as usize)))
+}
+
+/// Lists the places of the values below `limit`, without a branch, which could not be predicted.
+fn keep_below(limit: usize, values: impl ExactSizeIterator<Item = usize>, places: &mut Vec<usize>) {
+    places.resize(values.len(), 0);
+    let mut count = 0;
+    for (place, value) in values.enumerate() {
+        places[count] = place;
+        count += usize::from(value < limit);
+    }
+    places.truncate(count);
 }
 
 impl Whitened {

@@ -89,9 +89,9 @@ impl Operator for Preconditioner {
         self.size
     }
 
-    fn apply(&self, mut out: MatMut<'_, f64>, v: MatRef<'_, f64>) {
+    fn apply(&self, out: MatMut<'_, f64>, v: MatRef<'_, f64>) {
         let mut whitened = self.sparse.times(&RowMajor::copy_of_vectors(v));
         self.woodbury.regress(&mut whitened);
-        out.copy_from(self.sparse.transposed_times(&whitened).view());
+        self.sparse.transposed_times(&whitened).copy_to(out);
     }
 }

@@ -37,7 +37,7 @@ fn mistakes_are_located_and_explained() {
         "rbf matern52",
         "(rbf",
         "é",
-        "rbf * matern",
+        "rbf * matern7",
         "rbf(length=2)",
         "rbf(variance=1, variance=2)",
         "rbf(variance=[1, 2])",
