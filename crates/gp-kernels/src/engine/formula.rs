@@ -25,8 +25,8 @@ pub(crate) struct Sink<'a> {
     pub scalars: &'a mut [f64],
 }
 
-/// A formula whose random features are known.
-pub(crate) enum RandomFeatures {
+/// A formula that is known by its form, and so has random features and runs on a GPU.
+pub(crate) enum BuiltIn {
     Radial(Distance),
     Dot(Dot),
     Labels { variance: f64 },
@@ -67,8 +67,8 @@ pub(crate) trait Formula: Debug + Send + Sync {
         None
     }
 
-    /// What to draw a function from, if that is known.
-    fn random_features(&self) -> Option<RandomFeatures> {
+    /// Its form, unless it is the user's own.
+    fn built_in(&self) -> Option<BuiltIn> {
         None
     }
 

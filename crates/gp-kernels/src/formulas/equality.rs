@@ -1,6 +1,6 @@
 //! The tile loops of the kernels that ask only whether features are equal.
 
-use crate::engine::{Formula, Lane, Pair, RandomFeatures, Sink, TILE, Tile, multiply_and_sum};
+use crate::engine::{BuiltIn, Formula, Lane, Pair, Sink, TILE, Tile, multiply_and_sum};
 use crate::simd::vectorised;
 
 /// The variance if a = b, and otherwise zero. Its one number is the variance.
@@ -42,11 +42,11 @@ impl Formula for Equality {
         sink.scalars[0] += multiply_and_sum(pair.arch, &weights[..pair.columns], &kept[0], None);
     }
 
-    fn random_features(&self) -> Option<RandomFeatures> {
+    fn built_in(&self) -> Option<BuiltIn> {
         Some(if self.is_of_rows {
-            RandomFeatures::White
+            BuiltIn::White
         } else {
-            RandomFeatures::Labels { variance: self.variance }
+            BuiltIn::Labels { variance: self.variance }
         })
     }
 

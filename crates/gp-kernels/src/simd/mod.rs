@@ -4,6 +4,8 @@ mod elementary;
 mod pack;
 mod width;
 
+#[cfg(feature = "cuda")]
+pub(crate) use elementary::EXP_TAIL;
 pub(crate) use pack::{Pack, Real};
 pub use width::VectorWidth;
 

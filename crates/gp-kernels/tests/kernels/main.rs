@@ -1,5 +1,6 @@
 //! gp-kernels against closed forms, dense arithmetic and finite differences.
 
+mod devices;
 mod formulas;
 mod maps;
 mod operations;
