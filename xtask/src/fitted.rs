@@ -33,6 +33,13 @@ impl Fitted {
         }
     }
 
+    pub fn move_to(&mut self, device: Device) -> Result<(), GpError> {
+        match self {
+            Self::Gaussian(posterior) => posterior.move_to(device),
+            Self::Variational(posterior) => posterior.move_to(device),
+        }
+    }
+
     pub fn without_rows(&self) -> Result<Self, GpError> {
         Ok(match self {
             Self::Gaussian(posterior) => Self::Gaussian(Box::new(posterior.without_rows()?)),

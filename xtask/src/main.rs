@@ -5,6 +5,7 @@
 
 mod compare;
 mod demo;
+mod device;
 mod fit;
 mod fitted;
 mod model_file;

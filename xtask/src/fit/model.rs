@@ -10,6 +10,7 @@ use gp_models::likelihood::AnyLikelihood;
 use gp_models::linalg::{Iterative, Neighbours};
 use gp_models::prelude::*;
 
+use crate::device::DeviceOption;
 use crate::fitted::Fitted;
 use crate::output::note;
 use crate::progress;
@@ -48,6 +49,8 @@ pub struct Options {
     /// The most memory that dense matrices may take
     #[arg(long, default_value_t = 8.0, value_name = "GB")]
     memory: f64,
+    #[command(flatten)]
+    pub device: DeviceOption,
     /// Use no priors, and take the fitted parameters as known
     #[arg(long)]
     maximum_likelihood: bool,
@@ -172,6 +175,7 @@ impl Options {
         let plain = Gp::new(kernel)
             .with_mean(mean)
             .with_solver(solver)
+            .with_device(self.device.open()?)
             .with_memory_budget((1e9 * self.memory) as u64)
             .with_seed(self.seed);
         let recipe = DeepRecipe {
@@ -200,12 +204,17 @@ impl Options {
         if self.maximum_likelihood {
             training = training.with_maximum_likelihood();
         }
-        if !self.deep {
-            return Ok(Box::new(recipe.plain.fit_with(&rows.x, &rows.y, training)?));
-        }
-        let posterior = recipe.fit_with(&rows.x, &rows.y, training)?;
-        if posterior.model().kernel().deep().is_none() {
+        let posterior = if self.deep {
+            recipe.fit_with(&rows.x, &rows.y, training)?
+        } else {
+            recipe.plain.fit_with(&rows.x, &rows.y, training)?
+        };
+        if self.deep && posterior.model().kernel().deep().is_none() {
             note!("no network could be shown to help, so the model is the plain one");
+        }
+        let solver = posterior.report().solver;
+        if self.device.is_gpu() && !solver.is_matrix_free() {
+            note!("the {solver} solver ran on the CPU; only --solver iterative uses the GPU");
         }
         Ok(Box::new(posterior))
     }

@@ -1,7 +1,7 @@
 use std::fmt;
 
 use faer::MatRef;
-use gp_kernels::Kernel;
+use gp_kernels::{Device, Kernel};
 use gp_linalg::{Iterative, Neighbours, Steps, work};
 use serde::{Deserialize, Serialize};
 
@@ -78,6 +78,14 @@ pub enum SolverKind {
     Neighbours,
 }
 
+impl SolverKind {
+    /// Whether it works by products with the covariance, and so uses the model's
+    /// [device](crate::Gp::with_device).
+    pub fn is_matrix_free(self) -> bool {
+        matches!(self, Self::Iterative | Self::Lanczos)
+    }
+}
+
 impl fmt::Display for SolverKind {
     /// Its name, in lower-case words.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -111,6 +119,7 @@ pub(crate) struct Task<'a> {
     /// Whether only the gradient matters, so that a rough value will do.
     pub is_rough: bool,
     pub budget: Budget,
+    pub device: Device,
     pub seed: u64,
 }
 
@@ -160,7 +169,8 @@ impl Solver {
         kind: SolverKind,
         task: Task<'_>,
     ) -> Result<Box<dyn Inference>, GpError> {
-        let task = Task { leave_one_out: false, ..task };
+        // The device is given with each problem, and plays no part in the choice.
+        let task = Task { leave_one_out: false, device: Device::Cpu, ..task };
         let candidates = [
             self,
             cholesky::SOLVER,

@@ -93,6 +93,7 @@ impl Model<'_> {
     }
 
     pub fn check(&self) -> Result<(), GpError> {
+        self.device.name()?;
         require(
             (0.0..f64::INFINITY).contains(&self.jitter),
             "jitter must be finite and not negative",
@@ -120,6 +121,7 @@ impl Model<'_> {
             takes_neighbours: self.takes_neighbours,
             is_rough: false,
             budget: self.budget,
+            device: self.device,
             seed: self.seed,
         }
     }
@@ -161,6 +163,7 @@ impl Model<'_> {
             noise: &[],
             inducing: self.inducing.as_ref(),
             jitter,
+            device: self.device,
             watch,
         }
     }

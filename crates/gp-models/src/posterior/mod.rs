@@ -1,6 +1,7 @@
 //! A model that has seen its data.
 
 mod append;
+mod device;
 mod function;
 mod gradients;
 mod joint;

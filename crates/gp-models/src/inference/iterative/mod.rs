@@ -5,8 +5,8 @@ use faer::{Mat, MatRef};
 use gp_kernels::{Adjoint, Points};
 use gp_linalg::{Iterative, Noisy, WeightsEstimate, work};
 
-use super::matrix_free::{Covariance, Gram, MatrixFree, estimate, rounding_jitter};
-use super::representer::{Representer, encode};
+use super::matrix_free::{Covariance, Gram, MatrixFree, check_device, estimate, rounding_jitter};
+use super::representer::{Representer, encode_on};
 use super::{
     Conditioned, Cotangents, Estimate, Inference, Problem, Profile, Solver, SolverKind, Task,
 };
@@ -50,6 +50,7 @@ struct ConjugateGradients {
 }
 
 pub(super) fn new(task: Task<'_>, mut settings: Iterative) -> Result<Box<dyn Inference>, GpError> {
+    check_device(task)?;
     let rows = task.x.nrows();
     settings.tolerance *= if task.is_rough { ROUGH } else { 1.0 };
     // This is the solver that a small budget leads to, so the budget shrinks it and never refuses it.
@@ -81,7 +82,7 @@ impl ConjugateGradients {
     }
 
     fn solve(&self, problem: Problem<'_>) -> Result<(Representer<MatrixFree>, Estimate), GpError> {
-        let points = encode(problem)?;
+        let points = encode_on(problem.device, problem)?;
         let jitter = rounding_jitter(&points, problem);
         let covariance =
             Noisy { matrix: &Gram::new(&points, problem.watch), noise: &problem.diagonal(jitter) };
@@ -107,6 +108,7 @@ impl Inference for ConjugateGradients {
 
     fn evaluate(&mut self, problem: Problem<'_>) -> Result<Estimate, GpError> {
         self.points.encode(problem.kernel, problem.x)?;
+        self.points.move_to(problem.device)?;
         let jitter = rounding_jitter(&self.points, problem);
         let covariance = Noisy {
             matrix: &Gram::new(&self.points, problem.watch),
