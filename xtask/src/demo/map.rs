@@ -49,7 +49,7 @@ pub fn run(seed: u64) -> Result<Outcome> {
     let fit = model.fit_with(&x, &y, progress::shown("map", Training::default()))?;
     let prediction = fit.predict(&centres)?;
     let seconds = started.elapsed().as_secs_f64();
-    let scores = prediction.scores(&observe(truth))?;
+    let scores = prediction.scores(observe(truth))?;
     let [rmse, coverage] = [scores.rmse, scores.coverage95].map(Option::unwrap_or_default);
     let draw = fit.sample(&centres, 1, &mut rng)?;
 

@@ -189,11 +189,15 @@ impl Points {
     }
 
     /// A row for each point, in a space where the kernel's correlations fall with distance: inputs
-    /// over their lengthscales, or a network's features. A kernel with no such space has no columns.
+    /// over their lengthscales, or a network's features. A kernel with no such space has its labels, or no columns.
     ///
     /// In a sum, the term with the shortest lengthscales counts most, unless its variance is negligible.
     pub fn coordinates(&self) -> Mat<f64> {
-        let features = self.root.metric_features();
+        let mut features = self.root.metric_features();
+        if features.is_empty() {
+            let leaves = self.root.label_leaves().into_iter();
+            features.extend(leaves.flat_map(|leaf| (0..leaf.width).map(move |f| (leaf, f, 1.0))));
+        }
         Mat::from_fn(self.len, features.len(), |i, k| {
             let (leaf, f, weight) = features[k];
             weight * leaf.feature(f, i)

@@ -9,6 +9,7 @@ mod kriging;
 mod nearest;
 mod pattern;
 mod pivots;
+mod prober;
 mod remainder;
 mod sequence;
 mod sizing;

@@ -186,7 +186,7 @@ impl Pattern {
             work(group, &rows).map(|result| (rows, result))
         };
         let mut waves = self.0.chunks(WAVE * rayon::current_num_threads());
-        let mut finished: (&[Group], Vec<Result<(Vec<usize>, T), LinalgError>>) = (&[], Vec::new());
+        let mut finished = (&self.0[..0], Vec::<Result<(Vec<usize>, T), LinalgError>>::new());
         loop {
             let wave = waves.next().unwrap_or_default();
             // The last wave is collected while this one is worked on.

@@ -11,7 +11,7 @@ use super::{KdTree, Kriging, Pattern, Remainder, SparseFactor};
 use crate::error::{check_size, check_vectors};
 use crate::operator::checked_size;
 use crate::row_major::RowMajor;
-use crate::{LinalgError, Noisy, Threads};
+use crate::{LinalgError, Noisy, Threads, work};
 
 /// How many earlier new points each is regressed on. They have no noise, so few are enough.
 const EARLIER_POINTS: usize = 30;
@@ -26,6 +26,14 @@ pub struct Sequence {
 }
 
 impl Kriging {
+    /// About how many numbers [`Self::sequence`] holds for this many new points.
+    pub fn sequence_numbers(&self, points: usize) -> f64 {
+        // Each has a weight and an index for each row that it is regressed on.
+        let regressors = self.neighbours(&self.vecchia.0.tree.point(0)).len() + EARLIER_POINTS;
+        let rank = self.factor.width();
+        work([points, 2 * regressors + 3 * rank]) + work([self.vecchia.size(), rank])
+    }
+
     /// The joint posterior at the points with these `coordinates`. `joint` is the covariance of the rows,
     /// followed by those points.
     pub fn sequence(

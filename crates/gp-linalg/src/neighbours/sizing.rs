@@ -1,9 +1,4 @@
 //! From a tolerance to a rank and a number of neighbours.
-//!
-//! The divergence of Vecchia's density from the exact one is Σ ½ ln(d̃ᵢ / dᵢ), where d̃ᵢ is a row's variance
-//! given its neighbours and dᵢ is that given all earlier rows (Schäfer, Katzfuss and Owhadi, 2021). Adding
-//! the same F Fᵀ to both can only lower it. So the remainder is probed at a few rows, with a much wider
-//! neighbourhood standing in for all earlier rows.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -11,13 +6,14 @@ use std::sync::{Arc, OnceLock};
 
 use faer::MatRef;
 use rand::Rng;
-use rayon::prelude::*;
+
 use serde::{Deserialize, Serialize};
 
 use super::pattern::{Group, Reach};
 use super::pivots::Pivots;
+use super::prober::Prober;
 use super::vecchia::Plan;
-use super::{KdTree, Remainder, Vecchia};
+use super::{KdTree, Vecchia};
 use crate::error::{check_positive, check_size};
 use crate::operator::checked_size;
 use crate::precondition::check_variances;
@@ -37,17 +33,8 @@ const MOST_SHARED: usize = 512;
 const AIM: f64 = 0.3;
 const MOST_EXTRA_WORK: f64 = 4.0;
 
-/// How many rows are probed. After the first few, sizes that miss by this factor are given up.
-const PROBES: usize = 48;
-const FIRST_PROBES: usize = 12;
+/// Sizes whose first probes miss the tolerance by this factor are given up.
 const HOPELESS: f64 = 3.0;
-
-/// The wider neighbourhood has this many more rows than a group, or the group's size if that is between.
-const WIDENING: [usize; 2] = [256, 768];
-
-/// The rows beyond it are taken to cost as much again. That is right where a variance falls as slowly as
-/// that of an average, and cautious elsewhere.
-const BEYOND: f64 = 2.0;
 
 /// The multiply-adds that one entry of the covariance is worth, one entry of F as it passes through memory,
 /// and the search for one neighbour.
@@ -103,11 +90,21 @@ pub struct Limits {
     pub work: f64,
     /// The memory of the low-rank part.
     pub bytes: f64,
+    /// The memory of the regressions' weights, which a density keeps once it
+    /// [solves](super::VecchiaDensity::solve).
+    pub weight_bytes: f64,
+    #[doc(hidden)]
+    pub non_exhaustive: (),
 }
 
 impl Limits {
-    /// No limit on either.
-    pub const NONE: Self = Self { work: f64::INFINITY, bytes: f64::INFINITY };
+    /// No limit on any.
+    pub const NONE: Self = Self {
+        work: f64::INFINITY,
+        bytes: f64::INFINITY,
+        weight_bytes: f64::INFINITY,
+        non_exhaustive: (),
+    };
 }
 
 impl Neighbours {
@@ -125,7 +122,7 @@ impl Neighbours {
         check_size("rows of the coordinates", n, coordinates.nrows())?;
         check_variances("the noise", covariance.noise)?;
         let tree = KdTree::new(coordinates)?;
-        let prober = Prober { order: tree.order(), tree: &tree, covariance };
+        let prober = Prober::new(&tree, covariance)?;
 
         let mut ladder = Ladder::new(self, &prober, limits);
         let mut drawn = BTreeMap::from([(0, Pivots::default())]);
@@ -137,7 +134,12 @@ impl Neighbours {
                     new.insert(Pivots::draw(covariance.matrix, &tree, candidate.rank, rng)?)
                 }
             };
-            let error = prober.error(&candidate, pivots, HOPELESS * self.tolerance)?;
+            let error = prober.error(
+                &candidate.groups,
+                candidate.reach,
+                pivots,
+                HOPELESS * self.tolerance,
+            )?;
             if error <= self.tolerance {
                 ladder.limits.work = ladder.limits.work.min(MOST_EXTRA_WORK * candidate.work);
             }
@@ -151,7 +153,7 @@ impl Neighbours {
         let (mut error, candidate) = best.expect("the least sizes are always tried");
         let pivots = drawn.remove(&candidate.rank).unwrap_or_default();
         if error > HOPELESS * self.tolerance {
-            error = prober.error(&candidate, &pivots, f64::INFINITY)?;
+            error = prober.error(&candidate.groups, candidate.reach, &pivots, f64::INFINITY)?;
         }
         let Candidate { reach, work, .. } = candidate;
         let [earlier, around] = [OnceLock::new(), OnceLock::new()];
@@ -163,6 +165,11 @@ impl Neighbours {
         let room = reach(self.neighbours.unwrap_or(0), rows).room;
         let rank = self.rank.unwrap_or(0).min(rows);
         factor_bytes(rows, rank) + work([2 * size_of::<f64>(), room, room])
+    }
+
+    /// The least that [`Limits::weight_bytes`] must allow.
+    pub fn weight_memory(&self, rows: usize) -> f64 {
+        weight_bytes(rows, self.neighbours.unwrap_or(NEIGHBOURS[0]))
     }
 }
 
@@ -179,7 +186,7 @@ struct Ladder<'a> {
 
 impl<'a> Ladder<'a> {
     fn new(settings: &Neighbours, prober: &'a Prober<'a>, limits: Limits) -> Self {
-        let n = prober.order.len();
+        let n = prober.rows();
         let steps = |given: Option<usize>, usual: &[usize]| {
             let mut sizes = given.map_or_else(|| usual.to_vec(), |size| vec![size]);
             sizes.iter_mut().for_each(|size| *size = n.min(*size));
@@ -190,7 +197,10 @@ impl<'a> Ladder<'a> {
         ranks.retain(|&rank| {
             settings.rank.is_some() || rank == 0 || factor_bytes(n, rank) <= limits.bytes
         });
-        let neighbours = steps(settings.neighbours, &NEIGHBOURS).into_iter();
+        let mut neighbours = steps(settings.neighbours, &NEIGHBOURS);
+        let least = neighbours[0];
+        neighbours.retain(|&count| count == least || weight_bytes(n, count) <= limits.weight_bytes);
+        let neighbours = neighbours.into_iter();
         let mut this =
             Self { prober, limits, ranks, neighbours, waiting: Vec::new(), has_begun: false };
         this.widen();
@@ -199,7 +209,7 @@ impl<'a> Ladder<'a> {
 
     fn widen(&mut self) {
         let Some(neighbours) = self.neighbours.next() else { return };
-        let n = self.prober.order.len();
+        let n = self.prober.rows();
         let reach = reach(neighbours, n);
         let groups: Arc<[Group]> = self.prober.groups(reach).into();
         self.waiting.extend(self.ranks.iter().map(|&rank| {
@@ -225,6 +235,10 @@ fn reach(neighbours: usize, rows: usize) -> Reach {
     Reach { neighbours, room: room.min(neighbours + MOST_SHARED).min(rows) }
 }
 
+fn weight_bytes(rows: usize, neighbours: usize) -> f64 {
+    work([size_of::<f64>(), rows, reach(neighbours, rows).room])
+}
+
 fn factor_bytes(rows: usize, rank: usize) -> f64 {
     work([FACTOR_COPIES * size_of::<f64>(), rows, rank])
 }
@@ -244,72 +258,4 @@ struct Candidate {
     work: f64,
     /// The groups that would start at the probed rows.
     groups: Arc<[Group]>,
-}
-
-struct Prober<'a> {
-    tree: &'a KdTree,
-    order: Vec<usize>,
-    covariance: Noisy<'a>,
-}
-
-impl Prober<'_> {
-    /// There are none if every row has all the earlier ones as its neighbours.
-    fn groups(&self, reach: Reach) -> Vec<Group> {
-        let n = self.order.len();
-        let group = |probe: usize| {
-            // Multiples of the golden ratio are evenly spread, however many are taken.
-            let first =
-                (((probe + 1) as f64 * std::f64::consts::GOLDEN_RATIO).fract() * n as f64) as usize;
-            let candidate = |&slot: &usize| {
-                (self.tree.rows()[slot], self.tree.nearest_earlier(slot, reach.neighbours))
-            };
-            Group::grow(
-                first,
-                reach.room,
-                &mut self.order[first..].iter().map(candidate).peekable(),
-            )
-        };
-        let probes = if reach.neighbours + 1 >= n { 0 } else { PROBES };
-        (0..probes).into_par_iter().filter_map(group).collect()
-    }
-
-    /// The candidate's error. Past `hopeless`, a rough one will do.
-    fn error(
-        &self,
-        candidate: &Candidate,
-        pivots: &Pivots,
-        hopeless: f64,
-    ) -> Result<f64, LinalgError> {
-        let root = pivots.root(self.covariance.matrix)?;
-        let widening = candidate.reach.room.clamp(WIDENING[0], WIDENING[1]);
-        let loss = |group: &Group| {
-            let mut rows = group.rows();
-            let row = rows[rows.len() - group.own()];
-            rows.truncate(rows.len() - group.own());
-            let near = rows.len();
-            let position = group.positions.start;
-            let mut wider = self.tree.nearest_earlier(self.order[position], near + widening);
-            wider.retain(|row| rows.binary_search(row).is_err());
-            rows.extend(wider);
-            let last = rows.len();
-            rows.push(row);
-
-            let factor = pivots.factor(self.covariance.matrix, &root, &rows)?;
-            let remainder = Remainder { covariance: self.covariance, is_lenient: true };
-            let triangle = remainder.factorise(&rows, factor.view())?.0;
-            let gained = triangle.get(last, near..last).norm_l2() / triangle[(last, last)];
-            Ok(0.5 * gained.powi(2).ln_1p() * if last < position { BEYOND } else { 1.0 })
-        };
-        let mut losses: Vec<f64> = Vec::new();
-        let mean = |losses: &[f64]| {
-            losses.iter().fold(0.0, |sum, loss| sum + loss) / losses.len().max(1) as f64
-        };
-        for groups in candidate.groups.chunks(FIRST_PROBES) {
-            losses.extend(groups.par_iter().map(loss).collect::<Result<Vec<_>, LinalgError>>()?);
-            if mean(&losses) > hopeless {
-                break;
-            }
-        }
-        Ok(mean(&losses))
-    }
 }

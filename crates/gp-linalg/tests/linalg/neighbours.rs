@@ -96,7 +96,7 @@ fn sizes_follow_the_tolerance_and_keep_to_the_limits() {
     };
     let [loose, tight] = [0.1, 1e-4].map(|tolerance| plan(tolerance, Limits::NONE).unwrap());
     assert!(tight.approximation().error <= 1e-4 && tight.work() > 4.0 * loose.work());
-    let limited = plan(1e-4, Limits { work: 0.0, bytes: 0.0 }).unwrap();
+    let limited = plan(1e-4, Limits { work: 0.0, bytes: 0.0, ..Limits::NONE }).unwrap();
     assert_eq!(limited.approximation(), loose.approximation());
     assert!(plan(0.0, Limits::NONE).is_err() && plan(f64::NAN, Limits::NONE).is_err());
 }

@@ -113,7 +113,8 @@ fn condition(
     run: &mut Run<'_>,
 ) -> Result<State, GpError> {
     run.begin("conditioning");
-    let profile = model.settle_solver(&data, &UNWATCHED)?;
+    run.weigh_neighbours(model, &data)?;
+    let profile = model.settle_inducing(&data, &UNWATCHED)?;
     let sites = run.sites.take().filter(|sites| sites.targets.nrows() == data.rows());
     let mut state = State::deferred(
         data,

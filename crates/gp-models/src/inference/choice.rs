@@ -32,7 +32,7 @@ pub enum Solver {
     /// memory budget, and iterative past that. With a likelihood, Cholesky up to 3,000 rows (fewer
     /// for many classes), and sparse past that.
     ///
-    /// Neighbours take the place of any of these from 5,000 rows on, or 3,000 with a likelihood, if they
+    /// Neighbours take the place of any of these on over 5,000 rows, or 3,000 with a likelihood, if they
     /// meet their default tolerance and are clearly cheaper. They are also taken where nothing exact is
     /// affordable: past 200,000 rows, or with a likelihood where inducing points fall short.
     #[default]

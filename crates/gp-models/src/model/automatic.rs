@@ -4,7 +4,7 @@ use super::Model;
 use crate::data::Data;
 use crate::error::GpError;
 use crate::inference::sparse::InducingPoints;
-use crate::inference::{Profile, Regression, Solver, neighbours};
+use crate::inference::{Profile, Regression, Solver, Task, neighbours};
 use crate::watch::Watch;
 
 impl Model<'_> {
@@ -12,6 +12,11 @@ impl Model<'_> {
     /// were trained with. Returns the profile that it then has.
     pub fn settle_solver(&mut self, data: &Data, watch: &Watch) -> Result<Profile, GpError> {
         self.weigh_neighbours(data, watch)?;
+        self.settle_inducing(data, watch)
+    }
+
+    /// The part of that which concerns inducing points.
+    pub fn settle_inducing(&mut self, data: &Data, watch: &Watch) -> Result<Profile, GpError> {
         if self.profile(data)?.inducing.is_none() {
             self.inducing = None;
         } else if self.inducing.as_ref().is_none_or(|points| points.given) {
@@ -24,8 +29,8 @@ impl Model<'_> {
     /// With Gaussian noise, the automatic choice takes neighbours if they beat the exact solver.
     pub fn weigh_neighbours(&mut self, data: &Data, watch: &Watch) -> Result<(), GpError> {
         if self.may_take_neighbours(data) && self.likelihood().is_none() {
-            self.takes_neighbours = false;
-            let rival = self.profile(data)?;
+            let task = Task { takes_neighbours: false, ..self.task(data) };
+            let rival = self.solver.build(task)?.profile();
             self.takes_neighbours =
                 rival.has_neighbours || self.neighbours_beat(rival.work, data, watch)?;
         }

@@ -1,6 +1,6 @@
 use gp_kernels::Kernel;
 
-use super::{Member, Posterior, Report, State};
+use super::{Member, Posterior, State};
 use crate::copies::Copies;
 use crate::data::{AsMatrix, Data};
 use crate::error::{GpError, require};
@@ -110,14 +110,16 @@ impl State {
         }
         let known = self.solved.get().and_then(|solved| solved.sites.as_ref());
         let sites = known.zip(model.guessed_sites(&data)).map(|(known, all)| known.extended(all));
-        let mut grown =
-            Self::deferred(data, Report { solver: profile.kind, ..self.report.clone() });
+        let mut grown = Self::deferred(data, self.report.clone());
         // The old inducing points may not cover the new rows.
-        let before = model.inducing.clone();
+        let before = (model.inducing.clone(), model.takes_neighbours);
         model.inducing.take_if(|points| !(points.given || points.learn));
-        let outcome = model
-            .settle_solver(&grown.data, &UNWATCHED)
-            .and_then(|_| grown.solve(model, model.solver, sites, &UNWATCHED));
-        outcome.inspect_err(|_| model.inducing = before).map(|()| *self = grown)
+        let outcome = model.settle_solver(&grown.data, &UNWATCHED).and_then(|profile| {
+            grown.report.solver = profile.kind;
+            grown.solve(model, model.solver, sites, &UNWATCHED)
+        });
+        outcome
+            .inspect_err(|_| (model.inducing, model.takes_neighbours) = before)
+            .map(|()| *self = grown)
     }
 }

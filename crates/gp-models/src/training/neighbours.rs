@@ -1,5 +1,7 @@
 //! Training with the neighbours solver, whose neighbours and lengthscales depend on each other.
 
+use std::borrow::Cow;
+
 use gp_kernels::{Points, mean_and_spread};
 
 use super::Run;
@@ -16,6 +18,21 @@ use crate::posterior::Report;
 const SAMPLE_ROWS: usize = 256;
 
 impl Run<'_> {
+    /// Lets the automatic choice take or leave neighbours. After a stop, it stays as it was.
+    pub fn weigh_neighbours(&mut self, model: &mut Model<'_>, data: &Data) -> Result<(), GpError> {
+        if self.interrupted || !model.may_take_neighbours(data) {
+            return Ok(());
+        }
+        let before = model.takes_neighbours;
+        let outcome =
+            self.attend(f64::INFINITY, false, |watch| model.weigh_neighbours(data, watch));
+        if self.interrupted {
+            model.takes_neighbours = before;
+            return Ok(());
+        }
+        outcome
+    }
+
     /// Each round trains by L-BFGS with its neighbours held fixed.
     pub(super) fn train_on_neighbours(
         &mut self,
@@ -26,6 +43,9 @@ impl Run<'_> {
         let patches = patches(model, data, MOST_NEIGHBOUR_ROWS)?;
         let sample = data.sample(SAMPLE_ROWS, model.seed);
         let mut report = Report::default();
+        // Sites belong to rows, and the other stages have all of them.
+        let is_part = matches!(patches, Cow::Owned(_));
+        self.sites.take_if(|_| is_part);
         for _ in 0..NEIGHBOUR_ROUNDS {
             let before = spreads(model, &sample)?;
             let task = Task { is_rough: true, ..model.task(&patches) };
@@ -37,6 +57,7 @@ impl Run<'_> {
                 break;
             }
         }
+        self.sites.take_if(|_| is_part);
         Ok(report)
     }
 }

@@ -47,10 +47,9 @@ impl Run<'_> {
         if is_uninformative(model, data) || self.interrupted {
             return Ok(Report::default());
         }
-        let job = |watch: &Watch| model.weigh_neighbours(data, watch);
-        match self.attend(policy::starting_work(data), false, job) {
-            _ if self.interrupted => return Ok(Report::default()),
-            outcome => outcome?,
+        self.weigh_neighbours(model, data)?;
+        if self.interrupted {
+            return Ok(Report::default());
         }
         let profile = model.profile(data)?;
         if profile.has_neighbours {

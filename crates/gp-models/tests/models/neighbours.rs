@@ -251,3 +251,19 @@ fn repeated_places_and_no_noise_are_no_trouble() {
     assert_close(&fit.predict_mean(grid(45)).unwrap(), &truth, 1e-3);
     assert_close(fit.sample(grid(45), 1, &mut rng(0)).unwrap().col_as_slice(0), &truth, 3e-3);
 }
+
+#[test]
+fn the_reported_error_sees_labels_that_no_neighbour_shares() {
+    let places = places(1500, 9);
+    let x: Vec<[f64; 3]> =
+        (0..1500).map(|i| [places[i][0], places[i][1], (i % 300) as f64]).collect();
+    let kernel = "matern12(lengthscale=[0.3, 0.3], variance=1)[0, 1] + categorical(variance=1)[2]";
+    let exact = model(kernel, Solver::Cholesky).with_noise(0.3);
+    let y = exact.sample(&x, 1, &mut rng(0)).unwrap();
+    let [ours, truth] = [sized(0, 10), Solver::Cholesky].map(|solver| {
+        exact.clone().with_solver(solver).condition(&x, &y).unwrap().report().clone()
+    });
+    let lost = (truth.log_marginal_likelihood - ours.log_marginal_likelihood) / 1500.0;
+    let reported = ours.approximation.unwrap().error;
+    assert!(lost > 0.1 && (0.7..3.0).contains(&(reported / lost)), "{reported} against {lost}");
+}

@@ -20,16 +20,21 @@ const MOST_SHARING: usize = 1500;
 /// queries would be regressed on each other with huge weights, which magnify the approximation's error.
 const NUGGET: f64 = 1e-4;
 
-/// About how many numbers a simulation holds for each query.
-const NUMBERS_A_QUERY: usize = 400;
-
 impl Kriged {
     /// Its diagonal is what each query gets on its own.
     pub(super) fn joint_covariance(&self, queries: Queries<'_>) -> Result<Mat<f64>, GpError> {
+        self.covariance_from(self.shared_neighbours(queries)?, queries)
+    }
+
+    fn covariance_from(
+        &self,
+        shared: Option<Vec<usize>>,
+        queries: Queries<'_>,
+    ) -> Result<Mat<f64>, GpError> {
         let m = queries.x.nrows();
         queries.budget.check("the joint covariance", work([4, m, m]))?;
         let variances = self.marginals(queries, None)?.variances;
-        let covariance = if let Some(rows) = self.shared_neighbours(queries)? {
+        let covariance = if let Some(rows) = shared {
             self.rows.local(rows, self.coefficients.subcols(0, 0))?.covariance(queries)?
         } else {
             let sequence = self.sequence(queries, &variances)?;
@@ -51,12 +56,12 @@ impl Kriged {
         count: usize,
         rng: &mut dyn Rng,
     ) -> Result<Vec<Mat<f64>>, GpError> {
-        if self.shared_neighbours(queries)?.is_some() {
-            return draw(queries, self.joint_covariance(queries)?, functions, count, rng);
+        if let shared @ Some(_) = self.shared_neighbours(queries)? {
+            return draw(queries, self.covariance_from(shared, queries)?, functions, count, rng);
         }
-        queries
-            .budget
-            .check("the samples", work([queries.x.nrows(), NUMBERS_A_QUERY + 3 * count]))?;
+        let m = queries.x.nrows();
+        let numbers = self.rows.kriging.sequence_numbers(m) + work([2 + functions, m, count]);
+        queries.budget.check("the samples", numbers)?;
         let sequence = self.sequence(queries, &self.marginals(queries, None)?.variances)?;
         let draw =
             |_| Ok(sequence.times(Probes::Normal.draw(sequence.sources(), count, rng).as_ref())?);

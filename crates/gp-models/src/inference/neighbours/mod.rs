@@ -14,7 +14,7 @@ use super::{
     Conditioned, Cotangents, Estimate, Inference, Problem, Profile, Solver, SolverKind, Task,
 };
 use crate::data::random_stream;
-use crate::error::GpError;
+use crate::error::{GpError, require};
 
 /// The multiply-adds that one value may take at the default tolerance: about 4 µs a row on two cores, or
 /// a second or two if that is more. A tighter tolerance raises both in proportion.
@@ -74,6 +74,11 @@ impl Planner {
         let limits = Limits {
             work: (work_a_row * rows).max(brief_work).min(MOST_BRIEF_WORK_A_ROW * rows) * effort,
             bytes: (bytes * effort).min(task.budget.0 as f64) / task.solvers() as f64,
+            // Only sites solve for other targets.
+            weight_bytes: task
+                .latents
+                .map_or(f64::INFINITY, |count| task.budget.0 as f64 / count as f64),
+            ..Limits::NONE
         };
         Self { settings, limits, seed: task.seed }
     }
@@ -112,7 +117,10 @@ struct NearestNeighbours {
 
 pub(super) fn new(task: Task<'_>, settings: Neighbours) -> Result<Box<dyn Inference>, GpError> {
     let rows = task.x.nrows();
-    let numbers = settings.memory(rows) / 8.0 * task.solvers() as f64;
+    let is_usable = settings.tolerance > 0.0 && settings.tolerance.is_finite();
+    require(is_usable, "the neighbours solver's tolerance must be positive and finite")?;
+    let weights = task.latents.map_or(0.0, |_| settings.weight_memory(rows));
+    let numbers = (settings.memory(rows) + weights) / 8.0 * task.solvers() as f64;
     task.budget.check_or("the neighbours solver", numbers, "ask for fewer neighbours or pivots")?;
     let planner = Planner::new(task, settings);
     Ok(Box::new(NearestNeighbours {
@@ -126,7 +134,13 @@ pub(super) fn new(task: Task<'_>, settings: Neighbours) -> Result<Box<dyn Infere
 
 impl Inference for NearestNeighbours {
     fn profile(&self) -> Profile {
-        let work = WITH_GRADIENT * MOST_WORK_A_ROW * work([self.rows]);
+        let Planner { settings, limits, .. } = self.planner;
+        // Sizes that the user gave know no limit.
+        let given = [settings.rank, settings.neighbours]
+            .iter()
+            .flatten()
+            .fold(0, |sum, size| sum + self.rows.min(*size));
+        let work = WITH_GRADIENT * limits.work.max(work([self.rows, given, given]));
         Profile { has_neighbours: true, ..Profile::plain(SolverKind::Neighbours, work) }
     }
 
@@ -134,7 +148,10 @@ impl Inference for NearestNeighbours {
         self.solved = None;
         self.points.encode(problem.kernel, problem.x)?;
         let gram = Gram::new(&self.points, problem.watch);
+        let is_first = self.plan.is_none();
         let (solved, jitter) = problem.jitter.retry(&self.points, |added| {
+            // The plan is that of the jitter which worked, as it will be when a saved model is loaded.
+            self.plan.take_if(|_| is_first);
             let diagonal = problem.diagonal(added);
             let covariance = Noisy { matrix: &gram, noise: &diagonal };
             let plan = match &mut self.plan {
