@@ -22,6 +22,7 @@ const MOST_ROWS_WITHOUT_NEIGHBOURS: usize = 5000;
 
 /// Past this, an iterative fit takes the best part of an hour.
 const MOST_ITERATIVE_ROWS: usize = 200_000;
+const MOST_ITERATIVE_ROWS_ON_A_GPU: usize = 2_000_000;
 
 /// How a model solves with its covariance matrix, and takes its log-determinant.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -34,7 +35,7 @@ pub enum Solver {
     ///
     /// Neighbours take the place of any of these on over 5,000 rows, or 3,000 with a likelihood, if they
     /// meet their default tolerance and are clearly cheaper. They are also taken where nothing exact is
-    /// affordable: past 200,000 rows, or with a likelihood where inducing points fall short.
+    /// affordable: past 200,000 rows (two million on a GPU), or with a likelihood where inducing points fall short.
     #[default]
     Auto,
     /// Exactly, in O(n³) time and O(n²) memory.
@@ -200,7 +201,8 @@ impl Solver {
 fn automatic(task: Task<'_>) -> Result<Box<dyn Inference>, GpError> {
     let most_rows =
         if task.latents.is_some() { MOST_DENSE_ROWS_WITH_SITES } else { MOST_DENSE_ROWS };
-    let is_beyond_exact = task.latents.is_none() && task.x.nrows() > MOST_ITERATIVE_ROWS;
+    let most_exact_rows = if task.device == Device::Cpu { MOST_ITERATIVE_ROWS } else { MOST_ITERATIVE_ROWS_ON_A_GPU };
+let is_beyond_exact = task.latents.is_none() && task.x.nrows() > most_exact_rows;
     if task.leave_one_out {
         cholesky::new(task)
     } else if task.on_batches {

@@ -30,11 +30,15 @@ const MOST_BRIEF_BYTES: f64 = 8e8;
 
 /// Where only the gradient matters, the tolerance is this many times looser, and the work this many times
 /// less. With any number of neighbours, the gradient is zero on average at the true parameters. That does not
-/// hold for sites, which keep the tolerance.
+/// hold for sites.
 const ROUGH: f64 = 20.0;
 
 /// Sites take several values, which share the work that is allowed in all.
 const VALUES_WITH_SITES: f64 = 8.0;
+
+/// The marginals that sites are fitted to carry their errors into the next round, so they get this share of
+/// the tolerance where the work allows.
+const SHARE_WITH_SITES: f64 = 0.25;
 
 /// A value and its gradient take about this many times the work of a value.
 const WITH_GRADIENT: f64 = 3.0;
@@ -65,6 +69,7 @@ impl Planner {
         let mut work_a_row = MOST_WORK_A_ROW;
         if let Some(latents) = task.latents {
             brief_work /= VALUES_WITH_SITES * latents as f64;
+settings.tolerance *= SHARE_WITH_SITES;
         } else if task.is_rough {
             settings.tolerance *= ROUGH;
             brief_work /= ROUGH;
@@ -98,7 +103,7 @@ pub(crate) fn beats(rival: f64, task: Task<'_>, problem: Problem<'_>) -> Result<
     let noise = problem.diagonal(problem.jitter.added);
     let covariance = Noisy { matrix: &Gram::new(&points, problem.watch), noise: &noise };
     let suits = |plan: Vecchia| {
-        plan.work() <= most_work && plan.approximation().error <= planner.settings.tolerance
+        plan.work() <= most_work && plan.approximation().error <= Neighbours::default().tolerance
     };
     // Whatever else fails here is left to the rival.
     let outcome = planner.plan(&points, covariance).is_ok_and(suits);
