@@ -10,6 +10,9 @@ use gp_models::prelude::*;
 const COLUMNS: usize = 8;
 const NOISE: f64 = 0.1;
 
+/// This lets the preconditioner reach its full size, which saves most of the iterations on smooth data.
+const BYTES_A_ROW: u64 = 40_000;
+
 /// Every column matters, and each interacts with the next.
 fn regression(rows: usize, seed: u64) -> (Mat<f64>, Vec<f64>) {
     let z = Probes::Normal.draw(rows, COLUMNS + 1, &mut Xoshiro256PlusPlus::seed_from_u64(seed));
@@ -32,7 +35,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         }
         ControlFlow::Continue(())
     });
-    let model = Gp::default().with_solver(Solver::iterative()).with_device(Device::Cuda);
+    let model = Gp::default()
+        .with_solver(Solver::iterative())
+        .with_device(Device::Cuda)
+        .with_memory_budget(BYTES_A_ROW * rows as u64);
     let fit = model.fit_with(&x, &y, training)?;
     println!("{fit}\n\n{:6.1} s  predicting 10,000 rows", started.elapsed().as_secs_f64());
     let scores = fit.predict(&x_test)?.scores(&y_test)?;

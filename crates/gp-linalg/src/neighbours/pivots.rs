@@ -21,7 +21,7 @@ const NUGGET: f64 = 1e-9;
 const CHUNK: usize = 512;
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Pivots {
+pub(crate) struct Pivots {
     pub rows: Vec<usize>,
     nuggets: Vec<f64>,
 }
@@ -36,14 +36,30 @@ impl Pivots {
     ) -> Result<Self, LinalgError> {
         // An odd stride does not keep to the corners of the tree's cells.
         let stride = (tree.rows().len() / CANDIDATES.max(rank)).saturating_sub(1) | 1;
-        let sample = Sample { matrix, rows: tree.rows().iter().copied().step_by(stride).collect() };
+        let rows = tree.rows().iter().copied().step_by(stride).collect();
+        Ok(Self::among(matrix, rows, rank, 0.0, rng)?.0)
+    }
+
+    /// Draws among these rows, until the mean of their remaining variances is at most `enough`. Returns that
+    /// mean too.
+    pub fn among(
+        matrix: &dyn Entries,
+        rows: Vec<usize>,
+        rank: usize,
+        enough: f64,
+        rng: &mut dyn Rng,
+    ) -> Result<(Self, f64), LinalgError> {
+        let sample = Sample { matrix, rows };
         let variances = sample.diagonal();
-        let exhausted = NUGGET * variances.iter().sum::<f64>();
-        let places = PivotedCholesky::random(&sample, rank, exhausted, rng)?.pivots;
-        Ok(Self {
+        let count = variances.len() as f64;
+        let exhausted = (NUGGET * variances.iter().sum::<f64>()).max(enough * count);
+        let PivotedCholesky { pivots: places, remainder, .. } =
+            PivotedCholesky::random(&sample, rank, exhausted, rng)?;
+        let pivots = Self {
             rows: places.iter().map(|&place| sample.rows[place]).collect(),
             nuggets: places.iter().map(|&place| NUGGET * variances[place]).collect(),
-        })
+        };
+        Ok((pivots, remainder.iter().sum::<f64>() / count))
     }
 
     /// L

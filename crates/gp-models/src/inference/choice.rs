@@ -6,7 +6,9 @@ use gp_linalg::{Iterative, Neighbours, Steps, work};
 use serde::{Deserialize, Serialize};
 
 use super::sparse::Sparse;
-use super::{Inference, cholesky, finite_rank, iterative, lanczos, neighbours, sparse};
+use super::{
+    Inference, cholesky, finite_rank, iterative, lanczos, matrix_free, neighbours, sparse,
+};
 use crate::error::GpError;
 use crate::memory::Budget;
 
@@ -170,8 +172,10 @@ impl Solver {
         kind: SolverKind,
         task: Task<'_>,
     ) -> Result<Box<dyn Inference>, GpError> {
-        // The device is given with each problem, and plays no part in the choice.
-        let task = Task { leave_one_out: false, device: Device::Cpu, ..task };
+        if kind.is_matrix_free() {
+            matrix_free::check_device(task)?;
+        }
+        let task = Task { leave_one_out: false, ..task };
         let candidates = [
             self,
             cholesky::SOLVER,
@@ -201,8 +205,9 @@ impl Solver {
 fn automatic(task: Task<'_>) -> Result<Box<dyn Inference>, GpError> {
     let most_rows =
         if task.latents.is_some() { MOST_DENSE_ROWS_WITH_SITES } else { MOST_DENSE_ROWS };
-    let most_exact_rows = if task.device == Device::Cpu { MOST_ITERATIVE_ROWS } else { MOST_ITERATIVE_ROWS_ON_A_GPU };
-let is_beyond_exact = task.latents.is_none() && task.x.nrows() > most_exact_rows;
+    let most_exact_rows =
+        if task.device == Device::Cpu { MOST_ITERATIVE_ROWS } else { MOST_ITERATIVE_ROWS_ON_A_GPU };
+    let is_beyond_exact = task.latents.is_none() && task.x.nrows() > most_exact_rows;
     if task.leave_one_out {
         cholesky::new(task)
     } else if task.on_batches {

@@ -4,6 +4,7 @@
 use gp_kernels::Parameters;
 use gp_optim::{Corrections, Surrogate, Tilt};
 
+use super::blocks::patches;
 use super::{Blocks, Run, policy};
 use crate::data::Data;
 use crate::error::GpError;
@@ -47,6 +48,8 @@ impl Run<'_> {
         model: &mut Model<'_>,
         data: &Data,
     ) -> Result<Report, GpError> {
+        let is_whole = data.rows() <= policy::MOST_CORRECTED_ROWS;
+        let data = &*patches(model, data, policy::MOST_CORRECTED_ROWS)?;
         let mut free = model.free_values();
         let mut blocks = Blocks::of_neighbours(model, data, usize::MAX)?;
         if data.rows() > policy::MOST_STARTING_BLOCKS * policy::BLOCK_ROWS {
@@ -61,7 +64,8 @@ impl Run<'_> {
         let rounds = MOST_ROUNDS.min(self.max_steps.unwrap_or(MOST_ROUNDS));
         let mut problem = Corrected { run: self, model, data, evaluator, blocks };
         let outcome = Corrections::new(rounds, negligible).minimise(&mut free, &mut problem)?;
-        self.sites = problem.evaluator.sites;
+        // Sites belong to rows, and the next stage has all of them.
+        self.sites = problem.evaluator.sites.filter(|_| is_whole);
         self.evaluations += outcome.evaluations;
         model.set_free_values(&free);
         Ok(Report { stop: Some(outcome.stop), history: outcome.history, ..Report::default() })
@@ -81,7 +85,7 @@ impl Surrogate for Corrected<'_, '_, '_> {
 
     fn measure(&mut self, free: &[f64], gradient: &mut [f64]) -> Result<(f64, f64), GpError> {
         let Self { run, model, data, evaluator, .. } = self;
-        run.begin("a gradient on all the rows");
+        run.begin("a true gradient");
         let profile = evaluator.profile;
         let job = |watch: &_| evaluator.loss(model, data, free, gradient, watch);
         let loss = run.attend(profile.work, profile.iterates, job)?;

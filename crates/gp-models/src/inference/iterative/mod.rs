@@ -2,7 +2,7 @@
 //! also estimate the log-determinant (Gardner, Pleiss, Bindel, Weinberger and Wilson, 2018).
 
 use faer::{Mat, MatRef};
-use gp_kernels::{Adjoint, Points};
+use gp_kernels::{Adjoint, Device, Points};
 use gp_linalg::{Iterative, Noisy, WeightsEstimate, work};
 
 use super::matrix_free::{Covariance, Gram, MatrixFree, check_device, estimate, rounding_jitter};
@@ -16,6 +16,11 @@ use crate::memory::Budget;
 
 /// The multiply-adds of a solve for each pair of rows: about 30 products, of 40 each.
 const WORK_A_PAIR: usize = 1200;
+
+/// A GPU makes the products this many times faster than a few cores. The preconditioner, which stays on
+/// those, then counts too, with these multiply-adds for each row.
+const GPU_SPEEDUP: f64 = 100.0;
+const WORK_A_ROW_BESIDE_A_GPU: usize = 5_000_000;
 
 /// How much looser the tolerance is where only the gradient matters, which needs no more probes
 /// than the first batch.
@@ -35,7 +40,7 @@ struct ConjugateGradients {
     settings: Iterative,
     /// How many pivots the preconditioner may add to those of the settings.
     spare_pivots: usize,
-    rows: usize,
+    work: f64,
     seed: u64,
     /// Whether the noise is that of sites, whose huge range can make the value's estimate rough.
     of_sites: bool,
@@ -55,15 +60,23 @@ pub(super) fn new(task: Task<'_>, mut settings: Iterative) -> Result<Box<dyn Inf
     settings.tolerance *= if task.is_rough { ROUGH } else { 1.0 };
     // This is the solver that a small budget leads to, so the budget shrinks it and never refuses it.
     let is_automatic = settings.rank.is_none();
-    let settings = settings.within(rows, task.budget.0 as f64);
+    let is_on_cpu = task.device == Device::Cpu;
+    let within = if is_on_cpu { Iterative::within } else { Iterative::within_on_a_gpu };
+    let settings = within(settings, rows, task.budget.0 as f64);
     let each_pivot = Iterative::PIVOT_BYTES * rows;
     let affordable = (task.budget.0 as f64 - settings.memory(rows)) as usize / each_pivot;
     let spare_pivots = if is_automatic { affordable.min(MOST_LABEL_PIVOTS) } else { 0 };
     Budget::UNLIMITED.check("the iterative solver", settings.memory(rows) / 8.0)?;
+    let products = work([WORK_A_PAIR, rows, rows]);
+    let work = if is_on_cpu {
+        products
+    } else {
+        products / GPU_SPEEDUP + work([WORK_A_ROW_BESIDE_A_GPU, rows])
+    };
     Ok(Box::new(ConjugateGradients {
         settings,
         spare_pivots,
-        rows,
+        work,
         seed: task.seed,
         of_sites: task.latents.is_some(),
         evaluations: 0,
@@ -102,8 +115,11 @@ impl ConjugateGradients {
 
 impl Inference for ConjugateGradients {
     fn profile(&self) -> Profile {
-        let work = work([WORK_A_PAIR, self.rows, self.rows]);
-        Profile { iterates: true, is_noisy: true, ..Profile::plain(SolverKind::Iterative, work) }
+        Profile {
+            iterates: true,
+            is_noisy: true,
+            ..Profile::plain(SolverKind::Iterative, self.work)
+        }
     }
 
     fn evaluate(&mut self, problem: Problem<'_>) -> Result<Estimate, GpError> {

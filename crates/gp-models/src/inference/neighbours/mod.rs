@@ -69,7 +69,7 @@ impl Planner {
         let mut work_a_row = MOST_WORK_A_ROW;
         if let Some(latents) = task.latents {
             brief_work /= VALUES_WITH_SITES * latents as f64;
-settings.tolerance *= SHARE_WITH_SITES;
+            settings.tolerance *= SHARE_WITH_SITES;
         } else if task.is_rough {
             settings.tolerance *= ROUGH;
             brief_work /= ROUGH;
