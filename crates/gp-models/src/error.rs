@@ -22,7 +22,7 @@ pub enum GpError {
     Device(#[from] DeviceError),
     /// A factorisation or an iteration failed.
     #[error(transparent)]
-    Linalg(#[from] LinalgError),
+    Linalg(LinalgError),
     /// A network could not be built or run.
     #[error(transparent)]
     Network(#[from] NnError),
@@ -89,6 +89,16 @@ impl From<KernelError> for GpError {
         match error {
             KernelError::Device(error) => Self::Device(error),
             other => Self::Input(other),
+        }
+    }
+}
+
+impl From<LinalgError> for GpError {
+    fn from(error: LinalgError) -> Self {
+        match error {
+            // Only a GPU's products can fail.
+            LinalgError::Product { cause } => Self::Device(DeviceError::Failed { cause }),
+            other => Self::Linalg(other),
         }
     }
 }

@@ -5,7 +5,7 @@
 mod own_kernel;
 
 use gp_models::kernels::Custom;
-use gp_models::linalg::Probes;
+use gp_models::linalg::{Iterative, Probes};
 use gp_models::prelude::*;
 use gp_models::{AsMatrix, DeviceError, SolverKind};
 
@@ -48,9 +48,10 @@ fn a_deep_kernel_in_a_sum_gives_the_cpu_s_evidence_and_posterior() {
     let (queries, _) = regression(77, 1);
     let network = Mlp::new(&[3, 4, 2], Activation::Tanh, &mut rng(0)).unwrap();
     let kernel = Deep::new(network, Matern32::ard()) + Rbf::ard() * Linear::ard() + White::new();
-    for solver in [Solver::iterative(), Solver::lanczos()] {
+    let sizes = Iterative { rank: Some(128), neighbours: Some(32), ..Iterative::default() };
+    for solver in [Solver::Iterative(sizes), Solver::lanczos()] {
         let model = Gp::new(kernel.clone()).with_noise(0.3).with_solver(solver);
-        // The probes are the same, so only rounding differs, which the iterations magnify.
+        // At equal sizes the probes are the same, so only rounding differs, which the iterations magnify.
         let [ours, truth] = [Device::Cuda, Device::Cpu].map(|device| {
             let model = model.clone().with_device(device);
             let evidence = model.log_marginal_likelihood(&x, &y).unwrap();

@@ -270,6 +270,8 @@ impl Iterative {
         for first in (0..count).step_by(BATCH) {
             let z = preconditioner.sample(BATCH.min(count - first), rng);
             let mut batch = Batch::new(self.cg(), &covariance, Some(&preconditioner), z.as_ref())?;
+            // A draw is made from the Lanczos vectors, which no later step could mend.
+            batch.may_be_rough = false;
             batch.columns.iter_mut().for_each(|column| {
                 column.energy_goal = self.tolerance.powi(2) * column.initial_energy()
             });

@@ -18,6 +18,8 @@ pub(crate) struct Batch<'a> {
     b: MatRef<'a, f64>,
     pub columns: Vec<Column>,
     pub iterations: usize,
+    /// Whether it may use the rough products of an operator that has them.
+    pub may_be_rough: bool,
     /// Whether it has taken rough products that no true residual has yet confirmed.
     is_unconfirmed: bool,
     /// The solutions at unit length, one after another.
@@ -64,6 +66,7 @@ impl<'a> Batch<'a> {
             b,
             columns,
             iterations: 0,
+            may_be_rough: true,
             is_unconfirmed: false,
             x,
             active,
@@ -219,7 +222,7 @@ impl<'a> Batch<'a> {
         } else {
             self.operator.apply(columns_mut(&mut self.scratch, n), directions);
         }
-        if self.iterations == 0 {
+        if self.iterations == 0 && self.may_be_rough {
             self.measure_rough_product();
         }
         check_operator(self.operator)

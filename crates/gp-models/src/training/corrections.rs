@@ -62,8 +62,9 @@ impl Run<'_> {
         evaluator.site_tolerance = policy::site_tolerance(NEGLIGIBLE);
         let negligible = NEGLIGIBLE * data.rows() as f64 + NOISE_GAIN * free.len() as f64;
         let rounds = MOST_ROUNDS.min(self.max_steps.unwrap_or(MOST_ROUNDS));
-        let mut problem = Corrected { run: self, model, data, evaluator, blocks };
+        let mut problem = Corrected { run: self, model, data, evaluator, blocks, failure: None };
         let outcome = Corrections::new(rounds, negligible).minimise(&mut free, &mut problem)?;
+        problem.failure.map_or(Ok(()), Err)?;
         // Sites belong to rows, and the next stage has all of them.
         self.sites = problem.evaluator.sites.filter(|_| is_whole);
         self.evaluations += outcome.evaluations;
@@ -78,18 +79,21 @@ struct Corrected<'a, 'r, 'm> {
     data: &'a Data,
     evaluator: Evaluator,
     blocks: Blocks,
+    /// A device's error, which no shorter step would avoid.
+    failure: Option<GpError>,
 }
 
 impl Surrogate for Corrected<'_, '_, '_> {
     type Error = GpError;
 
     fn measure(&mut self, free: &[f64], gradient: &mut [f64]) -> Result<(f64, f64), GpError> {
-        let Self { run, model, data, evaluator, .. } = self;
+        let Self { run, model, data, evaluator, failure, .. } = self;
         run.begin("a true gradient");
         let profile = evaluator.profile;
         let job = |watch: &_| evaluator.loss(model, data, free, gradient, watch);
-        let loss = run.attend(profile.work, profile.iterates, job)?;
-        Ok((loss, evaluator.evidence.standard_error))
+        let loss = run.attend(profile.work, profile.iterates, job);
+        *failure = loss.clone().err().filter(|error| matches!(error, GpError::Device(_)));
+        Ok((loss?, evaluator.evidence.standard_error))
     }
 
     fn minimise(&mut self, free: &mut [f64], tilt: &mut Tilt<'_>) -> Result<(), GpError> {
@@ -98,6 +102,6 @@ impl Surrogate for Corrected<'_, '_, '_> {
     }
 
     fn is_interrupted(&self) -> bool {
-        self.run.interrupted
+        self.run.interrupted || self.failure.is_some()
     }
 }

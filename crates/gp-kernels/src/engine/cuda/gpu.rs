@@ -57,7 +57,14 @@ impl Gpu {
         let empty = || Matrix::new(&stream).map_err(describe);
         let buffers = Mutex::new(Buffers { operands: [empty()?, empty()?], sums: empty()? });
         let architecture = if capability == LEAST_CAPABILITY { "compute_80" } else { "compute_90" };
-        Ok(Self { name, stream, architecture, modules: Mutex::default(), buffers })
+        let gpu = Self { name, stream, architecture, modules: Mutex::default(), buffers };
+        // A compiler that is newer than the driver shows only when its output is loaded.
+        match gpu.module("__global__ void nothing() {}".into()) {
+            Ok(_) => Ok(gpu),
+            Err(error) => {
+                Err(format!("libnvrtc does not suit the driver, and may be newer ({error})"))
+            }
+        }
     }
 
     /// Compiles the source, unless that has been done before.

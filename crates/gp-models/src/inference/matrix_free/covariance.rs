@@ -35,7 +35,10 @@ impl Failure {
     }
 
     fn message(&self) -> Option<String> {
-        self.0.get().map(DeviceError::to_string)
+        self.0.get().map(|error| match error {
+            DeviceError::Failed { cause } => cause.clone(),
+            other => other.to_string(),
+        })
     }
 }
 
