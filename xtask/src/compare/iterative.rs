@@ -77,7 +77,7 @@ pub fn run(arguments: &Arguments, folder: &Path) -> Result<()> {
         let line = json!({
             "name": name,
             "seconds": seconds,
-        "first_seconds": first_seconds,
+            "first_seconds": first_seconds,
             "value": evidence.value,
             "standard_error": evidence.standard_error,
             "gradient": gradient,

@@ -213,7 +213,7 @@ fn fit_on_batches<K: Kernel + Clone, L: Observed + Clone>(
     Ok(fit)
 }
 
-/// Runs the user's own minimiser once, on all the rows.
+/// Runs the user's own minimiser on all the rows: once, unless its neighbours must be chosen again.
 fn run_minimiser(
     model: &mut Model<'_>,
     data: &Data,
@@ -227,14 +227,22 @@ fn run_minimiser(
         "an optimiser of your own has one start, and its own number of steps",
     )?;
     model.settle_solver(data, &UNWATCHED)?;
-    let mut evaluator = Evaluator::own(model, data)?;
-    evaluator.site_tolerance = site_tolerance(FINAL_GAIN);
+    let profile = model.profile(data)?;
     require(
-        !(minimiser.avoids_failures() && evaluator.profile.is_noisy),
+        !(minimiser.avoids_failures() && profile.is_noisy),
         "a line search cannot use the iterative solver's noisy gradient; use the default training, Adam or Cholesky",
     )?;
     run.begin("training");
-    run.train(model, data, evaluator, minimiser)
+    let mut round = |run: &mut Run<'_>, model: &mut Model<'_>| {
+        let mut evaluator = Evaluator::own(model, data)?;
+        evaluator.site_tolerance = site_tolerance(FINAL_GAIN);
+        run.train(model, data, evaluator, minimiser)
+    };
+    if profile.has_neighbours {
+        run.in_neighbour_rounds(model, data, round)
+    } else {
+        round(run, model)
+    }
 }
 
 /// Trains the user's network several times from its one start, each time without other rows.

@@ -33,7 +33,7 @@ impl Run<'_> {
         outcome
     }
 
-    /// Each round trains by L-BFGS with its neighbours held fixed.
+    /// Trains by L-BFGS, at a loose tolerance and on a bounded number of rows.
     pub(super) fn train_on_neighbours(
         &mut self,
         model: &mut Model<'_>,
@@ -41,23 +41,37 @@ impl Run<'_> {
     ) -> Result<Report, GpError> {
         self.begin("training");
         let patches = patches(model, data, MOST_NEIGHBOUR_ROWS)?;
-        let sample = data.sample(SAMPLE_ROWS, model.seed);
-        let mut report = Report::default();
         // Sites belong to rows, and the other stages have all of them.
         let is_part = matches!(patches, Cow::Owned(_));
         self.sites.take_if(|_| is_part);
-        for _ in 0..NEIGHBOUR_ROUNDS {
-            let before = spreads(model, &sample)?;
+        let report = self.in_neighbour_rounds(model, data, |run, model| {
             let task = Task { is_rough: true, ..model.task(&patches) };
             let mut evaluator = Evaluator::new(model, model.solver, task)?;
-            evaluator.sites = self.sites.take();
-            report = self.refine(model, &patches, evaluator, ROUGH_GAIN, usize::MAX)?;
+            evaluator.sites = run.sites.take();
+            run.refine(model, &patches, evaluator, ROUGH_GAIN, usize::MAX)
+        })?;
+        self.sites.take_if(|_| is_part);
+        Ok(report)
+    }
+
+    /// Repeats a round of training, which holds its neighbours fixed, until they still suit the lengthscales
+    /// that it ends on.
+    pub fn in_neighbour_rounds(
+        &mut self,
+        model: &mut Model<'_>,
+        data: &Data,
+        mut round: impl FnMut(&mut Self, &mut Model<'_>) -> Result<Report, GpError>,
+    ) -> Result<Report, GpError> {
+        let sample = data.sample(SAMPLE_ROWS, model.seed);
+        let mut report = Report::default();
+        for _ in 0..NEIGHBOUR_ROUNDS {
+            let before = spreads(model, &sample)?;
+            report = round(self, model)?;
             if self.interrupted || distortion(&before, &spreads(model, &sample)?) < MOST_DISTORTION
             {
                 break;
             }
         }
-        self.sites.take_if(|_| is_part);
         Ok(report)
     }
 }
