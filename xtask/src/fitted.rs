@@ -23,6 +23,8 @@ pub struct Forecast {
     pub moments: Option<(Vec<f64>, Vec<f64>)>,
     /// The likeliest class, and each class's probability.
     pub classes: Option<(Vec<usize>, Mat<f64>)>,
+    /// Of the latent functions, without the scatter of a new target.
+    pub latent_variance: Vec<f64>,
 }
 
 impl Fitted {
@@ -40,6 +42,13 @@ impl Fitted {
         }
     }
 
+    pub fn kernel(&self) -> &AnyKernel {
+        match self {
+            Self::Gaussian(posterior) => posterior.model().kernel(),
+            Self::Variational(posterior) => posterior.model().kernel(),
+        }
+    }
+
     pub fn without_rows(&self) -> Result<Self, GpError> {
         Ok(match self {
             Self::Gaussian(posterior) => Self::Gaussian(Box::new(posterior.without_rows()?)),
@@ -54,6 +63,7 @@ impl Fitted {
                 Ok(Forecast {
                     moments: Some((prediction.mean.clone(), prediction.std())),
                     classes: None,
+                    latent_variance: prediction.latent_variance,
                 })
             }
             Self::Variational(posterior) => {
@@ -66,7 +76,7 @@ impl Fitted {
                     .classes()
                     .map(|_| Ok::<_, GpError>((prediction.classes()?, prediction.probabilities()?)))
                     .transpose()?;
-                Ok(Forecast { moments, classes })
+                Ok(Forecast { moments, classes, latent_variance: prediction.latent_variance })
             }
         }
     }

@@ -30,7 +30,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     posterior.move_to(device)?;
     let table = Table::read(&arguments.table, &columns.input_names())?;
     let rows = columns.rows(&table, false, arguments.conventions)?;
-    let Forecast { moments, classes } = posterior.forecast(&rows)?;
+    let Forecast { moments, classes, .. } = posterior.forecast(&rows)?;
 
     // A column for each thing predicted, under its name.
     let numbers = |name: &str, values: &[f64]| {

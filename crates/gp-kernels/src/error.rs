@@ -33,6 +33,21 @@ pub enum KernelError {
         "the kernel acts on column {column}, but the inputs have only {columns} (counted from 0)"
     )]
     ColumnOutOfRange { column: usize, columns: usize },
+    /// A kernel for maps was not given two columns.
+    #[error(
+        "`{kernel}` takes 2 input columns, and was given {found}; pick two, as in `{kernel}(matern32)[0, 1]`"
+    )]
+    NotAMap { kernel: &'static str, found: usize },
+    /// A row is no longitude and latitude.
+    #[error(
+        "({longitude}, {latitude}) is no place on the sphere; the longitude comes first, from −360 to 360 degrees, and then the latitude, from −90 to 90"
+    )]
+    NotAPlace { longitude: f64, latitude: f64 },
+    /// One of [`Rotated`](crate::Rotated) and [`Sphere`](crate::Sphere) is inside the other.
+    #[error(
+        "`rotated` turns a flat map, so it cannot be combined with `sphere`; project the places onto a plane first"
+    )]
+    RotatedSphere,
     /// Two sets of points were encoded apart, so their features cannot be compared.
     #[error(
         "the two sets of points are unrelated; make the second with `Points::others` and the same kernel"
@@ -58,6 +73,10 @@ impl KernelError {
         } else {
             Err(Self::InvalidParameter { name: name.into(), value, problem })
         }
+    }
+
+    pub(crate) fn check_map(kernel: &'static str, x: MatRef<'_, f64>) -> Result<(), Self> {
+        if x.ncols() == 2 { Ok(()) } else { Err(Self::NotAMap { kernel, found: x.ncols() }) }
     }
 
     /// `Ok` if the two sizes agree, and otherwise [`KernelError::Shape`].

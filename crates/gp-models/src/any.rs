@@ -154,6 +154,10 @@ impl Kernel for AnyKernel {
     fn start(&mut self, data: Start<'_>) -> Result<(), KernelError> {
         self.inner_mut().start(data)
     }
+
+    fn longitudes(&self) -> Vec<usize> {
+        self.inner().longitudes()
+    }
 }
 
 impl fmt::Display for AnyKernel {

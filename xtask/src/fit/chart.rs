@@ -1,5 +1,6 @@
 use anyhow::Result;
 use gp_models::AsMatrix;
+use gp_models::kernels::Kernel;
 
 use crate::fitted::Forecast;
 use crate::model_file::ModelFile;
@@ -58,19 +59,35 @@ pub fn draw(file: &ModelFile, train: &Rows, test: Option<&Rows>) -> Result<Chart
     })
 }
 
-/// The mean and the standard deviation of a new target. Several classes have neither, and a constant input
-/// leaves no area.
+/// The narrower of the ranges that these longitudes have from −180 and from 0, so that a region across the date
+/// line stays in one piece.
+fn range_of_longitudes(values: &[f64]) -> [f64; 2] {
+    let from = |west: f64| {
+        range(
+            &values.iter().map(|value| (value - west).rem_euclid(360.0) + west).collect::<Vec<_>>(),
+        )
+    };
+    let [usual, eastward] = [from(-180.0), from(0.0)];
+    // A map of the whole globe is narrower either way only by chance.
+    if eastward[1] - eastward[0] < 0.9 * (usual[1] - usual[0]) { eastward } else { usual }
+}
+
+/// A new target's mean, and the standard deviation of the field itself. Several classes have neither, and a
+/// constant input leaves no area.
 fn maps(file: &ModelFile, train: &Rows, test: Option<&Rows>) -> Result<Option<Chart>> {
     let ranges = [0, 1].map(|k| {
         let tested = test.map_or(&[][..], |test| test.x.col_as_slice(k));
-        range(&[train.x.col_as_slice(k), tested].concat())
+        let values = [train.x.col_as_slice(k), tested].concat();
+        let is_longitude = file.posterior.kernel().longitudes().contains(&k);
+        if is_longitude { range_of_longitudes(&values) } else { range(&values) }
     });
     if ranges.iter().any(|[low, high]| low == high) {
         return Ok(None);
     }
     let cells = Cells { ranges };
     let forecast = file.posterior.forecast(&Rows::at(cells.centres().as_matrix().to_owned()))?;
-    let Some((mean, std)) = forecast.moments else { return Ok(None) };
+    let Some((mean, _)) = forecast.moments else { return Ok(None) };
+    let std: Vec<f64> = forecast.latent_variance.iter().map(|variance| variance.sqrt()).collect();
     let inputs: Vec<String> =
         file.columns.inputs.iter().flat_map(|input| input.features()).collect();
     let target = &file.columns.target;
@@ -80,7 +97,10 @@ fn maps(file: &ModelFile, train: &Rows, test: Option<&Rows>) -> Result<Option<Ch
     };
     let panel =
         |title: &str, values: &[f64]| Chart::new(title, &inputs[0], &inputs[1]).map(&cells, values);
-    Ok(Some(Chart::grid(vec![panel(&title, &mean), panel("Its standard deviation", &std)], 2)))
+    Ok(Some(Chart::grid(
+        vec![panel(&title, &mean), panel("The standard deviation of the latent field", &std)],
+        2,
+    )))
 }
 
 fn curves(file: &ModelFile, train: &Rows, test: Option<&Rows>) -> Result<Chart> {
@@ -89,7 +109,7 @@ fn curves(file: &ModelFile, train: &Rows, test: Option<&Rows>) -> Result<Chart> 
     let [low, high] = range(&[x, test_x].concat());
     let input = &file.columns.inputs[0].features()[0];
     let queries = grid(low, high, 600);
-    let Forecast { moments, classes } =
+    let Forecast { moments, classes, .. } =
         file.posterior.forecast(&Rows::at(queries.as_matrix().to_owned()))?;
     if let Some((_, probabilities)) = classes {
         let lines = file.columns.target.labels().iter().zip(PALETTE.iter().cycle()).enumerate();

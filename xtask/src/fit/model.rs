@@ -170,6 +170,7 @@ impl Options {
         let coded = columns.coded();
         let mean = self.mean(coded.clone());
         let kernel = self.kernel(coded.clone());
+        check_longitudes(&kernel, columns)?;
         let classes = columns.target.labels().len();
         let solver = self.solver()?;
         let plain = Gp::new(kernel)
@@ -218,4 +219,16 @@ impl Options {
         }
         Ok(Box::new(posterior))
     }
+}
+
+/// Swapped columns can both lie within the limits of a latitude, and then only their names show it.
+fn check_longitudes(kernel: &AnyKernel, columns: &Schema) -> Result<()> {
+    let names: Vec<String> = columns.inputs.iter().flat_map(|input| input.features()).collect();
+    for name in kernel.longitudes().into_iter().filter_map(|column| names.get(column)) {
+        ensure!(
+            !name.to_lowercase().starts_with("lat"),
+            "`sphere` takes the longitude first, and would read {name:?} as that; order the columns with --inputs"
+        );
+    }
+    Ok(())
 }

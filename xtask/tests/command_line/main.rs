@@ -126,6 +126,23 @@ fn two_inputs_are_plotted_as_maps() {
 }
 
 #[test]
+fn places_on_the_sphere_are_read_and_plotted_as_places() {
+    let row = |i: i32| {
+        let [lon, lat] = [172 + i % 17, i / 17].map(f64::from);
+        let height = (lon / 3.0).sin() + lat / 9.0 + 0.1 * f64::from(i * i).sin();
+        format!("{},{lat},{height:.3}\n", (lon + 180.0) % 360.0 - 180.0)
+    };
+    let table = format!("lon,Latitude,height\n{}", (0..170).map(row).collect::<String>());
+    let folder = Folder::with(&[("a.csv", table.as_bytes())]);
+    let fit = |options: &str| folder.run(&format!("fit a.csv --kernel sphere(matern32) {options}"));
+    fit("--plot fit.svg").unwrap();
+    let plot = folder.read("fit.svg");
+    assert!(plot.contains(">180<") && !plot.contains(">-100<"));
+    assert!(fit("--inputs Latitude,lon").unwrap_err().contains("longitude first"));
+    assert!(fit("--deep").unwrap_err().contains("cannot read a longitude"));
+}
+
+#[test]
 fn the_map_demo_is_calibrated() {
     let figures = Folder::with(&[]).json("demo map --out plots");
     assert_eq!(figures["solver"], "neighbours");

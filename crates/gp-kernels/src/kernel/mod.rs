@@ -32,6 +32,11 @@ pub trait Kernel: Parameters + Display + Send + Sync {
     /// Gives the automatic parameters their starting values.
     fn start(&mut self, data: Start<'_>) -> Result<(), KernelError>;
 
+    /// The columns that it reads as longitudes, in which a turn of 360 is the same place.
+    fn longitudes(&self) -> Vec<usize> {
+        Vec::new()
+    }
+
     /// The same kernel, acting on these columns of the inputs alone.
     fn on(self, columns: impl IntoIterator<Item = usize>) -> Columns<Self>
     where

@@ -128,6 +128,10 @@ macro_rules! combination {
             fn start(&mut self, data: Start<'_>) -> Result<(), KernelError> {
                 start(Operation::$name, self.0.parts_mut(), data)
             }
+
+            fn longitudes(&self) -> Vec<usize> {
+                self.0.parts().into_iter().flat_map(Kernel::longitudes).collect()
+            }
         }
 
         impl<P: Parts> fmt::Display for $name<P> {

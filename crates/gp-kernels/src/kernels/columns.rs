@@ -70,6 +70,10 @@ impl<K: Kernel> Kernel for Columns<K> {
         let picked = self.pick(data.x)?;
         self.kernel.start(data.on(picked.as_ref()))
     }
+
+    fn longitudes(&self) -> Vec<usize> {
+        self.kernel.longitudes().into_iter().filter_map(|k| self.columns.get(k).copied()).collect()
+    }
 }
 
 impl<K: Kernel> fmt::Display for Columns<K> {

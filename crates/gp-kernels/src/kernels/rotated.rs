@@ -63,7 +63,7 @@ impl<K> Rotated<K> {
     }
 
     fn turn(&self, x: MatRef<'_, f64>) -> Result<Mat<f64>, KernelError> {
-        KernelError::check_size("input columns of a rotated kernel", 2, x.ncols())?;
+        KernelError::check_map("rotated", x)?;
         let axes = self.axes();
         Ok(Mat::from_fn(x.nrows(), 2, |i, k| axes[k][0] * x[(i, 0)] + axes[k][1] * x[(i, 1)]))
     }
@@ -102,6 +102,9 @@ impl<K: Kernel> Kernel for Rotated<K> {
     }
 
     fn start(&mut self, data: Start<'_>) -> Result<(), KernelError> {
+        if data.is_isotropic || !self.kernel.longitudes().is_empty() {
+            return Err(KernelError::RotatedSphere);
+        }
         self.angle.suggest(STARTS[data.attempt % STARTS.len()], f64::NEG_INFINITY, f64::INFINITY);
         self.angle.set_step(STEP);
         let turned = self.turn(data.x)?;

@@ -60,18 +60,13 @@ fn frame(x: MatRef<'_, f64>, i: usize) -> ([[f64; 3]; 3], f64) {
 }
 
 fn in_space(x: MatRef<'_, f64>) -> Result<Mat<f64>, KernelError> {
-    KernelError::check_size("input columns of a kernel on the sphere", 2, x.ncols())?;
-    let limits = [
-        ("longitude", 360.0, "must be in degrees, from −360 to 360"),
-        ("latitude", 90.0, "must be in degrees, from −90 to 90; longitude comes first"),
-    ];
-    for (column, (name, most, problem)) in x.col_iter().zip(limits) {
-        if let Some(&value) = column.iter().find(|value| value.abs() > most) {
-            return Err(KernelError::InvalidParameter { name: name.into(), value, problem });
-        }
-    }
+    KernelError::check_map("sphere", x)?;
     let mut points = Mat::zeros(x.nrows(), 3);
     for i in 0..x.nrows() {
+        let [longitude, latitude] = [x[(i, 0)], x[(i, 1)]];
+        if longitude.abs() > 360.0 || latitude.abs() > 90.0 {
+            return Err(KernelError::NotAPlace { longitude, latitude });
+        }
         let ([up, ..], _) = frame(x, i);
         (0..3).for_each(|k| points[(i, k)] = RADIUS * up[k]);
     }
@@ -110,6 +105,10 @@ impl<K: Kernel> Kernel for Sphere<K> {
         let mut data = data.on(points.as_ref());
         data.is_isotropic = true;
         self.kernel.start(data)
+    }
+
+    fn longitudes(&self) -> Vec<usize> {
+        vec![0]
     }
 }
 

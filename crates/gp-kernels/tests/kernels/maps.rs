@@ -75,8 +75,13 @@ fn bad_input_is_named() {
         |kernel: &dyn Kernel, x: Mat<f64>| kernel.gram(x.as_ref()).unwrap_err().to_string();
     let sphere = Sphere::new(Rbf::isotropic());
     assert!(message(&sphere, mat![[48.0, 122.0]]).contains("longitude comes first"));
-    assert!(message(&sphere, mat![[5e5, 10.0]]).contains("must be in degrees"));
-    assert!(message(&Rotated::new(Rbf::ard()), mat![[1.0]]).contains("expected 2, found 1"));
+    assert!(message(&sphere, mat![[5e5, 10.0]]).contains("is no place on the sphere"));
+    assert!(message(&Rotated::new(Rbf::ard()), mat![[1.0]]).contains("takes 2 input columns"));
+    let [x, y] = [mat![[1.0, 2.0]], mat![[0.0]]];
+    let start = || gp_kernels::Start::new(x.as_ref(), y.col(0), 1.0, 0);
+    let refusal = Err(gp_kernels::KernelError::RotatedSphere);
+    assert_eq!(Rotated::new(Sphere::new(Rbf::ard())).start(start()), refusal);
+    assert_eq!(Sphere::new(Rotated::new(Rbf::ard())).start(start()), refusal);
     assert!(message(&Matern::ard().with_smoothness(99.0), mat![[1.0]]).contains("smoothness"));
 }
 

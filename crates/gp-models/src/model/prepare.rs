@@ -86,7 +86,8 @@ impl Model<'_> {
         self.check()?;
         let x = data.x.as_ref();
         let y = if self.likelihood().is_some() { &data.guesses } else { &data.y };
-        let (centred, variance) = self.observation.start(x, y.as_ref(), attempt)?;
+        let longitudes = self.kernel().longitudes();
+        let (centred, variance) = self.observation.start(x, y.as_ref(), &longitudes, attempt)?;
         let start = Start::new(x, centred.col(0), variance, attempt).with_survey(survey);
         self.components.both_mut().0.start(start)?;
         Ok(self.validate()?)

@@ -48,7 +48,8 @@ impl Mean {
     }
 
     /// m(x) = level + slope · (x − x̄), learned from a least-squares start, where x̄ is the average
-    /// training input.
+    /// training input. A column that the kernel reads as a [longitude](gp_kernels::Sphere) gets no slope, since a
+    /// line would give one place several means.
     pub fn linear() -> Self {
         Self { centre: Vec::new(), ..Self::linear_with(Param::automatic(), [Param::automatic()]) }
     }
@@ -71,12 +72,22 @@ impl Mean {
         Self { level, slope: slopes.into_iter().map(signed).collect(), ..self }
     }
 
-    pub(crate) fn start(&mut self, x: MatRef<'_, f64>, y: MatRef<'_, f64>) -> Result<(), GpError> {
+    pub(crate) fn start(
+        &mut self,
+        x: MatRef<'_, f64>,
+        y: MatRef<'_, f64>,
+        longitudes: &[usize],
+    ) -> Result<(), GpError> {
         let outputs: Vec<Moments> = y.col_iter().map(mean_and_spread).collect();
         let mut inputs = Vec::new();
         if !self.slope.is_empty() {
             inputs = x.col_iter().map(mean_and_spread).collect();
-            self.start_slopes(least_squares(x, y, &inputs, &outputs)?, &inputs, &outputs)?;
+            self.shape_slopes(&inputs, outputs.len(), longitudes)?;
+            self.start_slopes(
+                least_squares(x, y, &inputs, &outputs, longitudes)?,
+                &inputs,
+                &outputs,
+            );
         }
         if self.level.is_empty() {
             return Ok(());
@@ -99,11 +110,12 @@ impl Mean {
         Ok(())
     }
 
-    fn start_slopes(
+    /// Gives each column a centre, and a slope for each target.
+    fn shape_slopes(
         &mut self,
-        fitted: Mat<f64>,
         inputs: &[Moments],
-        outputs: &[Moments],
+        targets: usize,
+        longitudes: &[usize],
     ) -> Result<(), KernelError> {
         let columns = inputs.len();
         if self.centre.is_empty() {
@@ -112,7 +124,17 @@ impl Mean {
             self.centre = vec![0.0; columns];
         }
         KernelError::check_size("input columns of the linear mean", self.centre.len(), columns)?;
-        repeat_to(&mut self.slope, "slopes of the linear mean", columns * outputs.len(), columns)?;
+        repeat_to(&mut self.slope, "slopes of the linear mean", columns * targets, columns)?;
+        for (index, slope) in self.slope.iter_mut().enumerate() {
+            if slope.is_left_to_data() && longitudes.contains(&(index % columns)) {
+                *slope = signed(Param::fixed(0.0));
+            }
+        }
+        Ok(())
+    }
+
+    fn start_slopes(&mut self, fitted: Mat<f64>, inputs: &[Moments], outputs: &[Moments]) {
+        let columns = inputs.len();
         for (index, slope) in self.slope.iter_mut().enumerate() {
             let k = index % columns;
             let j = index / columns;
@@ -120,7 +142,6 @@ impl Mean {
             slope.suggest(fitted[(k, j)] / unit(inputs[k]), f64::NEG_INFINITY, f64::INFINITY);
             slope.set_step(unit(outputs[j]) / unit((mean, std.hypot(mean - self.centre[k]))));
         }
-        Ok(())
     }
 
     pub(crate) fn check(&self, columns: usize, targets: usize) -> Result<(), KernelError> {
@@ -200,10 +221,13 @@ fn least_squares(
     y: MatRef<'_, f64>,
     inputs: &[Moments],
     outputs: &[Moments],
+    left_out: &[usize],
 ) -> Result<Mat<f64>, GpError> {
     let standard =
         |value: f64, (mean, std): Moments| if std > 0.0 { (value - mean) / std } else { 0.0 };
-    let x = Mat::from_fn(x.nrows(), x.ncols(), |i, k| standard(x[(i, k)], inputs[k]));
+    let x = Mat::from_fn(x.nrows(), x.ncols(), |i, k| {
+        if left_out.contains(&k) { 0.0 } else { standard(x[(i, k)], inputs[k]) }
+    });
     let y = Mat::from_fn(y.nrows(), y.ncols(), |i, j| y[(i, j)] - outputs[j].0);
     let mut normal = Mat::identity(x.ncols(), x.ncols());
     Threads::ONE.multiply(normal.as_mut(), Accum::Add, x.transpose(), x.as_ref(), 1.0);

@@ -46,9 +46,10 @@ impl Observation {
         &mut self,
         x: MatRef<'_, f64>,
         y: MatRef<'_, f64>,
+        longitudes: &[usize],
         attempt: usize,
     ) -> Result<(Mat<f64>, f64), GpError> {
-        self.mean.start(x, y)?;
+        self.mean.start(x, y, longitudes)?;
         if self.scales.is_empty() {
             self.scales = vec![Param::automatic(); y.ncols() - 1];
         }

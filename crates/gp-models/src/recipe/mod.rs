@@ -138,6 +138,12 @@ impl<L: Observed + Clone> DeepRecipe<L> {
             self.spectral_bound.is_none_or(|bound| bound > 0.0),
             "the spectral bound must be positive",
         )?;
+        let is_read =
+            |column: &usize| self.columns.as_ref().is_none_or(|read| read.contains(column));
+        require(
+            !self.plain.kernel().longitudes().iter().any(is_read),
+            "a network cannot read a longitude, since it would tell 180 from −180; use `sphere` without a network",
+        )?;
         let (mut plain, data) = self.plain.0.observe(x.as_matrix(), y.as_matrix())?;
         plain.integrates_mean = !training.run.is_plain;
         require(

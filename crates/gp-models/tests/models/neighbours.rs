@@ -233,6 +233,28 @@ fn the_smoothness_and_a_length_on_the_sphere_are_learned() {
 }
 
 #[test]
+fn a_place_has_one_prediction_whatever_the_trend() {
+    let truth = |[east, north]: [f64; 2]| 0.5 * (east - 180.0) + 0.2 * north + (east / 2.0).sin();
+    let place = |&[east, north]: &[f64; 2]| [165.0 + 30.0 * east, 20.0 * north];
+    let x: Vec<[f64; 2]> = places(200, 9).iter().map(place).collect();
+    let y: Vec<f64> = x.iter().copied().map(truth).collect();
+    for (kernel, mean) in [
+        ("sphere(matern32)[0, 1] + white", Mean::linear()),
+        ("sphere(matern32 + linear)", Mean::constant()),
+    ] {
+        let fit =
+            Gp::new(kernel.parse::<AnyKernel>().unwrap()).with_mean(mean).fit(&x, &y).unwrap();
+        let means =
+            fit.predict([[190.0, 5.0], [-170.0, 5.0], [0.0, 90.0], [120.0, 90.0]]).unwrap().mean;
+        assert!((means[0] - truth([190.0, 5.0])).abs() < 0.1, "{kernel}: {means:?}");
+        assert!(
+            (means[0] - means[1]).abs() + (means[2] - means[3]).abs() < 1e-6,
+            "{kernel}: {means:?}"
+        );
+    }
+}
+
+#[test]
 fn repeated_places_and_no_noise_are_no_trouble() {
     let x: Vec<[f64; 2]> = places(20, 7).into_iter().cycle().take(3000).collect();
     let y = field(ROUGH, &x, 0.5);
