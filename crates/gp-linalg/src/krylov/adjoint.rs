@@ -108,8 +108,8 @@ impl Quadrature {
 fn log_sensitivity(run: &Run, factor: f64, out: &mut [f64]) {
     let spectrum = &run.spectrum;
     let k = run.diagonal.len();
-    let mut scratch =
-        SmallVec::<[f64; (2 * FEW_STEPS + 1) * FEW_STEPS]>::from_elem(0.0, (2 * k + 1) * k);
+    let mut scratch: SmallVec<f64, { (2 * FEW_STEPS + 1) * FEW_STEPS }> =
+        std::iter::repeat_n(0.0, (2 * k + 1) * k).collect();
     let (half, squares) = scratch.split_at_mut(k);
     let (inner, rows) = squares.split_at_mut(k * k);
     for (a, &x) in spectrum.values.iter().enumerate() {

@@ -9,7 +9,7 @@ use crate::LinalgError;
 
 /// A number for each Lanczos step. With many probes and few steps, allocating these would cost as
 /// much as using them.
-pub(crate) type PerStep = SmallVec<[f64; FEW_STEPS]>;
+pub(crate) type PerStep = SmallVec<f64, FEW_STEPS>;
 pub(super) const FEW_STEPS: usize = 8;
 
 /// The decomposition T = V Λ Vᵀ, in no particular order.
@@ -17,7 +17,7 @@ pub(super) const FEW_STEPS: usize = 8;
 pub(crate) struct Spectrum {
     pub values: PerStep,
     /// The leading `rows` entries of each eigenvector, one vector after another.
-    vectors: SmallVec<[f64; FEW_STEPS * FEW_STEPS]>,
+    vectors: SmallVec<f64, { FEW_STEPS * FEW_STEPS }>,
     rows: usize,
     coupling: PerStep,
 }
@@ -41,7 +41,7 @@ impl Spectrum {
         self.coupling.clear();
         self.coupling.extend(off_diagonal.iter().map(|v| v / scale));
         self.rows = rows.min(k);
-        self.vectors = SmallVec::from_elem(0.0, k * self.rows);
+        self.vectors = std::iter::repeat_n(0.0, k * self.rows).collect();
         self.vectors.iter_mut().step_by(self.rows + 1).take(self.rows).for_each(|one| *one = 1.0);
 
         let values = &mut *self.values;

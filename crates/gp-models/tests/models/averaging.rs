@@ -139,7 +139,7 @@ fn an_average_saves_whole_and_takes_rows_in_any_grouping() {
     let text = serde_json::to_string(&fit).unwrap();
     let mut loaded: Posterior<AnyKernel> = serde_json::from_str(&text).unwrap();
     let packed: Posterior<AnyKernel> =
-        postcard::from_bytes(&postcard::to_allocvec(&fit).unwrap()).unwrap();
+        postcard::from_bytes(&postcard::to_vec(&fit).unwrap()).unwrap();
     for other in [&loaded, &packed] {
         assert_eq!(other.predict(&queries).unwrap(), fit.predict(&queries).unwrap());
         assert_eq!(other.to_string(), fit.to_string());

@@ -30,7 +30,7 @@ fn open<T: Serialize + DeserializeOwned>(name: &str) -> Vec<T> {
     let first: T = serde_json::from_slice(&json).unwrap_or_else(|error| panic!("{name}: {error}"));
     let mut all = vec![
         serde_json::from_value(serde_json::to_value(&first).unwrap()).unwrap(),
-        postcard::from_bytes(&postcard::to_allocvec(&first).unwrap()).unwrap(),
+        postcard::from_bytes(&postcard::to_vec(&first).unwrap()).unwrap(),
         first,
     ];
     if let Ok(bytes) = std::fs::read(path.with_extension("postcard")) {

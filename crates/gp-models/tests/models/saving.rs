@@ -102,7 +102,7 @@ fn damaged_inconsistent_and_newer_files_get_clear_errors() {
 fn reloaded<T: Serialize + DeserializeOwned>(value: &T) -> [T; 2] {
     [
         serde_json::from_str(&serde_json::to_string(value).unwrap()).unwrap(),
-        postcard::from_bytes(&postcard::to_allocvec(value).unwrap()).unwrap(),
+        postcard::from_bytes(&postcard::to_vec(value).unwrap()).unwrap(),
     ]
 }
 
@@ -216,7 +216,7 @@ fn a_sparse_posterior_predicts_the_same_without_its_rows() {
         let both = Mat::from_fn(rows, 2, |i, j| y[i] + j as f64 * x[(i, 1)].cos());
         let fit = model.clone().with_noise(Noise::per_row(vec![0.2; rows])).fit(&x, &both).unwrap();
         let small = fit.without_rows().unwrap();
-        sizes.push(postcard::to_allocvec(&small).unwrap().len());
+        sizes.push(postcard::to_vec(&small).unwrap().len());
         for mut loaded in reloaded(&small) {
             assert_eq!(loaded.predict(&queries), fit.predict(&queries));
             assert_eq!(loaded.covariance(&queries), fit.covariance(&queries));
