@@ -14,6 +14,10 @@ use crate::training::policy::{ROUGH_GAIN, affordable_rows};
 use crate::training::{Blocks, neighbourhoods};
 use crate::watch::Watch;
 
+/// Neighbours may stand in for an iterative solve if they lose at most this many nats a row. That is less than
+/// the standard error of a score on a thousand held-out rows.
+const MOST_SCORING_ERROR: f64 = 0.02;
+
 /// One split of the rows.
 pub(super) struct Fold {
     is_held: Vec<bool>,
@@ -65,28 +69,28 @@ impl Fold {
         watch: &Watch,
     ) -> Result<Vec<Miss>, GpError> {
         let solver = Solver::exact(model.task(context));
-        self.misses_by(solver, model, context, watch)
+        self.misses_of(model, &conditioned(model, solver, context, None, watch)?)
     }
 
-    /// The same given all the kept rows, with the model's own solver.
+    /// The same given all the kept rows, with the model's own solver, or neighbours that are near enough.
     pub fn misses<C: Components + Clone>(
         &self,
         model: &Spec<C>,
         watch: &Watch,
     ) -> Result<Vec<Miss>, GpError> {
         let mut model = model.clone();
-        Model::settle_solver(&mut model, &self.kept, watch)?;
-        self.misses_by(model.solver, &model, &self.kept, watch)
+        let profile = Model::settle_solver(&mut model, &self.kept, watch)?;
+        let by = |solver| conditioned(&model, solver, &self.kept, None, watch);
+        if profile.iterates && model.erased().may_take_neighbours(&self.kept) {
+            let approximate = by(Solver::neighbours())?;
+            if approximate.report.approximation.is_some_and(|own| own.error <= MOST_SCORING_ERROR) {
+                return self.misses_of(&model, &approximate);
+            }
+        }
+        self.misses_of(&model, &by(model.solver)?)
     }
 
-    fn misses_by(
-        &self,
-        solver: Solver,
-        model: &Model<'_>,
-        context: &Data,
-        watch: &Watch,
-    ) -> Result<Vec<Miss>, GpError> {
-        let state = conditioned(model, solver, context, None, watch)?;
+    fn misses_of(&self, model: &Model<'_>, state: &State) -> Result<Vec<Miss>, GpError> {
         let prediction = state.predict(model, self.held.x.as_ref())?;
         let miss = |(entry, y): (usize, &f64)| {
             let noise = model.observation.noise.std.value().powi(2)
@@ -142,9 +146,12 @@ fn conditioned(
     sites: Option<Sites>,
     watch: &Watch,
 ) -> Result<State, GpError> {
-    let task = Task { is_rough: true, ..model.task(context) };
-    let (solved, _) = Solved::at_sites(model, solver, task, context, 0.0, sites, watch)?;
-    Ok(State { solved: solved.into(), ..State::deferred(context.clone(), Report::default()) })
+    // A rough iteration still predicts well, and rough neighbours do not.
+    let task = model.task(context);
+    let task = Task { is_rough: !solver.build(task)?.profile().has_neighbours, ..task };
+    let (solved, estimate) = Solved::at_sites(model, solver, task, context, 0.0, sites, watch)?;
+    let report = Report { approximation: estimate.approximation, ..Report::default() };
+    Ok(State { solved: solved.into(), ..State::deferred(context.clone(), report) })
 }
 
 /// A network that has put a jump on the wrong side of a held-out row misses it by the jump's whole
