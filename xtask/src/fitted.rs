@@ -35,13 +35,6 @@ impl Fitted {
         }
     }
 
-    pub fn move_to(&mut self, device: Device) -> Result<(), GpError> {
-        match self {
-            Self::Gaussian(posterior) => posterior.move_to(device),
-            Self::Variational(posterior) => posterior.move_to(device),
-        }
-    }
-
     pub fn kernel(&self) -> &AnyKernel {
         match self {
             Self::Gaussian(posterior) => posterior.model().kernel(),

@@ -5,7 +5,6 @@
 
 mod compare;
 mod demo;
-mod device;
 mod fit;
 mod fitted;
 mod model_file;

@@ -13,7 +13,6 @@ pages! {
     coming_from: "docs/coming-from.md",
     deep_kernels: "docs/deep-kernels.md",
     sparse: "docs/sparse.md",
-    gpu: "docs/gpu.md",
     kernels: "docs/kernels.md",
     maps: "docs/maps.md",
     matrix_free: "docs/matrix-free.md",

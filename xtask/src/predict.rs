@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use crate::device::DeviceOption;
 use crate::fitted::Forecast;
 use crate::model_file::ModelFile;
 use crate::output::printed;
@@ -20,14 +19,10 @@ pub struct Arguments {
     table: PathBuf,
     #[command(flatten)]
     conventions: Conventions,
-    #[command(flatten)]
-    device: DeviceOption,
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let device = arguments.device.open()?;
-    let ModelFile { mut posterior, columns, .. } = ModelFile::load(&arguments.model)?;
-    posterior.move_to(device)?;
+    let ModelFile { posterior, columns, .. } = ModelFile::load(&arguments.model)?;
     let table = Table::read(&arguments.table, &columns.input_names())?;
     let rows = columns.rows(&table, false, arguments.conventions)?;
     let Forecast { moments, classes, .. } = posterior.forecast(&rows)?;

@@ -1,7 +1,5 @@
 use faer::MatRef;
 
-use crate::DeviceError;
-
 /// Why a kernel could not be evaluated.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
@@ -56,9 +54,6 @@ pub enum KernelError {
     /// A pass over the pairs was asked to stop, and its output is incomplete.
     #[error("the computation was interrupted")]
     Interrupted,
-    /// A GPU could not be used.
-    #[error(transparent)]
-    Device(#[from] DeviceError),
     /// [`check_gradient`](crate::check_gradient) found a wrong derivative.
     #[error("the derivative by {by} is {analytic:e}, but finite differences give {numeric:e}")]
     WrongGradient { by: String, analytic: f64, numeric: f64 },

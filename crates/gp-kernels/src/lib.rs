@@ -1,6 +1,5 @@
 #![doc = include_str!("../README.md")]
 
-mod device;
 mod engine;
 mod error;
 mod formulas;
@@ -10,7 +9,6 @@ pub mod params;
 mod simd;
 mod start;
 
-pub use device::{Device, DeviceError};
 pub use engine::{Adjoint, Encoding, Leaves, Points, RandomFunction, Weights};
 pub use error::KernelError;
 pub use kernel::{Gradient, Kernel, check_gradient};

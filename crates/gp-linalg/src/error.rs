@@ -30,9 +30,6 @@ pub enum LinalgError {
     /// The system refused the memory for a matrix.
     #[error("there is no memory for a {rows} × {columns} matrix")]
     OutOfMemory { rows: usize, columns: usize },
-    /// An operator reported a [failure](crate::Operator::failure).
-    #[error("a product with the matrix could not be taken: {cause}")]
-    Product { cause: String },
     /// A progress callback asked to stop.
     #[error("the computation was interrupted")]
     Interrupted,

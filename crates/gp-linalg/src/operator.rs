@@ -14,15 +14,6 @@ pub trait Operator {
     /// Overwrites `out` with A · v. Both have [`Self::size`] rows, and any number of columns.
     fn apply(&self, out: MatMut<'_, f64>, v: MatRef<'_, f64>);
 
-    /// [`Self::apply`] in a cheaper way that has fewer digits, such as in float32. It returns `false`,
-    /// and writes nothing, if it has none.
-    ///
-    /// Conjugate gradients measure its error, use it once they have few enough digits left to gain,
-    /// and confirm the result with an exact product.
-    fn apply_roughly(&self, _out: MatMut<'_, f64>, _v: MatRef<'_, f64>) -> bool {
-        false
-    }
-
     /// The number of columns, for the few types that could fail to be square.
     fn columns(&self) -> usize {
         self.size()
@@ -32,11 +23,6 @@ pub trait Operator {
     /// be left unfinished, and end with [`LinalgError::Interrupted`].
     fn is_interrupted(&self) -> bool {
         false
-    }
-
-    /// Why a product has failed, if one has. The iterations then end with [`LinalgError::Product`].
-    fn failure(&self) -> Option<String> {
-        None
     }
 }
 
@@ -140,10 +126,6 @@ pub(crate) fn checked_size(operator: &dyn Operator) -> Result<usize, LinalgError
     Ok(operator.size())
 }
 
-/// An error if the operator has failed or been interrupted.
-pub(crate) fn check_operator(operator: &dyn Operator) -> Result<(), LinalgError> {
-    if let Some(cause) = operator.failure() {
-        return Err(LinalgError::Product { cause });
-    }
+pub(crate) fn check_interrupted(operator: &dyn Operator) -> Result<(), LinalgError> {
     if operator.is_interrupted() { Err(LinalgError::Interrupted) } else { Ok(()) }
 }

@@ -3,7 +3,7 @@ use rand::Rng;
 
 use crate::error::{check_size, check_vectors};
 use crate::neighbours::Nearest;
-use crate::operator::{check_operator, checked_size};
+use crate::operator::{check_interrupted, checked_size};
 use crate::{Cholesky, LinalgError, Noisy, Operator, PivotedCholesky, Threads};
 
 /// Enough weighted sums for the smooth part of most kernels, at the cost of one wide product.
@@ -70,7 +70,7 @@ impl VarianceBound {
         let mut products = Mat::zeros(n, rank);
         if rank > 0 {
             covariance.apply(products.as_mut(), weights.as_ref());
-            check_operator(&covariance)?;
+            check_interrupted(&covariance)?;
         }
         let mut core = Threads::all().product(weights.transpose(), products.as_ref());
         for k in 0..rank {
@@ -98,7 +98,7 @@ impl VarianceBound {
         check_size("prior variances", cross.ncols(), priors.len())?;
         let with_sums = Threads::ONE.product(self.weights.as_ref(), cross.as_ref());
         let explained = |(j, &prior): (usize, &f64)| {
-            check_operator(&covariance)?;
+            check_interrupted(&covariance)?;
             let by_sums = with_sums.col(j).squared_norm_l2();
             let cross = cross.col_as_slice(j);
             Ok(by_sums + self.by_neighbours(covariance, cross, with_sums.col(j), prior - by_sums))

@@ -1,7 +1,7 @@
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
-use gp_kernels::{DeviceError, KernelError};
+use gp_kernels::KernelError;
 use gp_linalg::LinalgError;
 use gp_nn::NnError;
 use gp_optim::OptimError;
@@ -16,13 +16,10 @@ pub enum GpError {
     Empty { what: &'static str, rows: usize, columns: usize },
     /// A value, a shape or a parameter is unusable.
     #[error(transparent)]
-    Input(KernelError),
-    /// A GPU was asked for, and could not be used.
-    #[error(transparent)]
-    Device(#[from] DeviceError),
+    Input(#[from] KernelError),
     /// A factorisation or an iteration failed.
     #[error(transparent)]
-    Linalg(LinalgError),
+    Linalg(#[from] LinalgError),
     /// A network could not be built or run.
     #[error(transparent)]
     Network(#[from] NnError),
@@ -80,25 +77,6 @@ impl GpError {
                 Self::Diverged { step }
             }
             other => other,
-        }
-    }
-}
-
-impl From<KernelError> for GpError {
-    fn from(error: KernelError) -> Self {
-        match error {
-            KernelError::Device(error) => Self::Device(error),
-            other => Self::Input(other),
-        }
-    }
-}
-
-impl From<LinalgError> for GpError {
-    fn from(error: LinalgError) -> Self {
-        match error {
-            // Only a GPU's products can fail.
-            LinalgError::Product { cause } => Self::Device(DeviceError::Failed { cause }),
-            other => Self::Linalg(other),
         }
     }
 }

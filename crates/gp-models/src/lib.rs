@@ -30,7 +30,7 @@ pub use data::AsMatrix;
 pub use deep::{Checkpoint, Deep, FeatureMap, NetworkTraining};
 pub use error::GpError;
 pub use fit::Training;
-pub use gp_kernels::{Device, DeviceError, ParseError};
+pub use gp_kernels::ParseError;
 pub use inference::sparse::Sparse;
 pub use inference::{Solver, SolverKind};
 pub use model::{BatchTraining, GaussianNoise, Gp, Objective, Observed, VariationalGp};
@@ -63,8 +63,7 @@ pub mod prelude {
 
     pub use crate::likelihood::{Bernoulli, Poisson, Softmax, StudentT};
     pub use crate::{
-        AnyKernel, BatchTraining, Deep, DeepRecipe, Device, Folds, Gp, GpError, Mean,
-        NetworkTraining, Noise, Objective, Posterior, Prediction, Solver, Sparse, Training,
-        VariationalPosterior,
+        AnyKernel, BatchTraining, Deep, DeepRecipe, Folds, Gp, GpError, Mean, NetworkTraining,
+        Noise, Objective, Posterior, Prediction, Solver, Sparse, Training, VariationalPosterior,
     };
 }

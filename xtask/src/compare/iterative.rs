@@ -10,7 +10,7 @@ use gp_models::prelude::*;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::measure::{median_seconds, peers};
+use super::measure::peers;
 use super::{Arguments, print};
 use crate::table::{Conventions, Schema, Table, Target};
 
@@ -51,15 +51,11 @@ pub fn run(arguments: &Arguments, folder: &Path) -> Result<()> {
         let model = Gp::new(kernel)
             .with_mean(Mean::zero())
             .with_noise(noise_std)
-            .with_solver(Solver::iterative())
-            .with_device(arguments.device.open()?);
+            .with_solver(Solver::iterative());
 
         let started = Instant::now();
         let evidence = model.log_marginal_likelihood(&x, &y)?;
-        let first_seconds = started.elapsed().as_secs_f64();
-        let is_gpu = arguments.device.is_gpu();
-        let again = || Ok(model.log_marginal_likelihood(&x, &y).map(drop)?);
-        let seconds = if is_gpu { median_seconds(again)? } else { first_seconds };
+        let seconds = started.elapsed().as_secs_f64();
 
         let factors = [&case.lengthscale[..], &[case.variance, 0.5 * noise_std]].concat();
         let by_logarithms = |slopes: &[f64]| {
@@ -77,7 +73,6 @@ pub fn run(arguments: &Arguments, folder: &Path) -> Result<()> {
         let line = json!({
             "name": name,
             "seconds": seconds,
-            "first_seconds": first_seconds,
             "value": evidence.value,
             "standard_error": evidence.standard_error,
             "gradient": gradient,
@@ -85,11 +80,10 @@ pub fn run(arguments: &Arguments, folder: &Path) -> Result<()> {
             "iterations": evidence.iterations,
         });
         let mut peer = Map::new();
-        if is_gpu || x.nrows() <= MOST_PEER_ROWS {
-            let folder = folder.join(name);
-            let folder = folder.to_string_lossy();
-            let settings = [&*folder, "tuned", if is_gpu { "cuda" } else { "cpu" }];
-            let result = peers(arguments, "iterative.py", &settings).remove("seconds");
+        if x.nrows() <= MOST_PEER_ROWS {
+            let result =
+                peers(arguments, "iterative.py", &[&folder.join(name).to_string_lossy(), "tuned"])
+                    .remove("seconds");
             peer.extend(result.map(|seconds| ("gpytorch".to_owned(), seconds)));
         }
         print(arguments, line, peer, &remark)?;

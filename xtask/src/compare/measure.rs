@@ -2,7 +2,6 @@
 
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value};
@@ -35,27 +34,13 @@ pub fn ours(arguments: &Arguments, bench: &str, filter: &[&str]) -> Result<Vec<(
     Ok(cases)
 }
 
-/// The median seconds of `work`, after one run that compiles whatever it needs. The peers time theirs so too.
-pub fn median_seconds(mut work: impl FnMut() -> Result<()>) -> Result<f64> {
-    const SECONDS_IN_ALL: f64 = 2.0;
-    work()?;
-    let mut times: Vec<f64> = Vec::new();
-    while times.iter().sum::<f64>() < SECONDS_IN_ALL {
-        let started = Instant::now();
-        work()?;
-        times.push(started.elapsed().as_secs_f64());
-    }
-    times.sort_by(f64::total_cmp);
-    Ok(times[times.len() / 2])
-}
-
 /// The JSON object that a peer script prints. Our own figure is worth having even if it fails.
 pub fn peers(arguments: &Arguments, script: &str, script_arguments: &[&str]) -> Map<String, Value> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("peers");
-    // The peers that our script installs are built for the CPU.
-    let python = if arguments.device.is_gpu() { "python3".into() } else { folder.join("python") };
     let run = || {
-        let text = output(Command::new(&python).arg(folder.join(script)).args(script_arguments))?;
+        let text = output(
+            Command::new(folder.join("python")).arg(folder.join(script)).args(script_arguments),
+        )?;
         anyhow::Ok(serde_json::from_str(text.lines().last().unwrap_or_default())?)
     };
     if arguments.no_peers {

@@ -1,6 +1,5 @@
 //! `cargo xtask compare`: our benchmarks and the peers', back to back.
 
-mod gpu;
 mod iterative;
 mod measure;
 mod survey;
@@ -10,7 +9,6 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use serde_json::{Map, Value, json};
 
-use crate::device::DeviceOption;
 use crate::plot::{BLUE, Chart, Format};
 
 const BENCHMARKS: &[&str] = &[
@@ -42,8 +40,6 @@ pub struct Arguments {
     /// Hold our tile loops to vectors of this many numbers: 4 is AVX2
     #[arg(long, value_name = "N")]
     lanes: Option<usize>,
-    #[command(flatten)]
-    device: DeviceOption,
     /// Print a JSON line for each result
     #[arg(long)]
     json: bool,
@@ -56,9 +52,6 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    if arguments.device.is_gpu() {
-        return gpu::run(arguments);
-    }
     if let Some(pattern) = arguments.case.as_deref().and_then(|case| case.strip_prefix("survey")) {
         ensure!(
             arguments.lanes.is_none() && arguments.plot.is_none(),

@@ -18,7 +18,7 @@ fn terrain([east, north]: [f64; 2]) -> f64 {
     (0.7 * east).sin() * (0.5 * north).cos() + 0.3 * (4.0 * east + (3.0 * north).sin()).sin()
 }
 
-pub fn run(seed: u64, device: Device) -> Result<Outcome> {
+pub fn run(seed: u64) -> Result<Outcome> {
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
     let mut survey = |rows: usize| -> (Vec<[f64; 2]>, Vec<f64>) {
         let measure = |_| {
@@ -43,7 +43,6 @@ pub fn run(seed: u64, device: Device) -> Result<Outcome> {
     });
     let fit = Gp::default()
         .with_solver(Solver::iterative())
-        .with_device(device)
         .with_seed(seed)
         .fit_with(&x, &y, training)?;
     let seconds = started.elapsed().as_secs_f64();
@@ -74,16 +73,14 @@ pub fn run(seed: u64, device: Device) -> Result<Outcome> {
     );
 
     let report = fit.report();
-    let device = device.name()?;
     Ok(Outcome {
         text: format!(
-            "{fit}\n\nFitted in {seconds:.1} s on the {device}. RMSE {rmse:.3} against the true function; 95% intervals cover {:.1}%.",
+            "{fit}\n\nFitted in {seconds:.0} s. RMSE {rmse:.3} against the true function; 95% intervals cover {:.1}%.",
             100.0 * coverage
         ),
         figures: json!({
             "rows": y.len(),
             "solver": report.solver,
-        "device": device,
             "fit_seconds": seconds,
             "iterations": report.iterations,
             "residual": report.residual,

@@ -10,11 +10,10 @@ mod map;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::ValueEnum;
 use serde_json::{Map, Value};
 
-use crate::device::DeviceOption;
 use crate::output::print;
 use crate::plot::Chart;
 
@@ -34,8 +33,6 @@ pub struct Arguments {
     /// The widths of the hidden layers in `deep-kernel`
     #[arg(long, default_value = "32", value_delimiter = ',', value_name = "W,W")]
     hidden: Vec<usize>,
-    #[command(flatten)]
-    device: DeviceOption,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -68,8 +65,6 @@ struct Outcome {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let is_large = matches!(arguments.name, Some(Name::Large));
-    ensure!(is_large || !arguments.device.is_gpu(), "only the `large` demo runs on a GPU");
     std::fs::create_dir_all(&arguments.out)
         .with_context(|| format!("cannot create {}", arguments.out.display()))?;
     let mut all = Map::new();
@@ -83,7 +78,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             Name::Classify => classify::run(arguments.seed),
             Name::Kernels => kernels::run(arguments.seed),
             Name::Map => map::run(arguments.seed),
-            Name::Large => large::run(arguments.seed, arguments.device.open()?),
+            Name::Large => large::run(arguments.seed),
         }?;
         let name = name.to_possible_value().expect("no demo is hidden").get_name().to_owned();
         let mut text = format!("== {name} ==\n{}", outcome.text);

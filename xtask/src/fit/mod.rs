@@ -52,8 +52,6 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    // Before a large file is read.
-    arguments.model.device.open()?;
     check_outputs(arguments)?;
     let named: Vec<&str> =
         arguments.inputs.iter().chain(&arguments.target).map(String::as_str).collect();

@@ -10,7 +10,6 @@ use gp_models::likelihood::AnyLikelihood;
 use gp_models::linalg::{Iterative, Neighbours};
 use gp_models::prelude::*;
 
-use crate::device::DeviceOption;
 use crate::fitted::Fitted;
 use crate::output::note;
 use crate::progress;
@@ -49,8 +48,6 @@ pub struct Options {
     /// The most memory that dense matrices may take
     #[arg(long, default_value_t = 8.0, value_name = "GB")]
     memory: f64,
-    #[command(flatten)]
-    pub device: DeviceOption,
     /// Use no priors, and take the fitted parameters as known
     #[arg(long)]
     maximum_likelihood: bool,
@@ -176,7 +173,6 @@ impl Options {
         let plain = Gp::new(kernel)
             .with_mean(mean)
             .with_solver(solver)
-            .with_device(self.device.open()?)
             .with_memory_budget((1e9 * self.memory) as u64)
             .with_seed(self.seed);
         let recipe = DeepRecipe {
@@ -205,17 +201,12 @@ impl Options {
         if self.maximum_likelihood {
             training = training.with_maximum_likelihood();
         }
-        let posterior = if self.deep {
-            recipe.fit_with(&rows.x, &rows.y, training)?
-        } else {
-            recipe.plain.fit_with(&rows.x, &rows.y, training)?
-        };
-        if self.deep && posterior.model().kernel().deep().is_none() {
-            note!("no network could be shown to help, so the model is the plain one");
+        if !self.deep {
+            return Ok(Box::new(recipe.plain.fit_with(&rows.x, &rows.y, training)?));
         }
-        let solver = posterior.report().solver;
-        if self.device.is_gpu() && !solver.is_matrix_free() {
-            note!("the {solver} solver ran on the CPU; only --solver iterative uses the GPU");
+        let posterior = recipe.fit_with(&rows.x, &rows.y, training)?;
+        if posterior.model().kernel().deep().is_none() {
+            note!("no network could be shown to help, so the model is the plain one");
         }
         Ok(Box::new(posterior))
     }

@@ -23,12 +23,6 @@ impl Adjoint {
         self.block_len
     }
 
-    /// The number for `row` in lane `lane` of a part.
-    #[cfg(feature = "cuda")]
-    pub(super) fn entry(&mut self, part: usize, lane: usize, row: usize) -> &mut f64 {
-        &mut self.lanes[row / TILE * self.block_len + part * self.part_len + lane].0[row % TILE]
-    }
-
     /// What weight matrix number `part` produced.
     pub fn part(&self, part: usize) -> Leaves<'_> {
         Leaves { adjoint: self, offset: part * self.part_len }

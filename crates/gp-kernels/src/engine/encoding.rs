@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use faer::{ColRef, MatRef};
 
-use super::{BuiltIn, Formula, Lane, TILE};
+use super::{Formula, Lane, RandomFeatures, TILE};
 use crate::KernelError;
 
 /// A set of points as one kernel sees them: a tree with the kernel's own shape, whose leaves hold
@@ -173,8 +173,8 @@ impl Encoding {
     fn stationary_variance(&self) -> Option<f64> {
         let children = self.children.iter().map(Self::stationary_variance);
         match &self.node {
-            Node::Leaf(formula) => match formula.built_in() {
-                Some(BuiltIn::Radial(distance)) => Some(distance.variance),
+            Node::Leaf(formula) => match formula.random_features() {
+                Some(RandomFeatures::Radial(distance)) => Some(distance.variance),
                 _ => None,
             },
             Node::Combined(Operation::Product) => children.product(),
@@ -185,7 +185,9 @@ impl Encoding {
     /// The leaves whose features are labels.
     pub(super) fn label_leaves(&self) -> Vec<&Self> {
         match &self.node {
-            Node::Leaf(formula) if matches!(formula.built_in(), Some(BuiltIn::Labels { .. })) => {
+            Node::Leaf(formula)
+                if matches!(formula.random_features(), Some(RandomFeatures::Labels { .. })) =>
+            {
                 vec![self]
             }
             _ => self.children.iter().flat_map(Self::label_leaves).collect(),

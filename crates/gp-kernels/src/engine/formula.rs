@@ -25,8 +25,8 @@ pub(crate) struct Sink<'a> {
     pub scalars: &'a mut [f64],
 }
 
-/// A formula that is known by its form, and so has random features and runs on a GPU.
-pub(crate) enum BuiltIn {
+/// A formula whose random features are known.
+pub(crate) enum RandomFeatures {
     Radial(Distance),
     Dot(Dot),
     Labels { variance: f64 },
@@ -67,8 +67,8 @@ pub(crate) trait Formula: Debug + Send + Sync {
         None
     }
 
-    /// Its form, unless it is the user's own.
-    fn built_in(&self) -> Option<BuiltIn> {
+    /// What to draw a function from, if that is known.
+    fn random_features(&self) -> Option<RandomFeatures> {
         None
     }
 

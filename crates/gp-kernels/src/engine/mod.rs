@@ -2,11 +2,6 @@
 
 mod adjoint;
 mod covariance;
-#[cfg(feature = "cuda")]
-mod cuda;
-#[cfg(not(feature = "cuda"))]
-#[path = "no_cuda.rs"]
-mod cuda;
 mod encoding;
 mod evaluate;
 mod finite_rank;
@@ -19,10 +14,9 @@ mod schedule;
 mod tile;
 
 pub use adjoint::{Adjoint, Leaves};
-pub(crate) use cuda::gpu_name;
 pub use encoding::Encoding;
 pub(crate) use encoding::Operation;
-pub(crate) use formula::{BuiltIn, Formula, Pair, Sink};
+pub(crate) use formula::{Formula, Pair, RandomFeatures, Sink};
 pub use points::Points;
 pub use pullback::Weights;
 pub use random::RandomFunction;

@@ -4,11 +4,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use faer::{Mat, MatMut, MatRef};
 
-use super::cuda::Resident;
 use super::evaluate::Site;
 use super::{Encoding, Leaves, TILE};
 use crate::params::{Entry, Walk};
-use crate::{Device, Kernel, KernelError, VectorWidth};
+use crate::{Kernel, KernelError, VectorWidth};
 
 /// Points that a kernel has encoded, ready for any number of operations on pairs.
 ///
@@ -39,8 +38,6 @@ pub struct Points {
     stamp: u64,
     width: VectorWidth,
     pub(super) adjoint_lanes: usize,
-    /// A copy of the features on a GPU.
-    pub(super) resident: Option<Resident>,
 }
 
 impl Points {
@@ -107,7 +104,6 @@ impl Points {
     ) -> Result<(), KernelError> {
         self.len = 0;
         self.term = None;
-        self.resident = None;
         KernelError::check_finite("x", x)?;
         kernel.encode(x, &mut self.root)?;
         // Variances bound the covariances, so this rules out overflow for every pair.
@@ -126,36 +122,6 @@ impl Points {
         Ok(())
     }
 
-    /// Keeps the features on `device`, until the points are encoded again. [`Self::gram_product`],
-    /// [`Self::cross_product`] and a [`Self::gram_pullback`] of low-rank weights then run there.
-    /// Other operations, and any points that are made from these, stay on the CPU.
-    ///
-    /// ```
-    /// use gp_kernels::faer::Mat;
-    /// use gp_kernels::{Device, Matern52, Points};
-    ///
-    /// let x = Mat::from_fn(1000, 2, |i, j| (i * (j + 1)) as f64);
-    /// let mut points = Points::new(&Matern52::ard(), x.as_ref())?;
-    /// if let Err(refusal) = points.move_to(Device::Cuda) {
-    ///     println!("staying on the CPU, since {refusal}");
-    /// }
-    /// let mut product = Mat::zeros(1000, 4);
-    /// points.gram_product(Mat::ones(1000, 4).as_ref(), product.as_mut())?;
-    /// # Ok::<(), gp_kernels::KernelError>(())
-    /// ```
-    pub fn move_to(&mut self, device: Device) -> Result<(), KernelError> {
-        self.resident = match device {
-            Device::Cpu => None,
-            Device::Cuda => Some(Resident::new(self)?),
-        };
-        Ok(())
-    }
-
-    /// Where its products run.
-    pub fn device(&self) -> Device {
-        if self.resident.is_some() { Device::Cuda } else { Device::Cpu }
-    }
-
     /// The given rows. The result can be compared with whatever these points can, but not decoded.
     ///
     /// # Panics
@@ -169,8 +135,7 @@ impl Points {
     pub fn followed_by(&self, others: &Self) -> Result<Self, KernelError> {
         self.check_related(others)?;
         let mut root = self.root.followed_by(self.len, &others.root, others.len);
-        let len = self.len + others.len;
-        Ok(Self { adjoint_lanes: root.lay_out(0), root, len, resident: None, ..*self })
+        Ok(Self { adjoint_lanes: root.lay_out(0), root, len: self.len + others.len, ..*self })
     }
 
     /// The same points under each term of the kernel's outermost sum. The result cannot be decoded.
@@ -185,7 +150,7 @@ impl Points {
 
     fn gather(&self, node: &Encoding, rows: &[usize]) -> Self {
         let mut root = node.gather(rows);
-        Self { adjoint_lanes: root.lay_out(0), root, len: rows.len(), resident: None, ..*self }
+        Self { adjoint_lanes: root.lay_out(0), root, len: rows.len(), ..*self }
     }
 
     /// A row for each point, in a space where the kernel's correlations fall with distance: inputs

@@ -13,13 +13,6 @@ use super::tile::{view, with_scratch};
 use super::{Lane, Points, TILE};
 use crate::KernelError;
 
-/// The numbers in which a GPU evaluates and multiplies its tiles.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Precision {
-    Double,
-    Single,
-}
-
 impl Points {
     /// Writes K · v to `out`. Each tile below the diagonal also serves as its mirror image.
     pub fn gram_product(
@@ -38,34 +31,10 @@ impl Points {
         out: MatMut<'_, f64>,
         stop: &AtomicBool,
     ) -> Result<(), KernelError> {
-        self.gram_product_in(Precision::Double, v, out, stop)
-    }
-
-    /// [`Self::gram_product_until`] with float32 tiles on a GPU, where it is about twice as fast and has
-    /// about six digits. Nothing checks that the numbers fit that type. On the CPU it is the exact product.
-    pub fn rough_gram_product_until(
-        &self,
-        v: MatRef<'_, f64>,
-        out: MatMut<'_, f64>,
-        stop: &AtomicBool,
-    ) -> Result<(), KernelError> {
-        self.gram_product_in(Precision::Single, v, out, stop)
-    }
-
-    fn gram_product_in(
-        &self,
-        precision: Precision,
-        v: MatRef<'_, f64>,
-        out: MatMut<'_, f64>,
-        stop: &AtomicBool,
-    ) -> Result<(), KernelError> {
         let n = self.len();
         let width = v.ncols();
         check_shape(v.shape(), n, width)?;
         check_shape(out.shape(), n, width)?;
-        if let Some(resident) = &self.resident {
-            return resident.product(self, None, v, out, precision, stop);
-        }
 
         // With the operands transposed, a block of rows is one contiguous run.
         let mut lanes = vec![Lane::ZERO; 2 * self.blocks() * width];
@@ -114,10 +83,6 @@ impl Points {
         self.check_related(others)?;
         check_shape(v.shape(), self.len(), v.ncols())?;
         check_shape(out.shape(), others.len(), v.ncols())?;
-        if let Some(resident) = &self.resident {
-            let stop = AtomicBool::new(false);
-            return resident.product(self, Some(others), v, out, Precision::Double, &stop);
-        }
         out.fill(0.0);
         let threads = self.worth_threads(self.pairs_with(others), v.ncols());
         schedule::independent(column_chunks(out.transpose_mut(), TILE), threads, |j, mut sums| {

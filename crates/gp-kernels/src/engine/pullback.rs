@@ -27,7 +27,7 @@ pub enum Weights<'a> {
     LowRank(MatRef<'a, f64>, MatRef<'a, f64>),
 }
 
-impl<'a> Weights<'a> {
+impl Weights<'_> {
     /// The diagonal of a square W, which is the derivative by a variance added to each row.
     pub fn diagonal(self) -> Vec<f64> {
         match self {
@@ -58,10 +58,6 @@ impl<'a> Weights<'a> {
                 u.ncols(),
             )),
         }
-    }
-
-    fn factors(self) -> Option<[MatRef<'a, f64>; 2]> {
-        if let Self::LowRank(u, v) = self { Some([u, v]) } else { None }
     }
 
     /// Multiply-adds for each entry.
@@ -149,11 +145,6 @@ impl Points {
         let n = self.len();
         weights.iter().try_for_each(|w| w.check(n, n))?;
         let len = adjoint.reset(self, weights.len());
-        if let Some(resident) = &self.resident
-            && let Some(factors) = weights.iter().map(|w| w.factors()).collect::<Option<Vec<_>>>()
-        {
-            return resident.pullback(self, &factors, adjoint, stop);
-        }
         let threads = self.worth_threads(self.pairs_with(self) / 2.0, self.pullback_cost(weights));
         let pass = Pass { threads, stop };
         schedule::triangle(

@@ -12,7 +12,7 @@ use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
 
 use super::encoding::Node;
-use super::{Adjoint, BuiltIn, Encoding, Operation, Points, TILE};
+use super::{Adjoint, Encoding, Operation, Points, RandomFeatures, TILE};
 use crate::KernelError;
 
 /// With this many, one draw's own covariance is within a few percent of the kernel's.
@@ -65,7 +65,9 @@ impl Points {
 fn smooth_variance(node: &Encoding, i: usize) -> f64 {
     let children = node.children.iter().map(|child| smooth_variance(child, i));
     match &node.node {
-        Node::Leaf(formula) if matches!(formula.built_in(), Some(BuiltIn::White)) => 0.0,
+        Node::Leaf(formula) if matches!(formula.random_features(), Some(RandomFeatures::White)) => {
+            0.0
+        }
         Node::Leaf(_) => node.variance(i),
         Node::Combined(Operation::Product) => children.product(),
         Node::Combined(Operation::Sum) | Node::Wrapper => children.sum(),
@@ -119,7 +121,7 @@ impl Part {
     fn draw(node: &Encoding, rng: &mut dyn Rng) -> Result<Self, KernelError> {
         let operation = match &node.node {
             Node::Leaf(formula) => {
-                let features = formula.built_in().ok_or(KernelError::NoRandomFeatures)?;
+                let features = formula.random_features().ok_or(KernelError::NoRandomFeatures)?;
                 return Ok(Self::draw_leaf(features, node.width, rng));
             }
             Node::Combined(operation) => *operation,
@@ -131,15 +133,15 @@ impl Part {
         Ok(Self::Combined(operation, operands))
     }
 
-    fn draw_leaf(features: BuiltIn, width: usize, rng: &mut dyn Rng) -> Self {
+    fn draw_leaf(features: RandomFeatures, width: usize, rng: &mut dyn Rng) -> Self {
         match features {
-            BuiltIn::Radial(formula) => {
+            RandomFeatures::Radial(formula) => {
                 let scales: Vec<f64> =
                     (0..FEATURES).map(|_| formula.profile.frequency_scale(rng)).collect();
                 let frequency = |_, j: usize| scales[j] * rng.sample::<f64, _>(StandardNormal);
                 Self::cosines(Mat::from_fn(width, FEATURES, frequency), formula.variance, rng)
             }
-            BuiltIn::Dot(formula) => {
+            RandomFeatures::Dot(formula) => {
                 let factor = |_| {
                     let weights = Mat::from_fn(width, FEATURES, |_, _| rng.sample(StandardNormal));
                     let biases = normals(FEATURES, formula.shift.sqrt(), rng);
@@ -148,11 +150,11 @@ impl Part {
                 Self::Combined(Operation::Product, (0..formula.degree).map(factor).collect())
             }
             // Over uniform frequencies, the cosine of any whole difference but zero averages out.
-            BuiltIn::Labels { variance } => {
+            RandomFeatures::Labels { variance } => {
                 let frequencies = Mat::from_fn(width, FEATURES, |_, _| TAU * rng.random::<f64>());
                 Self::cosines(frequencies, variance, rng)
             }
-            BuiltIn::White => Self::Combined(Operation::Sum, Vec::new()),
+            RandomFeatures::White => Self::Combined(Operation::Sum, Vec::new()),
         }
     }
 

@@ -6,7 +6,7 @@
 use pulp::Simd;
 
 use super::profile::Profile;
-use crate::engine::{BuiltIn, Formula, Lane, Pair, Sink, TILE, Tile, multiply_and_sum};
+use crate::engine::{Formula, Lane, Pair, RandomFeatures, Sink, TILE, Tile, multiply_and_sum};
 use crate::simd::{Pack, Real, vectorised};
 
 /// variance · f(|a − b|²). Its own numbers are the variance and the profile's shape, if any.
@@ -58,8 +58,8 @@ impl Formula for Distance {
         pull_differences(pair.arch, pair, weighted, sink);
     }
 
-    fn built_in(&self) -> Option<BuiltIn> {
-        Some(BuiltIn::Radial(*self))
+    fn random_features(&self) -> Option<RandomFeatures> {
+        Some(RandomFeatures::Radial(*self))
     }
 
     fn has_metric(&self) -> bool {

@@ -2,9 +2,9 @@ use faer::linalg::matmul::matmul;
 use faer::{Accum, Par};
 
 use crate::engine::{
-    BuiltIn, Formula, Lane, Pair, Sink, TILE, Tile, multiply_and_sum, view, view_mut,
+    Formula, Lane, Pair, RandomFeatures, Sink, TILE, Tile, multiply_and_sum, view, view_mut,
 };
-use crate::simd::{Pack, Real, vectorised};
+use crate::simd::{Pack, vectorised};
 
 /// (shift + a · b)^degree. Its own number is the shift.
 #[derive(Clone, Copy, Debug)]
@@ -15,17 +15,6 @@ pub(crate) struct Dot {
 
 impl Dot {
     pub const PLAIN: Self = Self { shift: 0.0, degree: 1 };
-
-    /// The value at a · b = `product`, and its derivative by that, which is also the one by the shift.
-    #[inline(always)]
-    pub fn at<R: Real>(self, product: R) -> (R, R) {
-        let base = product + product.constant(self.shift);
-        let mut lower_power = base.constant(1.0);
-        for _ in 1..self.degree {
-            lower_power = lower_power * base;
-        }
-        (lower_power * base, lower_power * base.constant(f64::from(self.degree)))
-    }
 }
 
 impl Formula for Dot {
@@ -86,8 +75,8 @@ impl Formula for Dot {
         );
     }
 
-    fn built_in(&self) -> Option<BuiltIn> {
-        Some(BuiltIn::Dot(*self))
+    fn random_features(&self) -> Option<RandomFeatures> {
+        Some(RandomFeatures::Dot(*self))
     }
 
     fn has_metric(&self) -> bool {
@@ -106,11 +95,19 @@ impl Formula for Dot {
 
 vectorised! {
     fn raise<'a, S>(simd, formula: Dot, values: &'a mut [Lane], slopes: &'a mut Tile) -> () {
+        let constant = |value: f64| Pack::<S, 4>::splat(simd, value);
+        let shift = constant(formula.shift);
+        let degree = constant(f64::from(formula.degree));
+        let one = constant(1.0);
         for (values, slopes) in values.iter_mut().zip(slopes) {
             for at in (0..TILE).step_by(Pack::<S, 4>::LEN) {
-                let (value, slope) = formula.at(Pack::<S, 4>::load(simd, &values.0, at));
-                value.store(&mut values.0, at);
-                slope.store(&mut slopes.0, at);
+                let base = Pack::load(simd, &values.0, at) + shift;
+                let mut lower_power = one;
+                for _ in 1..formula.degree {
+                    lower_power = lower_power * base;
+                }
+                (lower_power * base).store(&mut values.0, at);
+                (lower_power * degree).store(&mut slopes.0, at);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! The tile loops of the kernels that ask only whether features are equal.
 
-use crate::engine::{BuiltIn, Formula, Lane, Pair, Sink, TILE, Tile, multiply_and_sum};
+use crate::engine::{Formula, Lane, Pair, RandomFeatures, Sink, TILE, Tile, multiply_and_sum};
 use crate::simd::vectorised;
 
 /// The variance if a = b, and otherwise zero. Its one number is the variance.
@@ -42,11 +42,11 @@ impl Formula for Equality {
         sink.scalars[0] += multiply_and_sum(pair.arch, &weights[..pair.columns], &kept[0], None);
     }
 
-    fn built_in(&self) -> Option<BuiltIn> {
+    fn random_features(&self) -> Option<RandomFeatures> {
         Some(if self.is_of_rows {
-            BuiltIn::White
+            RandomFeatures::White
         } else {
-            BuiltIn::Labels { variance: self.variance }
+            RandomFeatures::Labels { variance: self.variance }
         })
     }
 

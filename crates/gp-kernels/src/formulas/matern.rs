@@ -4,23 +4,23 @@
 //! w(u) ∝ exp(ν (u − eᵘ)). The trapezoid rule on that integral is exact to rounding (Trefethen and Weideman,
 //! 2014). On one grid for t and u it is a convolution, which gives a Taylor series of f at every grid point.
 
-use std::ops::{Add, Mul, RangeInclusive};
+use std::ops::RangeInclusive;
 use std::sync::{LazyLock, OnceLock};
 
 use super::distance::squared_distances;
 use super::{Distance, Profile};
-use crate::engine::{BuiltIn, Formula, Lane, Pair, Sink, TILE, Tile};
+use crate::engine::{Formula, Lane, Pair, RandomFeatures, Sink, TILE, Tile};
 use crate::simd::{Pack, Real, vectorised};
 
 /// Below the first a function is all but noise, and above the second the grid is too coarse.
 pub(crate) const SMOOTHNESS: [f64; 2] = [0.05, 30.0];
 
 /// The grid's step. Between its points, this many terms of a series are exact to rounding.
-pub(crate) const STEP: f64 = 0.125;
-pub(crate) const TERMS: usize = 10;
+const STEP: f64 = 0.125;
+const TERMS: usize = 10;
 
 /// The table's grid points. Points are taken to coincide below r = 10⁻¹⁴, and to be unrelated past r = 150.
-pub(crate) const TABLE: RangeInclusive<i32> = -516..=80;
+const TABLE: RangeInclusive<i32> = -516..=80;
 
 /// The grid points of t − u at which g is neither 1 nor 0 to rounding, and beyond.
 const GAUSSIAN: RangeInclusive<i32> = -600..=36;
@@ -35,7 +35,7 @@ type Series = [f64; TERMS];
 pub(crate) struct AnyMatern {
     distance: Distance,
     smoothness: f64,
-    /// Made on first use, since many encodings are never evaluated.
+    /// At each grid point, the series of f and of ∂f/∂ν. Many encodings are never evaluated.
     table: OnceLock<Vec<[Series; 2]>>,
 }
 
@@ -73,8 +73,7 @@ fn weights(smoothness: f64) -> Vec<(i32, [f64; 2])> {
     nodes.into_iter().map(normalised).collect()
 }
 
-/// At each grid point, the series of f and of ∂f/∂ν.
-pub(crate) fn table(smoothness: f64) -> Vec<[Series; 2]> {
+fn table(smoothness: f64) -> Vec<[Series; 2]> {
     static SERIES: LazyLock<Vec<Series>> =
         LazyLock::new(|| GAUSSIAN.map(|node| gaussian_series(STEP * f64::from(node))).collect());
     let weights = weights(smoothness);
@@ -94,15 +93,11 @@ pub(crate) fn table(smoothness: f64) -> Vec<[Series; 2]> {
 
 /// A series and its derivative, this far from its grid point.
 #[inline(always)]
-pub(crate) fn horner<R>(series: &[R; TERMS], offset: R) -> (R, R)
-where
-    R: Copy + Add<Output = R> + Mul<Output = R>,
-{
-    let [lower @ .., second, highest] = series;
-    let start = (*highest * offset + *second, *highest);
-    lower
+fn horner(series: &Series, offset: f64) -> (f64, f64) {
+    series
         .iter()
-        .rfold(start, |(value, slope), &term| (value * offset + term, slope * offset + value))
+        .rev()
+        .fold((0.0, 0.0), |(value, slope), term| (value * offset + term, slope * offset + value))
 }
 
 vectorised! {
@@ -167,8 +162,8 @@ impl Formula for AnyMatern {
         self.distance.pull_back(pair, value, kept, weights, sink);
     }
 
-    fn built_in(&self) -> Option<BuiltIn> {
-        self.distance.built_in()
+    fn random_features(&self) -> Option<RandomFeatures> {
+        self.distance.random_features()
     }
 
     fn has_metric(&self) -> bool {

@@ -4,8 +4,8 @@
 mod distance;
 mod dot;
 mod equality;
-pub(crate) mod matern;
-pub(crate) mod profile;
+mod matern;
+mod profile;
 
 pub(crate) use distance::Distance;
 pub(crate) use dot::Dot;

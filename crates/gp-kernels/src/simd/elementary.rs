@@ -20,7 +20,7 @@ const TO_EXPONENT: u32 = 20;
 const BIAS: f64 = 1023.0;
 
 /// Chebyshev interpolant of (eʳ − 1 − r)/r² on |r| ≤ ln 2 / 2, highest degree first.
-pub(crate) const EXP_TAIL: [f64; 10] = [
+const EXP_TAIL: [f64; 10] = [
     2.510_047_250_569_499_6e-8,
     2.762_020_159_103_154_7e-7,
     2.755_726_827_690_569_6e-6,

@@ -4,8 +4,6 @@ mod elementary;
 mod pack;
 mod width;
 
-#[cfg(feature = "cuda")]
-pub(crate) use elementary::EXP_TAIL;
 pub(crate) use pack::{Pack, Real};
 pub use width::VectorWidth;
 

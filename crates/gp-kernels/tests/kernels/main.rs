@@ -1,6 +1,5 @@
 //! gp-kernels against closed forms, dense arithmetic and finite differences.
 
-mod devices;
 mod formulas;
 mod maps;
 mod operations;

@@ -6,7 +6,7 @@ use gp_kernels::*;
 use crate::own_kernel::Cauchy;
 use crate::{assert_same, uniform};
 
-pub fn kernels() -> Vec<Box<dyn Kernel>> {
+fn kernels() -> Vec<Box<dyn Kernel>> {
     vec![
         Box::new(Rbf::isotropic().with_lengthscale(0.8).with_variance(1.3)),
         Box::new(Matern12::ard().with_lengthscales([0.7, 1.3, 2.1])),

@@ -14,19 +14,10 @@ use crate::{Cg, Estimate, LinalgError, Noisy, Operator, Preconditioner};
 const FIRST_PROBES: usize = 23;
 const MOST_PROBES: usize = 1024;
 
-/// On this many rows, the tolerance is so far above the scatter that a narrower batch meets it.
-const MANY_ROWS: usize = 150_000;
-const FIRST_PROBES_ON_MANY_ROWS: usize = 14;
-
 /// The preconditioner's rank and neighbours: the least that are of use, and the most, which keep
 /// memory linear in the rows.
 const RANKS: [f64; 2] = [128.0, 768.0];
 const NEIGHBOURS: [f64; 2] = [32.0, 192.0];
-
-/// Those sizes beside a GPU.
-const GPU_RANKS: [f64; 2] = [512.0, 2048.0];
-const GPU_ROWS_A_PIVOT: f64 = 32.0;
-const GPU_NEIGHBOURS: usize = 32;
 
 /// The Gaussian log-density at scale, by preconditioned conjugate gradients.
 ///
@@ -121,17 +112,6 @@ impl Iterative {
         }
     }
 
-    /// [`Self::within`] where a GPU makes the products. The preconditioner's own work then counts for more, and
-    /// pivots give the most for it.
-    #[must_use]
-    pub fn within_on_a_gpu(self, rows: usize, bytes: f64) -> Self {
-        let few = Self { neighbours: self.neighbours.or(Some(GPU_NEIGHBOURS)), ..self };
-        let spare = bytes - Self { rank: Some(0), ..few }.memory(rows);
-        let affordable = spare / (Self::PIVOT_BYTES * rows) as f64;
-        let wanted = (rows as f64 / GPU_ROWS_A_PIVOT).clamp(GPU_RANKS[0], GPU_RANKS[1]);
-        Self { rank: self.rank.or(Some(wanted.min(affordable).max(RANKS[0]) as usize)), ..few }
-    }
-
     fn sizes(&self, rows: usize) -> (usize, usize) {
         let effort = (Self::default().tolerance / self.tolerance).powf(0.25).clamp(1.0, 3.0);
         let n = rows as f64;
@@ -218,8 +198,7 @@ impl Iterative {
             samples: Vec::new(),
             progress,
         };
-        let probes = if n < MANY_ROWS { FIRST_PROBES } else { FIRST_PROBES_ON_MANY_ROWS };
-        let (mut density, mut weights, unfinished) = run.batch(y, probes, rng)?;
+        let (mut density, mut weights, unfinished) = run.batch(y, FIRST_PROBES, rng)?;
         let estimate = loop {
             let estimate = Estimate::from_samples(&run.samples);
             let needed =
@@ -270,8 +249,6 @@ impl Iterative {
         for first in (0..count).step_by(BATCH) {
             let z = preconditioner.sample(BATCH.min(count - first), rng);
             let mut batch = Batch::new(self.cg(), &covariance, Some(&preconditioner), z.as_ref())?;
-            // A draw is made from the Lanczos vectors, which no later step could mend.
-            batch.may_be_rough = false;
             batch.columns.iter_mut().for_each(|column| {
                 column.energy_goal = self.tolerance.powi(2) * column.initial_energy()
             });
@@ -360,7 +337,7 @@ impl Run<'_> {
         })?;
         self.samples.extend(quadratures(&batch.columns[targets..])?);
 
-        let energy = |columns: &[Column]| columns.iter().map(Column::error).sum::<f64>();
+        let energy = |columns: &[Column]| columns.iter().map(Column::energy).sum::<f64>();
         let unfinished = energy(&batch.columns[..targets])
             + energy(&batch.columns[targets..]) * targets as f64 / count as f64;
         let (alpha, solved_probes) = solved.x.split_at_col(targets);

@@ -2,7 +2,7 @@ use faer::{MatMut, MatRef};
 
 use super::tridiagonal::{FEW_STEPS, PerStep, Spectrum};
 use crate::error::{check_size, finite};
-use crate::operator::check_operator;
+use crate::operator::check_interrupted;
 use crate::operator::checked_size;
 use crate::threads::{Threads, work};
 use crate::vector::{add_terms, columns, columns_mut, dot, scale};
@@ -167,7 +167,7 @@ impl Lanczos {
             self.vectors.resize((step + 2) * stride, 0.0);
             let (known, next) = self.vectors.split_at_mut((step + 1) * stride);
             operator.apply(layout.matrix_mut(next), layout.matrix(&known[step * stride..]));
-            check_operator(operator)?;
+            check_interrupted(operator)?;
             let runs = self.runs.iter_mut().zip(next.chunks_mut(padded)).enumerate();
             Threads::all().for_each(
                 work([3, count, size + 100, step + 4]),

@@ -22,7 +22,6 @@ pub use density::{VecchiaDensity, VecchiaDerivatives};
 pub use kriging::{Kriging, Neighbourhood};
 pub(crate) use nearest::Nearest;
 pub(crate) use pattern::Pattern;
-pub(crate) use pivots::Pivots;
 pub(crate) use remainder::Remainder;
 pub use sequence::Sequence;
 pub use sizing::{Limits, Neighbours};

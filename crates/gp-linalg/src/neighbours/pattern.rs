@@ -11,7 +11,7 @@ use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
 use super::{KdTree, Nearest};
-use crate::operator::check_operator;
+use crate::operator::check_interrupted;
 use crate::{Entries, LinalgError, Operator};
 
 /// Runs of at least this many rows are grouped apart from each other, so that threads can share them.
@@ -101,7 +101,7 @@ impl Pattern {
         }
         let length = RUN.max(room);
         let run = |index: usize| {
-            check_operator(matrix as &dyn Operator)?;
+            check_interrupted(matrix as &dyn Operator)?;
             let mut first = index * length;
             let mut candidates = (first..n.min(first + length)).map(&candidate).peekable();
             let mut groups = Vec::new();

@@ -5,7 +5,7 @@ use rand::Rng;
 use rayon::prelude::*;
 
 use super::KdTree;
-use crate::operator::check_operator;
+use crate::operator::check_interrupted;
 use crate::row_major::RowMajor;
 use crate::vector::columns_mut;
 use crate::{Cholesky, Entries, LinalgError, Operator, PivotedCholesky, Threads};
@@ -21,7 +21,7 @@ const NUGGET: f64 = 1e-9;
 const CHUNK: usize = 512;
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Pivots {
+pub(super) struct Pivots {
     pub rows: Vec<usize>,
     nuggets: Vec<f64>,
 }
@@ -36,30 +36,14 @@ impl Pivots {
     ) -> Result<Self, LinalgError> {
         // An odd stride does not keep to the corners of the tree's cells.
         let stride = (tree.rows().len() / CANDIDATES.max(rank)).saturating_sub(1) | 1;
-        let rows = tree.rows().iter().copied().step_by(stride).collect();
-        Ok(Self::among(matrix, rows, rank, 0.0, rng)?.0)
-    }
-
-    /// Draws among these rows, until the mean of their remaining variances is at most `enough`. Returns that
-    /// mean too.
-    pub fn among(
-        matrix: &dyn Entries,
-        rows: Vec<usize>,
-        rank: usize,
-        enough: f64,
-        rng: &mut dyn Rng,
-    ) -> Result<(Self, f64), LinalgError> {
-        let sample = Sample { matrix, rows };
+        let sample = Sample { matrix, rows: tree.rows().iter().copied().step_by(stride).collect() };
         let variances = sample.diagonal();
-        let count = variances.len() as f64;
-        let exhausted = (NUGGET * variances.iter().sum::<f64>()).max(enough * count);
-        let PivotedCholesky { pivots: places, remainder, .. } =
-            PivotedCholesky::random(&sample, rank, exhausted, rng)?;
-        let pivots = Self {
+        let exhausted = NUGGET * variances.iter().sum::<f64>();
+        let places = PivotedCholesky::random(&sample, rank, exhausted, rng)?.pivots;
+        Ok(Self {
             rows: places.iter().map(|&place| sample.rows[place]).collect(),
             nuggets: places.iter().map(|&place| NUGGET * variances[place]).collect(),
-        };
-        Ok((pivots, remainder.iter().sum::<f64>() / count))
+        })
     }
 
     /// L
@@ -87,7 +71,7 @@ impl Pivots {
             let mut columns = columns_mut(chunk, self.rows.len());
             matrix.block(&self.rows, rows, columns.as_mut());
             root.whiten(columns, Threads::ONE);
-            check_operator(matrix)
+            check_interrupted(matrix)
         })?;
         Ok(factor)
     }

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::pattern::{Group, Reach};
 use super::pivots::Pivots;
 use super::{KdTree, Nearest, Remainder};
-use crate::operator::check_operator;
+use crate::operator::check_interrupted;
 use crate::{LinalgError, Noisy};
 
 /// How many rows are probed, and how many of them at a time.
@@ -132,7 +132,7 @@ fn most_alike(
     let mut nearest = vec![Nearest::new(MOST_ALIKE); positions.len()];
     let mut block = Mat::zeros(RUN.min(rows.len()), positions.len());
     for (first, run) in (0..).step_by(RUN).zip(rows.chunks(RUN)) {
-        check_operator(covariance.matrix)?;
+        check_interrupted(covariance.matrix)?;
         covariance.matrix.block(run, &probed, block.subrows_mut(0, run.len()));
         let variances: Vec<f64> = run.iter().map(|&row| variances[row]).collect();
         for (probe, nearest) in nearest.iter_mut().enumerate() {

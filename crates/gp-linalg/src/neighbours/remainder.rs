@@ -4,7 +4,7 @@ use faer::linalg::triangular_solve::{
 use faer::{Mat, MatMut, MatRef, Par};
 
 use crate::dense::factor_in_place;
-use crate::operator::check_operator;
+use crate::operator::check_interrupted;
 use crate::{LinalgError, Noisy, Threads};
 
 /// The shares of each variance that a lenient factorisation adds, one after another.
@@ -30,7 +30,7 @@ impl Remainder<'_> {
         factor: MatRef<'_, f64>,
     ) -> Result<Triangle, LinalgError> {
         let Noisy { matrix, noise } = self.covariance;
-        check_operator(matrix)?;
+        check_interrupted(matrix)?;
         let mut block = Mat::zeros(rows.len(), rows.len());
         let mut outcome = Ok(());
         for extra in &EXTRA_NOISE[..if self.is_lenient { EXTRA_NOISE.len() } else { 1 }] {

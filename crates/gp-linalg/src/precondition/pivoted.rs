@@ -6,7 +6,7 @@ use rand::{Rng, RngExt};
 use super::Entries;
 use super::entries::checked_diagonal;
 use crate::error::finite;
-use crate::operator::check_operator;
+use crate::operator::check_interrupted;
 use crate::threads::work;
 use crate::{LinalgError, Threads};
 
@@ -74,7 +74,7 @@ impl PivotedCholesky {
         factor.resize_with(n, 0, |_, _| 0.0);
         let mut this = Self { factor, pivots: Vec::new(), remainder: diagonal.clone() };
         while this.pivots.len() < rank && this.remainder.iter().sum::<f64>() > tolerance.max(0.0) {
-            check_operator(matrix)?;
+            check_interrupted(matrix)?;
             let room = rank - this.pivots.len();
             let (pivots, triangle) = match &mut rng {
                 Some(rng) => this.draw(matrix, &diagonal, room, *rng),

@@ -4,8 +4,8 @@ use faer::{Mat, MatMut, MatRef};
 use rand::Rng;
 
 use super::entries::{check_variances, checked_diagonal};
-use super::{Entries, Noisy, PivotedCholesky};
-use crate::neighbours::{Pattern, Pivots, Remainder, SparseFactor, Woodbury};
+use super::{Noisy, PivotedCholesky};
+use crate::neighbours::{Pattern, Remainder, SparseFactor, Woodbury};
 use crate::operator::checked_size;
 use crate::row_major::RowMajor;
 use crate::{LinalgError, Operator, Probes, Threads};
@@ -13,11 +13,6 @@ use crate::{LinalgError, Operator, Probes, Threads};
 /// Rows share a regression while it has at most one row more for this many neighbours. That saves most of
 /// the set-up in a few dimensions, and adds little to each product.
 const NEIGHBOURS_A_SHARED_ROW: usize = 4;
-
-/// The pivots are drawn from a sample of this many rows, if there are so many times more. All the rows of F
-/// can then be made side by side.
-const CANDIDATES: usize = 32_768;
-const LEAST_THINNING: usize = 4;
 
 /// An approximation P = F Fᵀ + (BᵀB)⁻¹ of K + diag(noise) that is easy to invert and to sample.
 ///
@@ -50,9 +45,11 @@ impl Preconditioner {
         let noise: Vec<f64> = covariance.noise.iter().zip(&diagonal).map(raise).collect();
         let least_noise = noise.iter().copied().fold(f64::INFINITY, f64::min);
 
-        let enough = least_noise.max(1e-11 * trace);
-        let (factor, left) = low_rank(covariance.matrix, rank, enough, rng)?;
-        let negligible = left <= 10.0 * least_noise;
+        let low_rank =
+            PivotedCholesky::random(covariance.matrix, rank, least_noise.max(1e-11 * trace), rng)?;
+        let negligible = low_rank.remainder.iter().sum::<f64>() <= 10.0 * least_noise;
+        let factor = RowMajor::copy_of(low_rank.factor.as_ref())?;
+        drop(low_rank);
 
         let neighbours = if negligible { 0 } else { neighbours.min(n) };
         let room = neighbours + neighbours / NEIGHBOURS_A_SHARED_ROW;
@@ -87,25 +84,6 @@ impl Preconditioner {
     }
 }
 
-/// F, and the trace that it leaves. It takes no more pivots once that is at most `enough`.
-fn low_rank(
-    matrix: &dyn Entries,
-    rank: usize,
-    enough: f64,
-    rng: &mut dyn Rng,
-) -> Result<(RowMajor, f64), LinalgError> {
-    let n = matrix.size();
-    let count = CANDIDATES.max(rank);
-    if n / LEAST_THINNING < count {
-        let whole = PivotedCholesky::random(matrix, rank, enough, rng)?;
-        return Ok((RowMajor::copy_of(whole.factor.as_ref())?, whole.remainder.iter().sum()));
-    }
-    let candidates = rand::seq::index::sample(rng, n, count).into_vec();
-    let (pivots, left) = Pivots::among(matrix, candidates, rank, enough / n as f64, rng)?;
-    let factor = pivots.factor(matrix, &pivots.root(matrix)?, &(0..n).collect::<Vec<_>>())?;
-    Ok((factor, left * n as f64))
-}
-
 impl Operator for Preconditioner {
     fn size(&self) -> usize {
         self.size
@@ -113,7 +91,7 @@ impl Operator for Preconditioner {
 
     fn apply(&self, out: MatMut<'_, f64>, v: MatRef<'_, f64>) {
         let mut whitened = self.sparse.times(&RowMajor::copy_of_vectors(v));
-        self.woodbury.precondition(&mut whitened);
+        self.woodbury.regress(&mut whitened);
         self.sparse.transposed_times(&whitened).copy_to(out);
     }
 }

@@ -1,14 +1,12 @@
 use std::fmt;
 
 use faer::MatRef;
-use gp_kernels::{Device, Kernel};
+use gp_kernels::Kernel;
 use gp_linalg::{Iterative, Neighbours, Steps, work};
 use serde::{Deserialize, Serialize};
 
 use super::sparse::Sparse;
-use super::{
-    Inference, cholesky, finite_rank, iterative, lanczos, matrix_free, neighbours, sparse,
-};
+use super::{Inference, cholesky, finite_rank, iterative, lanczos, neighbours, sparse};
 use crate::error::GpError;
 use crate::memory::Budget;
 
@@ -24,7 +22,6 @@ const MOST_ROWS_WITHOUT_NEIGHBOURS: usize = 5000;
 
 /// Past this, an iterative fit takes the best part of an hour.
 const MOST_ITERATIVE_ROWS: usize = 200_000;
-const MOST_ITERATIVE_ROWS_ON_A_GPU: usize = 2_000_000;
 
 /// How a model solves with its covariance matrix, and takes its log-determinant.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -37,7 +34,7 @@ pub enum Solver {
     ///
     /// Neighbours take the place of any of these on over 5,000 rows, or 3,000 with a likelihood, if they
     /// meet their default tolerance and are clearly cheaper. They are also taken where nothing exact is
-    /// affordable: past 200,000 rows (two million on a GPU), or with a likelihood where inducing points fall short.
+    /// affordable: past 200,000 rows, or with a likelihood where inducing points fall short.
     #[default]
     Auto,
     /// Exactly, in O(n³) time and O(n²) memory.
@@ -81,14 +78,6 @@ pub enum SolverKind {
     Neighbours,
 }
 
-impl SolverKind {
-    /// Whether it works by products with the covariance, and so uses the model's
-    /// [device](crate::Gp::with_device).
-    pub fn is_matrix_free(self) -> bool {
-        matches!(self, Self::Iterative | Self::Lanczos)
-    }
-}
-
 impl fmt::Display for SolverKind {
     /// Its name, in lower-case words.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -122,7 +111,6 @@ pub(crate) struct Task<'a> {
     /// Whether only the gradient matters, so that a rough value will do.
     pub is_rough: bool,
     pub budget: Budget,
-    pub device: Device,
     pub seed: u64,
 }
 
@@ -172,9 +160,6 @@ impl Solver {
         kind: SolverKind,
         task: Task<'_>,
     ) -> Result<Box<dyn Inference>, GpError> {
-        if kind.is_matrix_free() {
-            matrix_free::check_device(task)?;
-        }
         let task = Task { leave_one_out: false, ..task };
         let candidates = [
             self,
@@ -205,9 +190,7 @@ impl Solver {
 fn automatic(task: Task<'_>) -> Result<Box<dyn Inference>, GpError> {
     let most_rows =
         if task.latents.is_some() { MOST_DENSE_ROWS_WITH_SITES } else { MOST_DENSE_ROWS };
-    let most_exact_rows =
-        if task.device == Device::Cpu { MOST_ITERATIVE_ROWS } else { MOST_ITERATIVE_ROWS_ON_A_GPU };
-    let is_beyond_exact = task.latents.is_none() && task.x.nrows() > most_exact_rows;
+    let is_beyond_exact = task.latents.is_none() && task.x.nrows() > MOST_ITERATIVE_ROWS;
     if task.leave_one_out {
         cholesky::new(task)
     } else if task.on_batches {

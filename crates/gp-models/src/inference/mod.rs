@@ -19,7 +19,7 @@ pub(crate) mod sparse;
 pub(crate) use choice::Task;
 pub use choice::{Solver, SolverKind};
 use faer::{Mat, MatRef};
-use gp_kernels::{Device, Kernel};
+use gp_kernels::Kernel;
 use gp_linalg::Approximation;
 pub(crate) use jitter::Jitter;
 pub(crate) use posterior::{Conditioned, Expansion, Marginals, Predictor, Queries, Slopes, draw};
@@ -38,7 +38,6 @@ pub(crate) struct Problem<'a> {
     pub noise: &'a [f64],
     pub inducing: Option<&'a InducingPoints>,
     pub jitter: Jitter,
-    pub device: Device,
     pub watch: &'a Watch,
 }
 

@@ -130,11 +130,6 @@ pub(crate) struct Queries<'a> {
     pub budget: Budget,
 }
 
-/// Enough queries for matrix products to reach full speed, and fewer where each is a long column.
-pub(super) fn batch_size(points: &Points) -> usize {
-    if points.len() > 20_000 { 64 } else { 256 }
-}
-
 impl Queries<'_> {
     /// Encodes them beside `points` a batch at a time, and collects what `work` makes of each.
     pub fn in_batches<T: Send>(
@@ -142,16 +137,8 @@ impl Queries<'_> {
         points: &Points,
         work: impl Fn(Self, Points, Threads) -> Result<T, GpError> + Sync,
     ) -> Result<Vec<T>, GpError> {
-        self.in_batches_of(batch_size(points), points, work)
-    }
-
-    /// The same, with this many in a batch.
-    pub fn in_batches_of<T: Send>(
-        self,
-        size: usize,
-        points: &Points,
-        work: impl Fn(Self, Points, Threads) -> Result<T, GpError> + Sync,
-    ) -> Result<Vec<T>, GpError> {
+        // Enough points for matrix products to reach full speed, and fewer where each is a long column.
+        let size = if points.len() > 20_000 { 64 } else { 256 };
         let count = self.x.nrows().div_ceil(size);
         let batch = |index: usize| {
             let x = self.x.subrows(index * size, size.min(self.x.nrows() - index * size));

@@ -4,18 +4,14 @@
 use std::sync::Arc;
 
 use faer::{Mat, MatRef};
-use gp_kernels::{Adjoint, Device, KernelError, Points, Weights};
+use gp_kernels::{Adjoint, KernelError, Points, Weights};
 use gp_linalg::Threads;
 use gp_linalg::rows::stacked;
 
 use super::lazy::Lazy;
-use super::posterior::batch_size;
 use super::{Expansion, Marginals, Predictor, Problem, Queries, Slopes};
 use crate::data::AsMatrix;
 use crate::error::GpError;
-
-/// So many queries keep a GPU busy, and their features are small beside its memory.
-const DEVICE_BATCH: usize = 65_536;
 
 /// How a solver applies its M.
 pub(super) trait Inverse: Send + Sync {
@@ -56,15 +52,8 @@ pub(super) struct Representer<M> {
 
 /// The problem's rows, without what a network keeps for its backward pass.
 pub(super) fn encode(problem: Problem<'_>) -> Result<Arc<Points>, GpError> {
-    encode_on(Device::Cpu, problem)
-}
-
-/// The same, for products on this device.
-pub(super) fn encode_on(device: Device, problem: Problem<'_>) -> Result<Arc<Points>, GpError> {
     let rows: Vec<usize> = (0..problem.x.nrows()).collect();
-    let mut points = Points::new(problem.kernel, problem.x)?.select(&rows);
-    points.move_to(device)?;
-    Ok(Arc::new(points))
+    Ok(Arc::new(Points::new(problem.kernel, problem.x)?.select(&rows)))
 }
 
 /// Checks that a saved α can be the solution of this problem.
@@ -79,9 +68,7 @@ pub(super) fn check_solution(
 
 impl Expansion for Points {
     fn values(&self, queries: Queries<'_>, weights: MatRef<'_, f64>) -> Result<Mat<f64>, GpError> {
-        // Each batch sends the weights to the device again.
-        let size = if self.device() == Device::Cpu { batch_size(self) } else { DEVICE_BATCH };
-        let batches = queries.in_batches_of(size, self, |_, encoded, _| {
+        let batches = queries.in_batches(self, |_, encoded, _| {
             let mut values = Mat::zeros(encoded.len(), weights.ncols());
             self.cross_product(&encoded, weights, values.as_mut())?;
             Ok(values)

@@ -1,5 +1,5 @@
 use faer::Mat;
-use gp_kernels::{Device, Kernel, Matern52};
+use gp_kernels::{Kernel, Matern52};
 use gp_linalg::Cholesky;
 use serde::{Deserialize, Serialize};
 
@@ -65,7 +65,6 @@ impl<K: Kernel> Gp<K> {
             jitter: 0.0,
             solver: Solver::default(),
             budget: Budget::DEFAULT,
-            device: Device::Cpu,
             objective: Objective::default(),
             seed: 0,
             batches: None,
@@ -151,13 +150,6 @@ impl<K: Kernel, L: Observed> Gp<K, L> {
     #[must_use]
     pub fn with_memory_budget(self, bytes: u64) -> Self {
         Self(Spec { budget: Budget(bytes), ..self.0 })
-    }
-
-    /// Sets where the matrix-free solvers do their passes over all pairs of rows. The other solvers run
-    /// on the CPU. If the device cannot be used, the first call with data gives [`GpError::Device`].
-    #[must_use]
-    pub fn with_device(self, device: Device) -> Self {
-        Self(Spec { device, ..self.0 })
     }
 
     /// Sets what training maximises.

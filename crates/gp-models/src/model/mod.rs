@@ -8,7 +8,7 @@ mod prepare;
 mod priors;
 
 pub use builder::{BatchTraining, Objective};
-use gp_kernels::{Device, Kernel, parameters};
+use gp_kernels::{Kernel, parameters};
 pub(crate) use layout::{Layout, Slot};
 pub(crate) use observed::{AsLikelihood, Components};
 pub use observed::{GaussianNoise, Observed};
@@ -48,8 +48,6 @@ pub(crate) struct Spec<C: ?Sized> {
     /// Whether [`Solver::Auto`] took neighbours, which depends on the parameters and the data.
     pub takes_neighbours: bool,
     pub budget: Budget,
-    /// It belongs to the machine, and so is not saved.
-    pub device: Device,
     pub objective: Objective,
     pub seed: u64,
     /// If the user asked for training on batches.
@@ -86,7 +84,6 @@ impl<C> Spec<C> {
             solver: self.solver,
             takes_neighbours: self.takes_neighbours,
             budget: self.budget,
-            device: self.device,
             objective: self.objective,
             seed: self.seed,
             batches: self.batches,

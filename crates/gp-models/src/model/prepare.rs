@@ -94,7 +94,6 @@ impl Model<'_> {
     }
 
     pub fn check(&self) -> Result<(), GpError> {
-        self.device.name()?;
         require(
             (0.0..f64::INFINITY).contains(&self.jitter),
             "jitter must be finite and not negative",
@@ -122,7 +121,6 @@ impl Model<'_> {
             takes_neighbours: self.takes_neighbours,
             is_rough: false,
             budget: self.budget,
-            device: self.device,
             seed: self.seed,
         }
     }
@@ -164,7 +162,6 @@ impl Model<'_> {
             noise: &[],
             inducing: self.inducing.as_ref(),
             jitter,
-            device: self.device,
             watch,
         }
     }

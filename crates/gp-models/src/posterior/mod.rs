@@ -1,7 +1,6 @@
 //! A model that has seen its data.
 
 mod append;
-mod device;
 mod function;
 mod gradients;
 mod joint;

@@ -61,7 +61,6 @@ impl<'de, K: Deserialize<'de>> Deserialize<'de> for Prior<K> {
             distribution: None,
             integrates_mean: record.integrates_mean,
             takes_neighbours: record.takes_neighbours,
-            device: gp_kernels::Device::Cpu,
             priors: None,
             components: (record.kernel, GaussianNoise),
         };

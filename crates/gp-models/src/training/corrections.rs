@@ -4,7 +4,6 @@
 use gp_kernels::Parameters;
 use gp_optim::{Corrections, Surrogate, Tilt};
 
-use super::blocks::patches;
 use super::{Blocks, Run, policy};
 use crate::data::Data;
 use crate::error::GpError;
@@ -48,8 +47,6 @@ impl Run<'_> {
         model: &mut Model<'_>,
         data: &Data,
     ) -> Result<Report, GpError> {
-        let is_whole = data.rows() <= policy::MOST_CORRECTED_ROWS;
-        let data = &*patches(model, data, policy::MOST_CORRECTED_ROWS)?;
         let mut free = model.free_values();
         let mut blocks = Blocks::of_neighbours(model, data, usize::MAX)?;
         if data.rows() > policy::MOST_STARTING_BLOCKS * policy::BLOCK_ROWS {
@@ -62,11 +59,9 @@ impl Run<'_> {
         evaluator.site_tolerance = policy::site_tolerance(NEGLIGIBLE);
         let negligible = NEGLIGIBLE * data.rows() as f64 + NOISE_GAIN * free.len() as f64;
         let rounds = MOST_ROUNDS.min(self.max_steps.unwrap_or(MOST_ROUNDS));
-        let mut problem = Corrected { run: self, model, data, evaluator, blocks, failure: None };
+        let mut problem = Corrected { run: self, model, data, evaluator, blocks };
         let outcome = Corrections::new(rounds, negligible).minimise(&mut free, &mut problem)?;
-        problem.failure.map_or(Ok(()), Err)?;
-        // Sites belong to rows, and the next stage has all of them.
-        self.sites = problem.evaluator.sites.filter(|_| is_whole);
+        self.sites = problem.evaluator.sites;
         self.evaluations += outcome.evaluations;
         model.set_free_values(&free);
         Ok(Report { stop: Some(outcome.stop), history: outcome.history, ..Report::default() })
@@ -79,21 +74,18 @@ struct Corrected<'a, 'r, 'm> {
     data: &'a Data,
     evaluator: Evaluator,
     blocks: Blocks,
-    /// A device's error, which no shorter step would avoid.
-    failure: Option<GpError>,
 }
 
 impl Surrogate for Corrected<'_, '_, '_> {
     type Error = GpError;
 
     fn measure(&mut self, free: &[f64], gradient: &mut [f64]) -> Result<(f64, f64), GpError> {
-        let Self { run, model, data, evaluator, failure, .. } = self;
-        run.begin("a true gradient");
+        let Self { run, model, data, evaluator, .. } = self;
+        run.begin("a gradient on all the rows");
         let profile = evaluator.profile;
         let job = |watch: &_| evaluator.loss(model, data, free, gradient, watch);
-        let loss = run.attend(profile.work, profile.iterates, job);
-        *failure = loss.clone().err().filter(|error| matches!(error, GpError::Device(_)));
-        Ok((loss?, evaluator.evidence.standard_error))
+        let loss = run.attend(profile.work, profile.iterates, job)?;
+        Ok((loss, evaluator.evidence.standard_error))
     }
 
     fn minimise(&mut self, free: &mut [f64], tilt: &mut Tilt<'_>) -> Result<(), GpError> {
@@ -102,6 +94,6 @@ impl Surrogate for Corrected<'_, '_, '_> {
     }
 
     fn is_interrupted(&self) -> bool {
-        self.run.interrupted || self.failure.is_some()
+        self.run.interrupted
     }
 }

@@ -62,10 +62,6 @@ pub const BLOCK_ROWS: usize = 600;
 /// Where blocks only find a start, this many are enough to see the data's scales.
 pub const MOST_STARTING_BLOCKS: usize = 16;
 
-/// True gradients are taken on patches with this many rows in all. More would hardly move a few parameters,
-/// and the cost grows with their square.
-pub const MOST_CORRECTED_ROWS: usize = 200_000;
-
 /// Neighbours learn their few parameters from patches with this many rows in all.
 pub const MOST_NEIGHBOUR_ROWS: usize = 40_000;
 

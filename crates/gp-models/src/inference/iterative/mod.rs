@@ -2,11 +2,11 @@
 //! also estimate the log-determinant (Gardner, Pleiss, Bindel, Weinberger and Wilson, 2018).
 
 use faer::{Mat, MatRef};
-use gp_kernels::{Adjoint, Device, Points};
+use gp_kernels::{Adjoint, Points};
 use gp_linalg::{Iterative, Noisy, WeightsEstimate, work};
 
-use super::matrix_free::{Covariance, Gram, MatrixFree, check_device, estimate, rounding_jitter};
-use super::representer::{Representer, encode_on};
+use super::matrix_free::{Covariance, Gram, MatrixFree, estimate, rounding_jitter};
+use super::representer::{Representer, encode};
 use super::{
     Conditioned, Cotangents, Estimate, Inference, Problem, Profile, Solver, SolverKind, Task,
 };
@@ -16,11 +16,6 @@ use crate::memory::Budget;
 
 /// The multiply-adds of a solve for each pair of rows: about 30 products, of 40 each.
 const WORK_A_PAIR: usize = 1200;
-
-/// A GPU makes the products this many times faster than a few cores. The preconditioner, which stays on
-/// those, then counts too, with these multiply-adds for each row.
-const GPU_SPEEDUP: f64 = 100.0;
-const WORK_A_ROW_BESIDE_A_GPU: usize = 5_000_000;
 
 /// How much looser the tolerance is where only the gradient matters, which needs no more probes
 /// than the first batch.
@@ -40,7 +35,7 @@ struct ConjugateGradients {
     settings: Iterative,
     /// How many pivots the preconditioner may add to those of the settings.
     spare_pivots: usize,
-    work: f64,
+    rows: usize,
     seed: u64,
     /// Whether the noise is that of sites, whose huge range can make the value's estimate rough.
     of_sites: bool,
@@ -55,28 +50,19 @@ struct ConjugateGradients {
 }
 
 pub(super) fn new(task: Task<'_>, mut settings: Iterative) -> Result<Box<dyn Inference>, GpError> {
-    check_device(task)?;
     let rows = task.x.nrows();
     settings.tolerance *= if task.is_rough { ROUGH } else { 1.0 };
     // This is the solver that a small budget leads to, so the budget shrinks it and never refuses it.
     let is_automatic = settings.rank.is_none();
-    let is_on_cpu = task.device == Device::Cpu;
-    let within = if is_on_cpu { Iterative::within } else { Iterative::within_on_a_gpu };
-    let settings = within(settings, rows, task.budget.0 as f64);
+    let settings = settings.within(rows, task.budget.0 as f64);
     let each_pivot = Iterative::PIVOT_BYTES * rows;
     let affordable = (task.budget.0 as f64 - settings.memory(rows)) as usize / each_pivot;
     let spare_pivots = if is_automatic { affordable.min(MOST_LABEL_PIVOTS) } else { 0 };
     Budget::UNLIMITED.check("the iterative solver", settings.memory(rows) / 8.0)?;
-    let products = work([WORK_A_PAIR, rows, rows]);
-    let work = if is_on_cpu {
-        products
-    } else {
-        products / GPU_SPEEDUP + work([WORK_A_ROW_BESIDE_A_GPU, rows])
-    };
     Ok(Box::new(ConjugateGradients {
         settings,
         spare_pivots,
-        work,
+        rows,
         seed: task.seed,
         of_sites: task.latents.is_some(),
         evaluations: 0,
@@ -95,7 +81,7 @@ impl ConjugateGradients {
     }
 
     fn solve(&self, problem: Problem<'_>) -> Result<(Representer<MatrixFree>, Estimate), GpError> {
-        let points = encode_on(problem.device, problem)?;
+        let points = encode(problem)?;
         let jitter = rounding_jitter(&points, problem);
         let covariance =
             Noisy { matrix: &Gram::new(&points, problem.watch), noise: &problem.diagonal(jitter) };
@@ -115,16 +101,12 @@ impl ConjugateGradients {
 
 impl Inference for ConjugateGradients {
     fn profile(&self) -> Profile {
-        Profile {
-            iterates: true,
-            is_noisy: true,
-            ..Profile::plain(SolverKind::Iterative, self.work)
-        }
+        let work = work([WORK_A_PAIR, self.rows, self.rows]);
+        Profile { iterates: true, is_noisy: true, ..Profile::plain(SolverKind::Iterative, work) }
     }
 
     fn evaluate(&mut self, problem: Problem<'_>) -> Result<Estimate, GpError> {
         self.points.encode(problem.kernel, problem.x)?;
-        self.points.move_to(problem.device)?;
         let jitter = rounding_jitter(&self.points, problem);
         let covariance = Noisy {
             matrix: &Gram::new(&self.points, problem.watch),

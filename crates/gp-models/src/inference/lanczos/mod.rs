@@ -5,7 +5,7 @@ use faer::{Mat, MatRef};
 use gp_kernels::{Adjoint, Points};
 use gp_linalg::{Iterative, LanczosDensity, LogDensity, Probes, Steps, work};
 
-use super::matrix_free::{Covariance, MatrixFree, check_device, estimate, rounding_jitter};
+use super::matrix_free::{Covariance, MatrixFree, estimate, rounding_jitter};
 use super::representer::Representer;
 use super::{
     Conditioned, Cotangents, Estimate, Inference, Problem, Profile, Solver, SolverKind, Task,
@@ -49,7 +49,6 @@ pub(super) fn new(
     mut steps: Steps,
 ) -> Result<Box<dyn Inference>, GpError> {
     require(probes >= 2, "Lanczos needs at least 2 probes, to give a standard error")?;
-    check_device(task)?;
     let rows = task.x.nrows();
     // Each step keeps a vector and its adjoint for every probe.
     let each_step = work([2, rows, probes, task.solvers()]);
@@ -78,7 +77,6 @@ pub(super) fn new(
 
 impl Lanczos {
     fn estimate(&mut self, problem: Problem<'_>, jitter: f64) -> Result<Estimate, GpError> {
-        self.points.move_to(problem.device)?;
         let draw =
             || Probes::Signs.draw(self.rows, self.probe_count, &mut random_stream(self.seed, 0));
         let probes = self.probes.get_or_insert_with(draw);

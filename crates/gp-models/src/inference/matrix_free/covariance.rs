@@ -1,63 +1,28 @@
 //! A kernel's covariance as gp-linalg sees it: an operator, with a derivative.
 
-use std::sync::OnceLock;
-
 use faer::{Mat, MatMut, MatRef};
-use gp_kernels::{Adjoint, Device, DeviceError, KernelError, Points, Weights};
+use gp_kernels::{Adjoint, KernelError, Points, Weights};
 use gp_linalg::{Differentiable, Entries, Noisy, Operator, Threads, rounding_level};
 
 use crate::error::GpError;
 use crate::inference::{Cotangents, Problem};
 use crate::watch::Watch;
 
-/// On fewer rows, float32 tiles save less time than it takes to compile them and to measure their error.
-const FEWEST_ROUGH_ROWS: usize = 100_000;
-
-/// For work on the CPU with operands of the right size, where only an interruption is possible.
+/// An operator cannot fail. It is given operands of its size, and is asked about interruptions.
 pub(crate) fn infallibly(outcome: Result<(), KernelError>) {
     assert!(matches!(outcome, Ok(()) | Err(KernelError::Interrupted)), "{outcome:?}");
 }
 
-/// The first failure of a device. An operator's methods return none, and it is asked afterwards.
-#[derive(Default)]
-struct Failure(OnceLock<DeviceError>);
-
-impl Failure {
-    fn note(&self, outcome: Result<(), KernelError>) {
-        match outcome {
-            Err(KernelError::Device(error)) => _ = self.0.set(error),
-            other => infallibly(other),
-        }
-    }
-
-    fn check(&self) -> Result<(), KernelError> {
-        self.0.get().map_or(Ok(()), |error| Err(error.clone().into()))
-    }
-
-    fn message(&self) -> Option<String> {
-        self.0.get().map(|error| match error {
-            DeviceError::Failed { cause } => cause.clone(),
-            other => other.to_string(),
-        })
-    }
-}
-
 /// A kernel's Gram matrix, which is never stored.
+#[derive(Clone, Copy)]
 pub(crate) struct Gram<'a> {
     points: &'a Points,
     watch: &'a Watch,
-    failure: Failure,
 }
 
 impl<'a> Gram<'a> {
     pub fn new(points: &'a Points, watch: &'a Watch) -> Self {
-        Self { points, watch, failure: Failure::default() }
-    }
-
-    /// An error if a product has failed or been cut short.
-    pub fn check(&self) -> Result<(), GpError> {
-        self.failure.check()?;
-        self.watch.check()
+        Self { points, watch }
     }
 }
 
@@ -67,23 +32,11 @@ impl Operator for Gram<'_> {
     }
 
     fn apply(&self, out: MatMut<'_, f64>, v: MatRef<'_, f64>) {
-        self.failure.note(self.points.gram_product_until(v, out, &self.watch.stop));
-    }
-
-    fn apply_roughly(&self, out: MatMut<'_, f64>, v: MatRef<'_, f64>) -> bool {
-        let pays = self.points.device() != Device::Cpu && self.size() >= FEWEST_ROUGH_ROWS;
-        if pays {
-            self.failure.note(self.points.rough_gram_product_until(v, out, &self.watch.stop));
-        }
-        pays
+        infallibly(self.points.gram_product_until(v, out, &self.watch.stop));
     }
 
     fn is_interrupted(&self) -> bool {
         self.watch.check().is_err()
-    }
-
-    fn failure(&self) -> Option<String> {
-        self.failure.message()
     }
 }
 
@@ -117,7 +70,6 @@ pub(crate) struct Covariance<'a> {
     /// Whether jitter holds the diagonal at the rounding level. That level is a fixed share of the
     /// kernel's trace, and the noise then has no effect.
     is_floored: bool,
-    failure: Failure,
 }
 
 impl<'a> Covariance<'a> {
@@ -135,7 +87,6 @@ impl<'a> Covariance<'a> {
             diagonal: problem.diagonal(jitter),
             stored,
             is_floored: jitter > 0.0,
-            failure: Failure::default(),
         }
     }
 
@@ -153,7 +104,6 @@ impl<'a> Covariance<'a> {
         alpha: MatRef<'_, f64>,
         mut out: Cotangents<'_>,
     ) -> Result<(), GpError> {
-        self.failure.check()?;
         self.problem.watch.check()?;
         let (by_kernel, by_noise) = gradient.split_at(out.kernel.len());
         out.kernel.iter_mut().zip(by_kernel).for_each(|(sum, slope)| *sum += slope);
@@ -185,19 +135,14 @@ impl Operator for Covariance<'_> {
         match &self.stored {
             Some(matrix) => matrix.apply(out, v),
             None => {
-                let gram = Gram::new(self.points, self.problem.watch);
-                Noisy { matrix: &gram, noise: &self.diagonal }.apply(out, v);
-                self.failure.note(gram.failure.check());
+                Noisy { matrix: &Gram::new(self.points, self.problem.watch), noise: &self.diagonal }
+                    .apply(out, v)
             }
         }
     }
 
     fn is_interrupted(&self) -> bool {
         self.problem.watch.check().is_err()
-    }
-
-    fn failure(&self) -> Option<String> {
-        self.failure.message()
     }
 }
 
@@ -218,7 +163,7 @@ impl Differentiable for Covariance<'_> {
                 formed.as_ref().map_or(Weights::LowRank(u, v), |w| Weights::Dense(w.as_ref()))
             })
             .collect();
-        self.failure.note(self.points.gram_pullback_until(&weights, self.adjoint, &watch.stop));
+        infallibly(self.points.gram_pullback_until(&weights, self.adjoint, &watch.stop));
         let finish = |(part, weights): (usize, &Weights<'_>)| {
             let mut gradient = vec![0.0; kernel.parameter_count()];
             self.points.decode(kernel, x, self.adjoint.part(part), &mut gradient, None);

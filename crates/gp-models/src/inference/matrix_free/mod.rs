@@ -4,20 +4,11 @@ mod covariance;
 mod posterior;
 
 pub(super) use covariance::{Covariance, Gram, infallibly};
-use gp_kernels::{Device, Points};
+use gp_kernels::Points;
 use gp_linalg::{LogDensity, rounding_level};
 pub(super) use posterior::MatrixFree;
 
-use super::{Estimate, Problem, Task};
-use crate::error::GpError;
-
-/// Refuses a kernel that the device cannot run, before any long work.
-pub(super) fn check_device(task: Task<'_>) -> Result<(), GpError> {
-    if task.device != Device::Cpu {
-        Points::new(task.kernel, task.x.subrows(0, task.x.nrows().min(1)))?.move_to(task.device)?;
-    }
-    Ok(())
-}
+use super::{Estimate, Problem};
 
 /// What the noise lacks to keep the covariance positive definite, as it is computed. An iteration
 /// cannot find that out by failing early, as a factorisation does.

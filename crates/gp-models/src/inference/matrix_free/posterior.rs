@@ -11,7 +11,7 @@ use super::{Gram, least, rounding_jitter};
 use crate::data::random_stream;
 use crate::error::GpError;
 use crate::inference::lazy::Lazy;
-use crate::inference::representer::{Inverse, Representer, check_solution, encode_on};
+use crate::inference::representer::{Inverse, Representer, check_solution, encode};
 use crate::inference::{Conditioned, Problem, Queries};
 use crate::watch::{UNWATCHED, Watch};
 
@@ -52,8 +52,7 @@ impl MatrixFree {
             |rows: &[usize]| rows.iter().map(|&row| diagonal[row].recip()).sum::<f64>().recip();
         let (distinct_rows, distinct_noise): (Vec<usize>, Vec<f64>) =
             replicates.iter().map(|rows| (rows[0], merged(rows))).unzip();
-        let mut distinct_points = points.select(&distinct_rows);
-        distinct_points.move_to(points.device())?;
+        let distinct_points = Arc::new(points.select(&distinct_rows));
         let covariance =
             Noisy { matrix: &Gram::new(&distinct_points, watch), noise: &distinct_noise };
         let bound = VarianceBound::new(
@@ -67,7 +66,7 @@ impl MatrixFree {
             settings,
             seed,
             distinct_rows,
-            distinct_points: Arc::new(distinct_points),
+            distinct_points,
             distinct_noise,
             bound,
         })
@@ -130,7 +129,7 @@ impl Representer<MatrixFree> {
         seed: u64,
     ) -> Result<Self, GpError> {
         check_solution(problem, alpha)?;
-        let points = encode_on(problem.device, problem)?;
+        let points = encode(problem)?;
         let added = rounding_jitter(&points, problem);
         let diagonal = problem.diagonal(added);
         let replicates = replicates(problem.x);
@@ -166,9 +165,9 @@ impl Representer<MatrixFree> {
         let alpha = self.inverse.get()?.preconditioned(problem.watch)?(problem.residuals, EXACT)?;
         let mut means = alpha.clone();
         let jitter = vec![self.jitter; alpha.nrows()];
-        let gram = Gram::new(&self.points, problem.watch);
-        Noisy { matrix: &gram, noise: &jitter }.apply(means.as_mut(), alpha.as_ref());
-        gram.check().map(|()| means)
+        Noisy { matrix: &Gram::new(&self.points, problem.watch), noise: &jitter }
+            .apply(means.as_mut(), alpha.as_ref());
+        problem.watch.check().map(|()| means)
     }
 }
 
@@ -186,9 +185,7 @@ impl Conditioned for Representer<MatrixFree> {
         let n = diagonal.len();
         let m = queries.x.nrows();
         queries.budget.check("the samples", work([8, n + m, count]))?;
-        let mut joint =
-            Points::new(queries.kernel, faer::concat![[problem.x], [queries.x]].as_ref())?;
-        joint.move_to(self.points.device())?;
+        let joint = Points::new(queries.kernel, faer::concat![[problem.x], [queries.x]].as_ref())?;
         // Close queries need a trace of noise of their own, far below the data's.
         let nugget =
             problem.jitter.given + rounding_level(&joint.diagonal()).max(1e-4 * least(diagonal));
