@@ -62,7 +62,6 @@ impl<'a> Batch<'a> {
             b,
             columns,
             iterations: 0,
-
             x,
             active,
             residuals,
@@ -208,26 +207,24 @@ impl<'a> Batch<'a> {
         let mut residuals = vec![0.0; self.x.len()];
         self.operator.apply(columns_mut(&mut residuals, n), columns(&self.x, n));
         check_interrupted(self.operator)?;
-        let vectors = self.x.chunks(n).zip(residuals.chunks_mut(n)).zip(self.b.col_iter());
-        for (column, ((x, residual), b)) in self.columns.iter_mut().zip(vectors) {
-            if column.scale > 0.0 {
-                let energy = dot(x, residual);
-                residual.iter_mut().zip(b.iter()).for_each(|(r, b)| *r = b / column.scale - *r);
-                column.quadratic = energy + 2.0 * dot(x, residual);
-                column.residual = finite("the residual", dot(residual, residual).sqrt())?;
-            }
-        }
-
         self.active.clear();
         self.residuals.clear();
         let mut progressing = true;
-        for (c, column) in self.columns.iter_mut().enumerate() {
+        let vectors = self.x.chunks(n).zip(residuals.chunks_mut(n)).zip(self.b.col_iter());
+        for (c, (column, ((x, residual), b))) in self.columns.iter_mut().zip(vectors).enumerate() {
+            if column.scale == 0.0 {
+                continue;
+            }
+            let energy = dot(x, residual);
+            residual.iter_mut().zip(b.iter()).for_each(|(r, b)| *r = b / column.scale - *r);
+            column.quadratic = energy + 2.0 * dot(x, residual);
+            column.residual = finite("the residual", dot(residual, residual).sqrt())?;
             if column.residual > self.settings.tolerance {
                 progressing &= column.residual < 0.5 * column.verified;
                 column.verified = column.residual;
                 column.restarted = true;
                 self.active.push(c);
-                self.residuals.extend_from_slice(&residuals[c * n..][..n]);
+                self.residuals.extend_from_slice(residual);
             }
         }
         self.begin()?;

@@ -39,7 +39,6 @@ impl Column {
             residual_goal: f64::INFINITY,
             residual,
             verified: residual,
-
             ..Self::default()
         }
     }
