@@ -36,6 +36,9 @@ pub enum KernelError {
         "`{kernel}` takes 2 input columns, and was given {found}; pick two, as in `{kernel}(matern32)[0, 1]`"
     )]
     NotAMap { kernel: &'static str, found: usize },
+    /// A kernel for a time series was not given one column.
+    #[error("`{kernel}` takes 1 input column, and was given {found}; pick one, as in `{kernel}[0]`")]
+    NotASeries { kernel: &'static str, found: usize },
     /// A row is no longitude and latitude.
     #[error(
         "({longitude}, {latitude}) is no place on the sphere; the longitude comes first, from −360 to 360 degrees, and then the latitude, from −90 to 90"
@@ -68,6 +71,10 @@ impl KernelError {
         } else {
             Err(Self::InvalidParameter { name: name.into(), value, problem })
         }
+    }
+
+    pub(crate) fn check_series(kernel: &'static str, x: MatRef<'_, f64>) -> Result<(), Self> {
+        if x.ncols() == 1 { Ok(()) } else { Err(Self::NotASeries { kernel, found: x.ncols() }) }
     }
 
     pub(crate) fn check_map(kernel: &'static str, x: MatRef<'_, f64>) -> Result<(), Self> {

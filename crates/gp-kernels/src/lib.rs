@@ -8,6 +8,7 @@ mod kernels;
 pub mod params;
 mod simd;
 mod start;
+mod state_space;
 
 pub use engine::{Adjoint, Encoding, Leaves, Points, RandomFunction, Weights};
 pub use error::KernelError;
@@ -16,4 +17,5 @@ pub use kernels::*;
 pub use params::{Param, Parameters, Prior, Role, Transform};
 pub use simd::{VectorWidth, exp_in_place};
 pub use start::{Start, Survey, mean_and_spread};
+pub use state_space::StateSpace;
 pub use {faer, rayon, serde};

@@ -13,6 +13,7 @@ mod probes;
 mod row_major;
 #[doc(hidden)]
 pub mod rows;
+pub mod state_space;
 mod threads;
 mod toolbox;
 mod variance_bound;

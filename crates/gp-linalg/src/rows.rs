@@ -18,6 +18,14 @@ pub fn stacked<'a>(parts: impl Iterator<Item = &'a Mat<f64>> + Clone, columns: u
     whole
 }
 
+/// Adds rows at the end. The room doubles when it runs out, so a row costs O(1) on average.
+pub fn push_rows(matrix: &mut Mat<f64>, more: MatRef<'_, f64>) {
+    let (old, columns) = matrix.shape();
+    let rows = old + more.nrows();
+    matrix.reserve(rows.next_power_of_two(), columns);
+    matrix.resize_with(rows, columns, |i, j| more[(i - old, j)]);
+}
+
 /// The rows, grouped by their input, in order of first appearance.
 pub fn replicates(x: MatRef<'_, f64>) -> Vec<Vec<usize>> {
     let mut order: Vec<usize> = (0..x.nrows()).collect();

@@ -33,7 +33,10 @@ macro_rules! with_variants {
             Categorical(Categorical),
             Matern(Matern),
             Rotated(Rotated<AnyKernel>),
-            Sphere(Sphere<AnyKernel>)
+            Sphere(Sphere<AnyKernel>),
+            Oscillator(Oscillator),
+            RandomWalk(RandomWalk),
+            IntegratedRandomWalk(IntegratedRandomWalk)
         }
     };
 }
@@ -153,6 +156,10 @@ impl Kernel for AnyKernel {
 
     fn start(&mut self, data: Start<'_>) -> Result<(), KernelError> {
         self.inner_mut().start(data)
+    }
+
+    fn state_space(&self, origin: &[f64]) -> Option<StateSpace> {
+        self.inner().state_space(origin)
     }
 
     fn longitudes(&self) -> Vec<usize> {

@@ -52,7 +52,7 @@ pub use {
 pub mod prelude {
     pub use faer::{Mat, MatRef, mat};
     pub use gp_kernels::{
-        Categorical, Constant, Kernel, Linear, Matern, Matern12, Matern32, Matern52, Param,
+        Categorical, Constant, IntegratedRandomWalk, Oscillator, RandomWalk, Kernel, Linear, Matern, Matern12, Matern32, Matern52, Param,
         Parameters, Periodic, Polynomial, PoweredExponential, Prior, RationalQuadratic, Rbf,
         Rotated, SpectralMixture, Sphere, Transform, White,
     };

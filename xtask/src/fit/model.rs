@@ -86,6 +86,8 @@ enum SolverName {
     Sparse,
     /// Low rank plus nearest neighbours, in linear time
     Neighbours,
+ /// A time series, exactly, in linear time
+ StateSpace,
 }
 
 impl Options {
@@ -125,7 +127,8 @@ impl Options {
                     ..default
                 })
             }
-            (SolverName::Sparse, _) => Solver::sparse(),
+            (SolverName::StateSpace, _) => Solver::StateSpace,
+(SolverName::Sparse, _) => Solver::sparse(),
             (SolverName::Auto, _) if self.without_rows => Solver::sparse(),
             (SolverName::Auto, _) => Solver::Auto,
         })

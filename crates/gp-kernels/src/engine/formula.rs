@@ -1,7 +1,7 @@
 use std::fmt::Debug;
 
 use super::{Lane, Tile};
-use crate::formulas::{Distance, Dot};
+use crate::formulas::{Distance, Dot, Walk};
 
 /// The features of two blocks of points, a lane for each feature.
 #[derive(Clone, Copy)]
@@ -29,6 +29,7 @@ pub(crate) struct Sink<'a> {
 pub(crate) enum RandomFeatures {
     Radial(Distance),
     Dot(Dot),
+    Walk(Walk),
     Labels { variance: f64 },
     White,
 }

@@ -4,7 +4,7 @@
 //! Each leaf gives many independent random functions whose covariance is the leaf's own. Sums and
 //! products of those have the sum's and the product's, and their average is nearly Gaussian.
 
-use std::f64::consts::TAU;
+use std::f64::consts::{PI, TAU};
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatRef, Par, unzip, zip};
@@ -14,6 +14,7 @@ use rand_distr::StandardNormal;
 use super::encoding::Node;
 use super::{Adjoint, Encoding, Operation, Points, RandomFeatures, TILE};
 use crate::KernelError;
+use crate::formulas::Walk;
 
 /// With this many, one draw's own covariance is within a few percent of the kernel's.
 const FEATURES: usize = 1024;
@@ -42,10 +43,36 @@ pub struct RandomFunction {
 /// A node of the kernel's tree, with a column for each feature.
 #[derive(Debug)]
 enum Part {
-    /// A leaf's features a become a W + b, or its cosine times an amplitude.
-    Affine { weights: Mat<f64>, biases: Vec<f64>, amplitudes: Option<Vec<f64>> },
+    /// A leaf's features a become a W + b, or a function of that times an amplitude.
+    Affine { weights: Mat<f64>, biases: Vec<f64>, amplitudes: Option<(Wave, Vec<f64>)> },
     /// Each operand with the child of the encoding that it reads, or with none if it reads the same.
     Combined(Operation, Vec<(Option<usize>, Part)>),
+}
+
+/// The function that random features are made of.
+#[derive(Clone, Copy, Debug)]
+enum Wave {
+    Cosine,
+    Step,
+    Ramp,
+}
+
+impl Wave {
+    fn value(self, at: f64) -> f64 {
+        match self {
+            Self::Cosine => at.cos(),
+            Self::Step => f64::from(at > 0.0),
+            Self::Ramp => at.max(0.0),
+        }
+    }
+
+    fn slope(self, at: f64) -> f64 {
+        match self {
+            Self::Cosine => -at.sin(),
+            Self::Step => 0.0,
+            Self::Ramp => f64::from(at > 0.0),
+        }
+    }
 }
 
 impl Points {
@@ -122,7 +149,7 @@ impl Part {
         let operation = match &node.node {
             Node::Leaf(formula) => {
                 let features = formula.random_features().ok_or(KernelError::NoRandomFeatures)?;
-                return Ok(Self::draw_leaf(features, node.width, rng));
+                return Ok(Self::draw_leaf(features, node, rng));
             }
             Node::Combined(operation) => *operation,
             Node::Wrapper => Operation::Sum,
@@ -133,14 +160,17 @@ impl Part {
         Ok(Self::Combined(operation, operands))
     }
 
-    fn draw_leaf(features: RandomFeatures, width: usize, rng: &mut dyn Rng) -> Self {
-        match features {
+    fn draw_leaf(features: RandomFeatures, leaf: &Encoding, rng: &mut dyn Rng) -> Self {
+ let width = leaf.width;
+ match features {
+ RandomFeatures::Walk(walk) => {
+   let offsets = leaf.features.iter().flat_map(|lane| lane.0);
+   let farthest = offsets.fold(walk.shape.lead, |farthest, offset| farthest.max(offset.abs()));
+   Self::walk(walk, if farthest > 0.0 { farthest } else { 1.0 }, rng)
+ }
             RandomFeatures::Radial(formula) => {
-                let scales: Vec<f64> =
-                    (0..FEATURES).map(|_| formula.profile.frequency_scale(rng)).collect();
-                let frequency = |_, j: usize| scales[j] * rng.sample::<f64, _>(StandardNormal);
-                Self::cosines(Mat::from_fn(width, FEATURES, frequency), formula.variance, rng)
-            }
+                Self::cosines(formula.profile.frequencies(width, FEATURES, rng), formula.variance, rng)
+}
             RandomFeatures::Dot(formula) => {
                 let factor = |_| {
                     let weights = Mat::from_fn(width, FEATURES, |_, _| rng.sample(StandardNormal));
@@ -162,8 +192,22 @@ impl Part {
         Self::Affine {
             weights: frequencies,
             biases: (0..FEATURES).map(|_| TAU * rng.random::<f64>()).collect(),
-            amplitudes: Some(normals(FEATURES, (2.0 * variance).sqrt(), rng)),
-        }
+            amplitudes: Some((Wave::Cosine, normals(FEATURES, (2.0 * variance).sqrt(), rng))), } }
+
+    /// A walk is a line, plus a step or a ramp from each place where its noise acts. The places are drawn from a
+    /// Cauchy distribution of this `reach`, and weighted to make up for it.
+    fn walk(Walk { shape, variance }: Walk, reach: f64, rng: &mut dyn Rng) -> Self {
+        let [levels, slopes] = shape.at_origin().map(|own| normals(FEATURES, (variance * own).sqrt(), rng));
+        let line = Self::Affine { weights: Mat::from_fn(1, FEATURES, |_, j| slopes[j]), biases: levels, amplitudes: None };
+        let places: Vec<f64> = (0..FEATURES).map(|_| (PI * (rng.random::<f64>() - 0.5)).tan()).collect();
+        let mut amplitudes = normals(FEATURES, (variance * PI * reach).sqrt(), rng);
+        amplitudes.iter_mut().zip(&places).for_each(|(amplitude, place)| *amplitude *= place.hypot(1.0));
+        let bends = Self::Affine {
+            weights: Mat::from_fn(1, FEATURES, |_, j| places[j].signum()),
+            biases: places.iter().map(|place| -reach * place.abs()).collect(),
+            amplitudes: Some((if shape.order == 1 { Wave::Step } else { Wave::Ramp }, amplitudes)),
+        };
+        Self::Combined(Operation::Sum, vec![(None, line), (None, bends)])
     }
 
     /// A row for each point, and a column for each feature.
@@ -171,10 +215,11 @@ impl Part {
         match self {
             Self::Affine { weights, biases, amplitudes } => {
                 let mut values = affine(node, rows, weights.as_ref(), biases);
-                for (column, amplitude) in values.col_iter_mut().zip(amplitudes.iter().flatten()) {
-                    column.iter_mut().for_each(|value| *value = amplitude * value.cos());
-                }
-                values
+                if let Some((wave, amplitudes)) = amplitudes {
+ for (column, amplitude) in values.col_iter_mut().zip(amplitudes) {
+                    column.iter_mut().for_each(|value| *value = amplitude * wave.value(*value));
+ } }
+values
             }
             Self::Combined(operation, operands) => {
                 let mut values =
@@ -200,9 +245,9 @@ impl Part {
     ) {
         match self {
             Self::Affine { weights, biases, amplitudes } => {
-                if let Some(amplitudes) = amplitudes {
+                if let Some((wave, amplitudes)) = amplitudes {
                     let angles = affine(node, rows, weights.as_ref(), biases);
-                    let slope = |i, j: usize| -amplitudes[j] * f64::sin(angles[(i, j)]);
+                    let slope = |i, j: usize| amplitudes[j] * wave.slope(angles[(i, j)]);
                     multiply(&mut by_values, &Mat::from_fn(rows.count, FEATURES, slope));
                 }
                 let sums = super::view_mut(&mut lanes[node.offset..], rows.count, node.width);

@@ -108,6 +108,9 @@ vectorised! {
             Profile::PoweredExponential(power) => {
                 profile_loop(simd, Profile::PoweredExponential(power), variance, values, kept);
             }
+            Profile::Oscillator(quality) => {
+                profile_loop(simd, Profile::Oscillator(quality), variance, values, kept);
+            }
         }
     }
 }

@@ -1,10 +1,13 @@
 //! Radial kernels as functions of the squared distance, each written once for every vector width.
 
-use std::f64::consts::PI;
+use std::f64::consts::{PI, TAU};
 
+use faer::Mat;
 use rand::{Rng, RngExt};
-use rand_distr::{Exp1, Gamma};
+use rand_distr::{Exp1, Gamma, StandardNormal};
 
+
+use super::Damping;
 use crate::simd::Real;
 
 /// Slopes that are infinite at zero are dropped below this squared distance. They are only ever
@@ -24,6 +27,8 @@ pub(crate) enum Profile {
     RationalQuadratic(f64),
     /// With its power.
     PoweredExponential(f64),
+    /// With its quality factor. It is positive definite on one column only.
+    Oscillator(f64),
 }
 
 /// A profile's value, and its derivatives by s and by its shape parameter.
@@ -43,6 +48,7 @@ impl Profile {
             Self::Matern(_) => "matern",
             Self::RationalQuadratic(_) => "rational_quadratic",
             Self::PoweredExponential(_) => "powered_exponential",
+ Self::Oscillator(_) => "oscillator",
         }
     }
 
@@ -53,12 +59,32 @@ impl Profile {
             Self::Matern12 | Self::Matern(_) | Self::PoweredExponential(_) => 1.0,
             Self::Matern32 => 3.0,
             Self::Matern52 => 5.0,
+ Self::Oscillator(_) => TAU * TAU,
         }
     }
 
-    /// Each profile is an average of exp(−t s) over some distribution of t. This draws √(2t), which
+    /// If it is a Matérn profile with a state-space form, how many coordinates that state has.
+    pub fn markov_order(self) -> Option<usize> {
+        match self {
+            Self::Matern12 => Some(1),
+            Self::Matern32 => Some(2),
+            Self::Matern52 => Some(3),
+            _ => None,
+        }
+    }
+
+    /// Draws `count` frequencies from its spectrum on `width` features, a column for each.
+    pub fn frequencies(self, width: usize, count: usize, rng: &mut dyn Rng) -> Mat<f64> {
+        if let Self::Oscillator(quality) = self {
+            return Mat::from_fn(width, count, |_, _| Damping::of_quality(quality).frequency(rng));
+        }
+        let scales: Vec<f64> = (0..count).map(|_| self.frequency_scale(rng)).collect();
+        Mat::from_fn(width, count, |_, j| scales[j] * rng.sample::<f64, _>(StandardNormal))
+    }
+
+    /// Each other profile is an average of exp(−t s) over some distribution of t. This draws √(2t), which
     /// is the standard deviation of that Gaussian's frequencies.
-    pub fn frequency_scale(self, rng: &mut dyn Rng) -> f64 {
+    fn frequency_scale(self, rng: &mut dyn Rng) -> f64 {
         let mut gamma =
             |shape: f64| rng.sample(Gamma::new(shape, 1.0).expect("the shape is positive"));
         let t = match self {
@@ -68,7 +94,8 @@ impl Profile {
             Self::Matern52 => 0.25 / gamma(2.5),
             Self::Matern(smoothness) => 0.5 * smoothness / gamma(smoothness),
             Self::RationalQuadratic(alpha) => gamma(alpha) / alpha,
-            // A positive stable variable (Kanter, 1975).
+            Self::Oscillator(_) => unreachable!("its spectrum is no average of Gaussians"),
+ // A positive stable variable (Kanter, 1975).
             Self::PoweredExponential(power) => {
                 let a = 0.5 * power;
                 let angle = PI * rng.random::<f64>();
@@ -82,7 +109,7 @@ impl Profile {
 
     #[inline(always)]
     pub fn has_shape(self) -> bool {
-        matches!(self, Self::Matern(_) | Self::RationalQuadratic(_) | Self::PoweredExponential(_))
+        !matches!(self, Self::Rbf | Self::Matern12 | Self::Matern32 | Self::Matern52)
     }
 
     #[inline(always)]
@@ -126,8 +153,13 @@ impl Profile {
                 let raised = s.above(COINCIDENT, (s.constant(power) * log_r).exp());
                 let value = (zero - raised).exp();
                 let falling = zero - value * raised;
-                (value, falling * s.constant(0.5 * power) / apart, falling * log_r)
-            }
+                (value, falling * s.constant(0.5 * power) / apart, falling * log_r) }
+ Self::Oscillator(quality) => {
+   let damping = Damping::of_quality(quality);
+   let swing = damping.after(s.sqrt());
+   let by_quality = s.constant(damping.by_quality()) * swing.by_ratio;
+   (swing.correlation, s.constant(-0.5) * swing.response_rate, by_quality)
+ }
         };
         Correlation { value, slope, by_shape }
     }

@@ -6,7 +6,7 @@ use faer::{ColRef, Mat, MatMut, MatRef};
 
 pub use check::check_gradient;
 
-use crate::{Adjoint, Columns, Encoding, KernelError, Leaves, Parameters, Points, Start, Weights};
+use crate::{Adjoint, Columns, Encoding, KernelError, Leaves, Parameters, Points, Start, StateSpace, Weights};
 
 /// A covariance function.
 ///
@@ -35,6 +35,14 @@ pub trait Kernel: Parameters + Display + Send + Sync {
     /// The columns that it reads as longitudes, in which a turn of 360 is the same place.
     fn longitudes(&self) -> Vec<usize> {
         Vec::new()
+    }
+
+    /// Its form as a state that moves along one input column, if it has one. That is what makes a time series
+    /// cost O(n). `origin` is any row near the data, from which phases are measured.
+    ///
+    /// The parameters are not checked here, as they are by [`Points::new`].
+    fn state_space(&self, _origin: &[f64]) -> Option<StateSpace> {
+        None
     }
 
     /// The same kernel, acting on these columns of the inputs alone.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::text::operand;
 use crate::engine::Operation;
 use crate::params::{Entry, EntryMut, Walk};
-use crate::{Encoding, Kernel, KernelError, Leaves, Parameters, Role, Start, parameters};
+use crate::{Encoding, Kernel, KernelError, Leaves, Parameters, Role, Start, StateSpace, parameters};
 
 /// The operands of a [`Sum`] or a [`Product`]: a pair of kernels, or a `Vec` of them.
 pub trait Parts: Parameters + Send + Sync {
@@ -80,6 +80,18 @@ fn start(
     })
 }
 
+fn state_space(operation: Operation, parts: &[&dyn Kernel], origin: &[f64]) -> Option<StateSpace> {
+    let (first, rest) = parts.split_first()?;
+    let mut whole = first.state_space(origin)?;
+    let mut earlier = first.parameter_count();
+    for part in rest {
+        let own = part.state_space(origin)?.after(earlier);
+        whole = if operation == Operation::Sum { whole.plus(own)? } else { whole.times(own)? };
+        earlier += part.parameter_count();
+    }
+    Some(if operation == Operation::Sum { whole } else { whole.into_one_term() })
+}
+
 fn has_automatic(kernel: &dyn Kernel, role: Role) -> bool {
     let mut found = false;
     Walk::roles(kernel, |own, entry| {
@@ -127,6 +139,10 @@ macro_rules! combination {
 
             fn start(&mut self, data: Start<'_>) -> Result<(), KernelError> {
                 start(Operation::$name, self.0.parts_mut(), data)
+            }
+
+            fn state_space(&self, origin: &[f64]) -> Option<StateSpace> {
+                state_space(Operation::$name, &self.0.parts(), origin)
             }
 
             fn longitudes(&self) -> Vec<usize> {

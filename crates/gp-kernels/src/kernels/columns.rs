@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::mapped::Mapped;
 use super::text::operand;
-use crate::{Encoding, Kernel, KernelError, Leaves, Start, kernel_operators, parameters};
+use crate::{Encoding, Kernel, KernelError, Leaves, Start, StateSpace, kernel_operators, parameters};
 
 /// A kernel that sees only some columns of the inputs. Made by [`Kernel::on`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,6 +69,12 @@ impl<K: Kernel> Kernel for Columns<K> {
     fn start(&mut self, data: Start<'_>) -> Result<(), KernelError> {
         let picked = self.pick(data.x)?;
         self.kernel.start(data.on(picked.as_ref()))
+    }
+
+    fn state_space(&self, origin: &[f64]) -> Option<StateSpace> {
+        let picked: Option<Vec<f64>> = self.columns.iter().map(|&k| origin.get(k).copied()).collect();
+        let picked = picked.filter(|picked| !picked.is_empty())?;
+        Some(self.kernel.state_space(&picked)?.on(&self.columns))
     }
 
     fn longitudes(&self) -> Vec<usize> {

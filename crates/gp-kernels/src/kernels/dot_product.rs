@@ -9,8 +9,8 @@ use super::per_column::PerColumn;
 use super::text::Call;
 use super::{setter, suggest_variance};
 use crate::formulas::Dot;
-use crate::{
-    Encoding, Kernel, KernelError, Leaves, Param, Start, kernel_operators, mean_and_spread,
+use crate::state_space::{Features, Slope};
+use crate::{Encoding, Kernel, KernelError, Leaves, Param, Start, StateSpace, kernel_operators, mean_and_spread,
     parameters,
 };
 
@@ -173,6 +173,14 @@ impl Kernel for Linear {
 
     fn start(&mut self, data: Start<'_>) -> Result<(), KernelError> {
         start(&mut self.variance, &mut self.centre, data.variance, &data)
+    }
+
+    fn state_space(&self, origin: &[f64]) -> Option<StateSpace> {
+        let slope = |column: usize| {
+            let centre = self.centre.get(column).copied().unwrap_or(0.0);
+            Some(Slope { column, centre, variance: self.variance.number(column, 0)? })
+        };
+        StateSpace::new(None, Features::Linear((0..origin.len()).map(slope).collect::<Option<_>>()?))
     }
 }
 

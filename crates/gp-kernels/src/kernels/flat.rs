@@ -7,13 +7,14 @@ use faer::{MatMut, MatRef};
 use serde::{Deserialize, Serialize};
 
 use super::text::Call;
-use super::{setter, suggest_variance};
+use super::{number, setter, suggest_variance};
 
 use crate::formulas::{Dot, Equality};
-use crate::{Encoding, Kernel, KernelError, Leaves, Param, Start, kernel_operators, parameters};
+use crate::state_space::{Features, Process};
+use crate::{Encoding, Kernel, KernelError, Leaves, Param, Start, StateSpace, kernel_operators, parameters};
 
 macro_rules! flat_kernel {
-    ($(#[$doc:meta])* $name:ident, $text:literal, starts_at = $share:literal, $encode:ident $(, $check:ident)?) => {
+    ($(#[$doc:meta])* $name:ident, $text:literal, starts_at = $share:literal, $encode:ident, $form:expr $(, $check:ident)?) => {
         $(#[$doc])*
         #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
         #[serde(deny_unknown_fields)]
@@ -49,6 +50,10 @@ macro_rules! flat_kernel {
                 suggest_variance(&mut self.variance, $share * data.variance);
                 Ok(())
             }
+
+            fn state_space(&self, _: &[f64]) -> Option<StateSpace> {
+                $form(Features::Scale(number(&self.variance, 0)))
+            }
         }
 
         impl fmt::Display for $name {
@@ -61,14 +66,14 @@ macro_rules! flat_kernel {
 
 flat_kernel! {
     /// σ² for every pair: an unknown offset in a sum, or a scale in a product.
-    Constant, "constant", starts_at = 1.0, encode_constant
+    Constant, "constant", starts_at = 1.0, encode_constant, |scale| StateSpace::new(None, scale)
 }
 flat_kernel! {
     /// σ² between a row and itself, and zero for every other pair.
     ///
     /// The noise belongs to the row and not to its place: duplicate rows do not share it, and
     /// neither does a query at a training input.
-    White, "white", starts_at = 0.1, encode_white
+    White, "white", starts_at = 0.1, encode_white, |scale| StateSpace::new(Some(Process::White), scale)
 }
 
 flat_kernel! {
@@ -85,7 +90,7 @@ flat_kernel! {
     /// let shared = Constant::new().with_variance(Param::fixed(1.0));
     /// let kernel = Matern52::ard().on([0]) * (shared + label()) + label();
     /// ```
-    Categorical, "categorical", starts_at = 0.5, encode_categorical, check_labels
+    Categorical, "categorical", starts_at = 0.5, encode_categorical, |_| None, check_labels
 }
 
 fn encode_constant(

@@ -6,6 +6,7 @@ mod custom;
 mod dot_product;
 mod flat;
 mod mapped;
+mod oscillator;
 mod parse;
 mod per_column;
 mod periodic;
@@ -14,12 +15,14 @@ mod rotated;
 mod spectral;
 mod sphere;
 mod text;
+mod walk;
 
 pub use algebra::{Parts, Product, Sum};
 pub use columns::Columns;
 pub use custom::{Custom, Pairwise, Slopes};
 pub use dot_product::{Linear, Polynomial};
 pub use flat::{Categorical, Constant, White};
+pub use oscillator::Oscillator;
 pub use parse::{FromText, ParseError};
 pub use periodic::Periodic;
 pub use radial::{
@@ -29,7 +32,10 @@ pub use rotated::Rotated;
 pub use spectral::SpectralMixture;
 pub use sphere::Sphere;
 
-use crate::Param;
+pub use walk::{IntegratedRandomWalk, RandomWalk};
+
+use crate::state_space::Number;
+use crate::{Param, Start};
 
 /// How far an automatic parameter may move from its start, as a factor either way.
 const REACH: f64 = 1e6;
@@ -37,6 +43,20 @@ const REACH: f64 = 1e6;
 /// Starts a variance. It may fall further than it may rise, since a term can be of no use.
 fn suggest_variance(variance: &mut Param, value: f64) {
     variance.suggest(value, value / (REACH * REACH), value * REACH);
+}
+
+/// Starts an automatic period at one of the cycles along a column. They are tried in turn, the clearest first.
+fn suggest_period(period: &mut Param, data: &Start<'_>, column: usize, choice: usize) {
+    if period.is_automatic() {
+        let periods = data.spectrum(column).periods();
+        let value = periods[choice % periods.len()];
+        period.suggest(value, value / REACH, value * REACH);
+    }
+}
+
+/// A parameter for a state-space form, with its place among the kernel's own.
+fn number(param: &Param, index: usize) -> Number {
+    Number { value: param.value(), index }
 }
 
 /// The usual builder method for one parameter.

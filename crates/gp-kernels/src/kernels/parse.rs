@@ -15,8 +15,8 @@ const MOST_DEPTH: usize = 10;
 const MOST_KERNELS: usize = 256;
 
 const NAMES: &str = "rbf, matern12, matern32, matern52, matern, rational_quadratic, powered_exponential, \
-                     periodic, linear, polynomial, constant, white, categorical, spectral_mixture, \
-                     rotated(..) and sphere(..)";
+                     periodic, oscillator, random_walk, integrated_random_walk, linear, polynomial, constant, \
+                     white, categorical, spectral_mixture, rotated(..) and sphere(..)";
 
 /// Why some text is not a kernel.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -39,6 +39,9 @@ pub trait FromText:
     + From<RationalQuadratic>
     + From<PoweredExponential>
     + From<Periodic>
+ + From<Oscillator>
+ + From<RandomWalk>
+ + From<IntegratedRandomWalk>
     + From<Linear>
     + From<Polynomial>
     + From<Constant>
@@ -283,6 +286,13 @@ impl Settings {
                 set!(shaped!($type), "lengthscale" => with_lengthscale | with_lengthscales, "variance" => with_variance $(, $setting => $one)?)
             };
         }
+        macro_rules! walk {
+            ($type:ident) => {{
+                let origin = self.one("origin")?;
+                let walk = origin.map_or($type::new(), |time| $type::new().with_origin(time.value()));
+                set!(walk, "variance" => with_variance)
+            }};
+        }
         let mut count = 1;
         let kernel: K = match name {
             "rotated" if let Some(inner) = inner => {
@@ -298,6 +308,10 @@ impl Settings {
             "powered_exponential" => radial!(PoweredExponential, "power" => with_power),
             "periodic" => set!(Periodic::new(), "period" => with_period | with_periods,
                 "lengthscale" => with_lengthscale | with_lengthscales, "variance" => with_variance),
+            "oscillator" => set!(Oscillator::new(), "period" => with_period, "quality" => with_quality,
+                "variance" => with_variance),
+            "random_walk" => walk!(RandomWalk),
+            "integrated_random_walk" => walk!(IntegratedRandomWalk),
             "linear" => set!(shaped!(Linear), "variance" => with_variance | with_variances),
             "polynomial" => set!(Polynomial::new(self.count("degree", 2, 32)?),
                 "variance" => with_variance | with_variances, "shift" => with_shift),

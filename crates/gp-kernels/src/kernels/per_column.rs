@@ -1,5 +1,7 @@
 use serde::{Deserialize, Serialize};
 
+use super::number;
+use crate::state_space::Number;
 use crate::{KernelError, Param, parameters};
 
 /// A parameter that the columns either share, or have one each of.
@@ -28,6 +30,12 @@ impl PerColumn {
 
     pub fn value(&self, column: usize) -> f64 {
         self.params[self.index(column)].value()
+    }
+
+    /// The parameter that serves this column, where these come after `earlier` others of the kernel.
+    pub fn number(&self, column: usize, earlier: usize) -> Option<Number> {
+        let index = self.index(column);
+        Some(number(self.params.get(index)?, earlier + index))
     }
 
     /// Each column's value, which must be positive.

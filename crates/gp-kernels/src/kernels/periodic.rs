@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::per_column::PerColumn;
 use super::text::Call;
-use super::{REACH, setter, suggest_variance};
+use super::{REACH, number, setter, suggest_period, suggest_variance};
 use crate::formulas::{Distance, Profile};
-use crate::{Encoding, Kernel, KernelError, Leaves, Param, Start, kernel_operators, parameters};
+use crate::state_space::{Features, Harmonics};
+use crate::{Encoding, Kernel, KernelError, Leaves, Param, Start, StateSpace, kernel_operators, parameters};
 
 /// σ² exp(−½ Σ sin²(π (xₖ − x′ₖ) / pₖ) / ℓₖ²), for functions that repeat with period p.
 ///
@@ -105,12 +106,8 @@ impl Kernel for Periodic {
         self.period.expand("periods", data.x.ncols())?;
         let choice = data.attempt + data.claim("period");
         for (k, (period, spread)) in self.period.params.iter_mut().zip(data.spreads()).enumerate() {
-            if period.is_automatic() {
-                let periods = data.spectrum(k).periods();
-                let value = periods[choice % periods.len()];
-                period.suggest(value, value / REACH, value * REACH);
-            }
-            // A step should shift the phase at the ends of the data by a fraction of a cycle.
+            suggest_period(period, &data, k, choice);
+// A step should shift the phase at the ends of the data by a fraction of a cycle.
             period.set_step((0.1 * period.value() / spread).clamp(1e-9, 1.0));
         }
         let length = 0.7 * (data.x.ncols() as f64).sqrt();
@@ -120,6 +117,18 @@ impl Kernel for Periodic {
             .for_each(|param| param.suggest(length, length / REACH, length * REACH));
         suggest_variance(&mut self.variance, data.variance);
         Ok(())
+    }
+
+    fn state_space(&self, origin: &[f64]) -> Option<StateSpace> {
+        let lengthscales = self.lengthscale.params.len();
+        let variance = number(&self.variance, lengthscales + self.period.params.len());
+        let mut form = StateSpace::new(None, Features::Scale(variance))?;
+        for (k, &origin) in origin.iter().enumerate() {
+            let period = self.period.number(k, lengthscales)?;
+            let harmonics = Harmonics::new(k, origin, period, self.lengthscale.number(k, 0)?)?;
+            form = form.times(StateSpace::new(None, Features::Harmonics(harmonics))?)?;
+        }
+        Some(form)
     }
 }
 

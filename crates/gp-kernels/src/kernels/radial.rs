@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::per_column::PerColumn;
 use super::text::Call;
-use super::{REACH, setter, suggest_variance};
+use super::{REACH, number, setter, suggest_variance};
 use crate::formulas::{AnyMatern, Distance, Profile, SMOOTHNESS};
-use crate::{Encoding, Kernel, KernelError, Leaves, Param, Start, kernel_operators, parameters};
+use crate::state_space::Process;
+use crate::{Encoding, Kernel, KernelError, Leaves, Param, Start, StateSpace, kernel_operators, parameters};
 
-fn encode(
-    lengthscale: &PerColumn,
+pub(super) fn encode( lengthscale: &PerColumn,
     formula: Distance,
     x: MatRef<'_, f64>,
     encoding: &mut Encoding,
@@ -48,8 +48,7 @@ fn encode(
     }
 }
 
-fn decode(
-    lengthscale: &PerColumn,
+pub(super) fn decode( lengthscale: &PerColumn,
     profile: Profile,
     x: MatRef<'_, f64>,
     encoding: &Encoding,
@@ -167,6 +166,12 @@ macro_rules! radial_kernel {
             fn start(&mut self, data: Start<'_>) -> Result<(), KernelError> {
                 $(self.$shape.suggest($start, 1e-2, 1e4);)?
                 start(&mut self.lengthscale, &mut self.variance, &data)
+            }
+
+            fn state_space(&self, origin: &[f64]) -> Option<StateSpace> {
+                let order = self.profile().markov_order()?;
+                let process = Process::Matern { order, lengthscale: self.lengthscale.number(0, 0)? };
+                StateSpace::of_process(process, number(&self.variance, 1), origin.len())
             }
         }
 

@@ -2,6 +2,7 @@
 
 mod elementary;
 mod pack;
+mod scalar;
 mod width;
 
 pub(crate) use pack::{Pack, Real};

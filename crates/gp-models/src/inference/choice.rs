@@ -5,10 +5,12 @@ use gp_kernels::Kernel;
 use gp_linalg::{Iterative, Neighbours, Steps, work};
 use serde::{Deserialize, Serialize};
 
+use super::cheaper::Cheaper;
 use super::sparse::Sparse;
-use super::{Inference, cholesky, finite_rank, iterative, lanczos, neighbours, sparse};
+use super::{Inference, cholesky, finite_rank, iterative, lanczos, neighbours, sparse, state_space};
 use crate::error::GpError;
 use crate::memory::Budget;
+use crate::observation::Noise;
 
 /// Around here an iterative step becomes the faster, on most data.
 const MOST_DENSE_ROWS: usize = 10_000;
@@ -28,11 +30,12 @@ const MOST_ITERATIVE_ROWS: usize = 200_000;
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 #[non_exhaustive]
 pub enum Solver {
-    /// Finite rank where the kernel has one. Otherwise Cholesky up to 10,000 rows, if it fits the
-    /// memory budget, and iterative past that. With a likelihood, Cholesky up to 3,000 rows (fewer
+    /// Finite rank where the kernel has one, and state space where that applies and is cheaper than
+    /// Cholesky. Otherwise Cholesky up to 10,000 rows, if it fits the memory
+    /// budget, and iterative past that. With a likelihood, Cholesky up to 3,000 rows (fewer
     /// for many classes), and sparse past that.
     ///
-    /// Neighbours take the place of any of these on over 5,000 rows, or 3,000 with a likelihood, if they
+    /// Neighbours take the place of Cholesky, iterative or sparse on over 5,000 rows, or 3,000 with a likelihood, if they
     /// meet their default tolerance and are clearly cheaper. They are also taken where nothing exact is
     /// affordable: past 200,000 rows, or with a likelihood where inducing points fall short.
     #[default]
@@ -61,6 +64,9 @@ pub enum Solver {
     /// An approximation by a low-rank part and each row's nearest neighbours (Vecchia, 1988), to a stated
     /// tolerance, in O(n) time and memory. The [report](crate::Report::approximation) gives its error.
     Neighbours(Neighbours),
+    /// Exactly, by the Kalman filter, in O(n) time and memory. It serves a kernel that has a
+    /// [state-space form](gp_kernels::StateSpace), which moves along one input column.
+    StateSpace,
 }
 
 /// The solver that was used.
@@ -75,7 +81,8 @@ pub enum SolverKind {
     Lanczos,
     Sparse,
     FiniteRank,
-    Neighbours,
+ Neighbours,
+ StateSpace,
 }
 
 impl fmt::Display for SolverKind {
@@ -97,8 +104,9 @@ impl fmt::Display for SolverKind {
 pub(crate) struct Task<'a> {
     pub kernel: &'a dyn Kernel,
     pub x: MatRef<'a, f64>,
-    /// Whether every row has some noise.
-    pub has_noise: bool,
+    pub noise: &'a Noise,
+ /// The model's own.
+ pub jitter: f64,
     pub leave_one_out: bool,
     /// Under a likelihood, how many latent functions there are. Each has a solver of its own.
     pub latents: Option<usize>,
@@ -120,13 +128,23 @@ impl Task<'_> {
         self.latents.unwrap_or(1)
     }
 
+    /// Whether every row has some noise.
+    pub fn has_noise(&self) -> bool {
+        self.latents.is_some() || self.jitter > 0.0 || self.noise.is_positive()
+    }
+
+    fn takes_state_space(&self) -> bool {
+        !self.leave_one_out && !self.on_batches && state_space::pays(self.kernel, self.x)
+    }
+
     /// Whether the automatic choice may take neighbours.
     pub fn allows_neighbours(&self) -> bool {
         let is_large = match self.latents {
             Some(_) => !self.is_within(MOST_DENSE_ROWS_WITH_SITES),
             None => self.x.nrows() > MOST_ROWS_WITHOUT_NEIGHBOURS,
         };
-        is_large && !(self.leave_one_out || self.on_batches || finite_rank::pays(*self))
+        is_large && !(self.leave_one_out || self.on_batches)
+            && !(self.takes_state_space() || finite_rank::pays(*self))
     }
 
     /// Whether its factorisations cost at most what one of this many rows does.
@@ -146,7 +164,8 @@ impl Solver {
             Self::Sparse(settings) => sparse::new(task, settings),
             Self::FiniteRank => finite_rank::new(task),
             Self::Neighbours(settings) => neighbours::new(task, settings),
-        };
+ Self::StateSpace => state_space::new(task),
+ };
         if task.leave_one_out {
             Err(GpError::NeedsCholesky("the leave-one-out objective"))
         } else {
@@ -164,8 +183,7 @@ impl Solver {
         let candidates = [
             self,
             cholesky::SOLVER,
-            finite_rank::SOLVER,
-            Self::iterative(),
+            finite_rank::SOLVER, Self::StateSpace, Self::iterative(),
             Self::sparse(),
             Self::neighbours(),
         ];
@@ -177,7 +195,9 @@ impl Solver {
 
     /// The cheapest solver that is exact to rounding, whatever the number of rows.
     pub(crate) fn exact(task: Task<'_>) -> Self {
-        if finite_rank::pays(task) { finite_rank::SOLVER } else { cholesky::SOLVER }
+        if finite_rank::pays(task) { finite_rank::SOLVER } else if task.takes_state_space() {
+   // It takes state space too, and can fall back on Cholesky.
+   Self::Auto } else { cholesky::SOLVER }
     }
 
     /// That solver, if a model without a likelihood would be given it.
@@ -197,6 +217,12 @@ fn automatic(task: Task<'_>) -> Result<Box<dyn Inference>, GpError> {
         sparse::new(task, Sparse::default())
     } else if finite_rank::pays(task) {
         finite_rank::new(task)
+    } else if task.takes_state_space() && let Ok(series) = state_space::new(task) {
+        let dense = task.is_within(most_rows).then(|| cholesky::new(task).ok()).flatten();
+        Ok(match dense {
+            Some(dense) => Box::new(Cheaper::new(series, dense)),
+            None => series,
+        })
     } else if is_beyond_exact || task.takes_neighbours && task.allows_neighbours() {
         neighbours::new(task, Neighbours::default())
     } else if task.is_within(most_rows)

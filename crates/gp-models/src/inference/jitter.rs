@@ -33,14 +33,22 @@ impl Jitter {
     /// fails. Returns its result, and the amount that worked.
     pub fn retry<T>(
         self,
-        points: &Points,
+        points: &Points, attempt: impl FnMut(f64) -> Result<T, GpError>) -> Result<(T, f64), GpError> {
+        self.retry_with(|| Ok(points.diagonal()), attempt)
+    }
+
+    /// The same, where the rows' prior `variances` are worked out only after a failure.
+    pub fn retry_with<T>(
+        self,
+        variances: impl Fn() -> Result<Vec<f64>, GpError>,
         mut attempt: impl FnMut(f64) -> Result<T, GpError>,
     ) -> Result<(T, f64), GpError> {
         let mut added = self.added;
         loop {
             match attempt(added) {
                 Err(error @ GpError::Linalg(LinalgError::Pivot { .. })) if self.may_grow => {
-                    let variance = points.diagonal().iter().sum::<f64>() / points.len() as f64;
+                    let variances = variances()?;
+ let variance = variances.iter().sum::<f64>() / variances.len() as f64;
                     added = (10.0 * added).max(SHARES[0] * variance);
                     if !(added > 0.0 && added < SHARES[1] * variance) {
                         return Err(error);

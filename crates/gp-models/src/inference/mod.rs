@@ -3,6 +3,7 @@
 //! A solver sees only a Gaussian regression [`Problem`], never a model. It is one folder, which
 //! implements [`Inference`] and [`Conditioned`], and one arm of the `match` in `choice`.
 
+mod cheaper;
 mod choice;
 mod cholesky;
 mod finite_rank;
@@ -15,6 +16,7 @@ pub(crate) mod neighbours;
 mod posterior;
 mod representer;
 pub(crate) mod sparse;
+mod state_space;
 
 pub(crate) use choice::Task;
 pub use choice::{Solver, SolverKind};
@@ -132,12 +134,14 @@ pub(crate) struct Profile {
     pub inducing: Option<Sparse>,
     /// Whether it chooses each row's neighbours at its first evaluation, by the lengthscales of that time.
     pub has_neighbours: bool,
+    /// Whether it is exact for a cost that is linear in the rows, so that blocks of them would save nothing.
+    pub is_linear: bool,
 }
 
 impl Profile {
     /// That of a solver which has none of the traits that training must allow for.
     fn plain(kind: SolverKind, work: f64) -> Self {
-        Self { kind, work, iterates: false, is_noisy: false, inducing: None, has_neighbours: false }
+        Self { kind, work, iterates: false, is_noisy: false, inducing: None, has_neighbours: false, is_linear: false }
     }
 }
 

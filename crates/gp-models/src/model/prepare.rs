@@ -111,10 +111,9 @@ impl Model<'_> {
         Task {
             kernel: self.kernel(),
             x: data.x.as_ref(),
-            has_noise: self.likelihood().is_some()
-                || self.jitter > 0.0
-                || self.observation.noise.is_positive(),
-            leave_one_out: self.objective == Objective::LeaveOneOut,
+            noise: &self.observation.noise,
+ jitter: self.jitter,
+leave_one_out: self.objective == Objective::LeaveOneOut,
             latents: self.likelihood().map(|likelihood| likelihood.latents()),
             on_batches: self.batches.is_some() || self.distribution.is_some(),
             inducing: self.inducing.as_ref().map(InducingPoints::len),

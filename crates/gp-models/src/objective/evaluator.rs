@@ -65,7 +65,7 @@ impl Evaluator {
 
     /// With an exact solver, for a part of the data that its caller has sized to the budget.
     pub fn exact(model: &Model<'_>, part: &Data) -> Result<Self, GpError> {
-        let task = Task { budget: Budget::UNLIMITED, ..model.task(part) };
+        let task = Task { budget: Budget::UNLIMITED, on_batches: false, ..model.task(part) };
         Self::new(model, Solver::exact(task), task)
     }
 

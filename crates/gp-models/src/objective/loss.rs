@@ -4,7 +4,7 @@ use super::Evaluator;
 use crate::data::{AsMatrix, Data};
 use crate::error::{GpError, require};
 use crate::model::{GaussianNoise, Gp, Observed};
-use crate::watch::UNWATCHED;
+use crate::watch::{UNWATCHED, in_pool};
 
 /// A model's training objective as a function of its free vector, for a loop of your own.
 /// Buffers are kept from one evaluation to the next.
@@ -37,6 +37,17 @@ impl<K: Kernel, L: Observed> Loss<K, L> {
             self.evaluator.loss(&mut self.model.0, &self.data, free, gradient, &UNWATCHED)?;
         self.evaluator.may_add_jitter = false;
         Ok(loss)
+    }
+
+    /// The same without its gradient, which takes a third of the time or less.
+    pub fn value(&mut self, free: &[f64]) -> Result<f64, GpError> {
+        KernelError::check_size("free parameters", self.free_len, free.len())?;
+        let model = &mut self.model.0;
+        model.set_free_values(free);
+        let work = self.evaluator.profile.work;
+        let estimate = in_pool(work, || self.evaluator.value(model, &self.data, &UNWATCHED))?;
+        self.evaluator.may_add_jitter = false;
+        Ok(-estimate.value - model.log_prior(&mut |_, _| {}))
     }
 
     /// The jitter that the first evaluation needed. Later ones use the same, so that the loss is

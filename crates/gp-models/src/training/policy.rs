@@ -112,7 +112,7 @@ pub fn starting_work(data: &Data) -> f64 {
 pub fn is_direct(model: &Model<'_>, profile: Profile) -> bool {
     let most_rows =
         if model.likelihood().is_some() { MOST_DIRECT_ROWS_WITH_SITES } else { MOST_DIRECT_ROWS };
-    let is_cheap = profile.work <= work([most_rows; 3]) / 2.0;
+    let is_cheap = profile.is_linear || profile.work <= work([most_rows; 3]) / 2.0;
     !profile.is_noisy && (is_cheap || model.objective == Objective::LeaveOneOut)
 }
 

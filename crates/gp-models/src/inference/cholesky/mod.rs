@@ -27,6 +27,11 @@ struct Dense {
     alpha: Mat<f64>,
 }
 
+/// About the multiply-adds of a value and its gradient.
+pub(super) fn cost(rows: usize) -> f64 {
+    work([rows; 3]) / 2.0
+}
+
 pub(super) fn new(task: Task<'_>) -> Result<Box<dyn Inference>, GpError> {
     let rows = task.x.nrows();
     let numbers = work([2, rows, rows, task.solvers()]);
@@ -59,7 +64,7 @@ pub(super) fn fill<'a>(
 
 impl Inference for Dense {
     fn profile(&self) -> Profile {
-        Profile::plain(SolverKind::Cholesky, work([self.rows; 3]) / 2.0)
+        Profile::plain(SolverKind::Cholesky, cost(self.rows))
     }
 
     fn evaluate(&mut self, problem: Problem<'_>) -> Result<Estimate, GpError> {

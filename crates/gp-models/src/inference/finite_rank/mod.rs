@@ -38,14 +38,12 @@ fn rank(task: Task<'_>) -> Result<usize, KernelError> {
 /// Whether it can serve, and is quicker than the dense solver.
 pub(super) fn pays(task: Task<'_>) -> bool {
     // A lengthscale rules a finite rank out, and is quicker to find than the rank.
-    task.has_noise
-        && !task.leave_one_out
+    !task.leave_one_out
         && !task.kernel.free_roles().contains(&Role::Lengthscale)
-        && rank(task).is_ok_and(|rank| ROWS_A_FEATURE * rank <= task.x.nrows())
-}
+        && rank(task).is_ok_and(|rank| ROWS_A_FEATURE * rank <= task.x.nrows()) && task.has_noise() }
 
 pub(super) fn new(task: Task<'_>) -> Result<Box<dyn Inference>, GpError> {
-    require(task.has_noise, "the finite-rank solver needs noise on every row")?;
+    require(task.has_noise(), "the finite-rank solver needs noise on every row")?;
     let rank = rank(task)?;
     // With fewer features than rows, nothing is larger than the data, which is outside the budget.
     let budget =

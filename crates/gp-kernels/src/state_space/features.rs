@@ -1,0 +1,127 @@
+use faer::{Col, ColRef, Mat, MatRef, unzip, zip};
+
+use super::motion::add_row_products;
+use super::{Harmonics, Number};
+
+/// A factor φ(x)ᵀφ(x′) of a kernel.
+#[derive(Clone, Debug)]
+pub(crate) enum Features {
+    /// The root of a variance.
+    Scale(Number),
+    Linear(Vec<Slope>),
+    Harmonics(Harmonics),
+}
+
+/// A column less its centre, times the root of a variance.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Slope {
+    pub column: usize,
+    pub centre: f64,
+    pub variance: Number,
+}
+
+/// What a derivative is by: a place in the gradient, or an input column.
+pub(super) enum By {
+    Parameter(usize),
+    Input(usize),
+}
+
+/// Takes a derivative for each row.
+pub(super) type Sink<'a> = dyn FnMut(By, ColRef<'_, f64>) + 'a;
+
+/// Off zero, so that a variance of zero still has its derivative.
+fn root(variance: Number) -> f64 {
+    variance.value.max(f64::MIN_POSITIVE).sqrt()
+}
+
+impl Features {
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::Scale(_) => 1,
+            Self::Linear(slopes) => slopes.len(),
+            Self::Harmonics(harmonics) => harmonics.len(),
+        }
+    }
+
+    pub(super) fn numbers(&mut self) -> Vec<&mut Number> {
+        match self {
+            Self::Scale(variance) => vec![variance],
+            Self::Linear(slopes) => slopes.iter_mut().map(|slope| &mut slope.variance).collect(),
+            Self::Harmonics(own) => vec![&mut own.period, &mut own.lengthscale],
+        }
+    }
+
+    pub(super) fn columns(&mut self) -> Vec<&mut usize> {
+        match self {
+            Self::Scale(_) => Vec::new(),
+            Self::Linear(slopes) => slopes.iter_mut().map(|slope| &mut slope.column).collect(),
+            Self::Harmonics(own) => vec![&mut own.column],
+        }
+    }
+
+    fn values(&self, x: MatRef<'_, f64>) -> Mat<f64> {
+        match self {
+            Self::Scale(variance) => Mat::full(x.nrows(), 1, root(*variance)),
+            Self::Linear(slopes) => Mat::from_fn(x.nrows(), slopes.len(), |i, k| {
+                (x[(i, slopes[k].column)] - slopes[k].centre) * root(slopes[k].variance)
+            }),
+            Self::Harmonics(harmonics) => harmonics.values(x),
+        }
+    }
+
+    fn pull_back(&self, x: MatRef<'_, f64>, by_values: MatRef<'_, f64>, sink: &mut Sink<'_>) {
+        match self {
+            Self::Scale(variance) => {
+                let by_variance = 0.5 / root(*variance) * by_values.col(0);
+                sink(By::Parameter(variance.index), by_variance.as_ref());
+            }
+            Self::Linear(slopes) => {
+                for (slope, by_value) in slopes.iter().zip(by_values.col_iter()) {
+                    let Slope { column, centre, variance } = *slope;
+                    let by_root = |i: usize| by_value[i] * (x[(i, column)] - centre);
+                    let by_variance = Col::from_fn(x.nrows(), |i| 0.5 * by_root(i) / root(variance));
+                    sink(By::Parameter(variance.index), by_variance.as_ref());
+                    sink(By::Input(column), (root(variance) * by_value).as_ref());
+                }
+            }
+            Self::Harmonics(harmonics) => harmonics.pull_back(x, by_values, sink),
+        }
+    }
+}
+
+/// The features of a product, which are the products of one from each factor.
+pub(super) fn values(factors: &[Features], x: MatRef<'_, f64>) -> Mat<f64> {
+    let join = |left: Mat<f64>, right: Mat<f64>| {
+        let mut products = Mat::zeros(x.nrows(), left.ncols() * right.ncols());
+        for (k, out) in products.col_iter_mut().enumerate() {
+            zip!(out, left.col(k / right.ncols()), right.col(k % right.ncols()))
+                .for_each(|unzip!(out, left, right)| *out = left * right);
+        }
+        products
+    };
+    factors.iter().map(|factor| factor.values(x)).reduce(join).expect("there is a factor")
+}
+
+/// The reverse of [`values`].
+pub(super) fn pull_back(
+    factors: &[Features],
+    x: MatRef<'_, f64>,
+    by_values: MatRef<'_, f64>,
+    sink: &mut Sink<'_>,
+) {
+    let (last, earlier) = factors.split_last().expect("there is a factor");
+    if earlier.is_empty() {
+        return last.pull_back(x, by_values, sink);
+    }
+    let left = values(earlier, x);
+    let right = last.values(x);
+    let [mut by_left, mut by_right] = [&left, &right].map(|own| Mat::zeros(x.nrows(), own.ncols()));
+    for (k, by_value) in by_values.col_iter().enumerate() {
+        let i = k / right.ncols();
+        let j = k % right.ncols();
+        add_row_products(by_left.col_as_slice_mut(i), by_value.as_mat(), right.subcols(j, 1));
+        add_row_products(by_right.col_as_slice_mut(j), by_value.as_mat(), left.subcols(i, 1));
+    }
+    last.pull_back(x, by_right.as_ref(), sink);
+    pull_back(earlier, x, by_left.as_ref(), sink);
+}

@@ -1,0 +1,147 @@
+//! The posterior at points between the rows. A point is reached from the row before it by A and Q, and
+//! leads to the next row by B. With m and C from before it, and r and N from after it,
+//!
+//! ```text
+//! u = (A C Aᵀ + Q) h      z = B u      mean = hᵀA m + zᵀr      variance = hᵀu − zᵀN z
+//! ```
+
+use faer::Mat;
+
+use super::algebra::{Space, Step, add_scaled, dot, in_space, nth, nth_mut, set_scaled};
+use super::{Segment, Steps};
+use crate::LinalgError;
+use crate::error::check_size;
+
+/// Points among the rows of a smoothed [`Segment`]. Made by [`Segment::between`].
+#[derive(Debug)]
+pub struct Between<'a> {
+    segment: &'a Segment,
+    next_rows: &'a [usize],
+    /// Packed steps. Of the second, only the transitions mean anything.
+    arriving: Vec<f64>,
+    leaving: Vec<f64>,
+}
+
+impl Segment {
+    /// Points that each lie just before one of `next_rows`, after [`Self::smooth`]. A point after the end of
+    /// the series has the number of rows there.
+    ///
+    /// `arriving` has the steps to them from the rows before, with their own loadings. `leaving` has the
+    /// transitions from them to the next rows.
+    ///
+    /// # Panics
+    /// Later, if a row is out of range.
+    pub fn between<'a>(
+        &'a self,
+        next_rows: &'a [usize],
+        arriving: &Steps,
+        leaving: &Mat<f64>,
+    ) -> Result<Between<'a>, LinalgError> {
+        let Steps { transitions, disturbances, loadings } = arriving;
+        let pack = |transitions: &Mat<f64>| {
+            let mut packed = Vec::new();
+            let rows = self.layout.pack([transitions, disturbances, loadings], &mut packed)?;
+            check_size("rows of the steps", next_rows.len(), rows).map(|()| packed)
+        };
+        Ok(Between { segment: self, next_rows, arriving: pack(transitions)?, leaving: pack(leaving)? })
+}
+}
+
+impl Between<'_> {
+    /// The posterior means of hᵀx, with a row for each point and a column for each column of targets, and
+    /// its variances.
+    pub fn marginals(&self) -> (Mat<f64>, Vec<f64>) {
+        in_space!(&self.segment.layout, |space| self.marginals_in(space))
+    }
+
+    #[inline(always)]
+    fn marginals_in(&self, space: impl Space) -> (Mat<f64>, Vec<f64>) {
+        let Segment { filtered, smoothed, columns, .. } = self.segment;
+        let size = space.size();
+        let mut means = Mat::zeros(self.next_rows.len(), *columns);
+        let mut variances = vec![0.0; self.next_rows.len()];
+        let mut scratch = [space.vector(), space.vector()];
+        let [mut back, mut cross, mut ahead] = [space.vector(), space.vector(), space.vector()];
+        for (point, &row) in self.next_rows.iter().enumerate() {
+            let step = space.step(&self.arriving, point);
+            let covariance = nth(&filtered.covariances, size * size, row);
+            predicted_times(space, &step, covariance, step.loading, &mut cross, &mut scratch);
+            space.apply_transposed(step.transition, step.loading, 1, &mut back);
+            space.apply(space.step(&self.leaving, point).transition, &cross, 1, &mut ahead);
+            for column in 0..*columns {
+                let at = row * columns + column;
+                means[(point, column)] = dot(&back, nth(&filtered.means, size, at))
+                    + dot(&ahead, nth(&smoothed.scores, size, at));
+            }
+            space.times(nth(&smoothed.information, size * size, row), &ahead, &mut back);
+            variances[point] = (dot(step.loading, &cross) - dot(&ahead, &back)).max(0.0);
+        }
+        (means, variances)
+    }
+
+    /// The derivatives of each column's means, and last of the variances.
+    ///
+    /// They are by a point's own loading, and by a step of no length (A = I, Q = 0) that moves it towards
+    /// the next row. If the state obeys dx = F x dt + N(0, W dt), then the derivative by the point's time is
+    /// the inner product of those by A and Q with F and W.
+    pub fn derivatives(&self) -> Vec<Steps> {
+        let Segment { layout, filtered, smoothed, columns, .. } = self.segment;
+        let size = layout.size();
+        let mut packed = vec![vec![0.0; self.arriving.len()]; columns + 1];
+        let mut scratch = [layout.vector(), layout.vector()];
+        let [mut cross, mut score, mut state, mut other] = [(); 4].map(|()| layout.vector());
+        for (point, &row) in self.next_rows.iter().enumerate() {
+            let step = layout.step(&self.arriving, point);
+            let onward = layout.step(&self.leaving, point).transition;
+            let covariance = nth(&filtered.covariances, size * size, row);
+            // The mean is hᵀx̂, where x̂ = A m + P Bᵀr moves at the rate F x̂ + W Bᵀr.
+            for (column, packed) in packed[..*columns].iter_mut().enumerate() {
+                let at = row * columns + column;
+                layout.apply_transposed(onward, nth(&smoothed.scores, size, at), 1, &mut score);
+                predicted_times(layout, &step, covariance, &score, &mut state, &mut scratch);
+                layout.apply(step.transition, nth(&filtered.means, size, at), 1, &mut other);
+                add_scaled(&mut state, 1.0, &other);
+                let out = nth_mut(packed, layout.row_len(), point);
+                write_derivative(layout, step.loading, &state, &score, out);
+            }
+            // The variance is hᵀV h. With e = BᵀN z, its x̂ is 2 V h = 2 (u − P e), and its Bᵀr is h − 2e.
+            predicted_times(layout, &step, covariance, step.loading, &mut cross, &mut scratch);
+            layout.apply(onward, &cross, 1, &mut state);
+            layout.times(nth(&smoothed.information, size * size, row), &state, &mut other);
+            layout.apply_transposed(onward, &other, 1, &mut state);
+            set_scaled(&mut score, -2.0, &state);
+            predicted_times(layout, &step, covariance, &score, &mut state, &mut scratch);
+            add_scaled(&mut state, 2.0, &cross);
+            add_scaled(&mut score, 1.0, step.loading);
+            let out = nth_mut(&mut packed[*columns], layout.row_len(), point);
+            write_derivative(layout, step.loading, &state, &score, out);
+        }
+        packed.iter().map(|packed| layout.unpack(packed, self.next_rows.len())).collect()
+    }
+}
+
+/// Writes P x, where P = A C Aᵀ + Q.
+#[inline(always)]
+fn predicted_times<S: Space>(
+    space: S,
+    step: &Step<'_>,
+    covariance: &[f64],
+    x: &[f64],
+    out: &mut [f64],
+    [first, second]: &mut [S::Buffer; 2],
+) {
+    space.apply_transposed(step.transition, x, 1, first);
+    space.times(covariance, first, second);
+    space.apply(step.transition, second, 1, out);
+    space.apply(step.disturbance, x, 1, first);
+    add_scaled(out, 1.0, first);
+}
+
+/// Fills a packed row with h x̂ᵀ for A, h rᵀ for Q and x̂ for h.
+fn write_derivative(space: impl Space, h: &[f64], state: &[f64], score: &[f64], out: &mut [f64]) {
+    let (by_transition, out) = out.split_at_mut(space.entries());
+    let (by_disturbance, by_loading) = out.split_at_mut(space.entries());
+    space.add_to_entries(by_transition, 1.0, [h, state], 1);
+    space.add_to_entries(by_disturbance, 1.0, [h, score], 1);
+    by_loading.copy_from_slice(state);
+}

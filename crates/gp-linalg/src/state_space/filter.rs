@@ -1,0 +1,158 @@
+//! The forward pass. With m and C the state's mean and covariance after a row, the next row gives
+//!
+//! ```text
+//! a = A m      P = A C Aᵀ + Q      u = P h      s = hᵀu + σ²      k = u / s
+//! v = y − hᵀa      m = a + k v      C = P − k uᵀ
+//! ```
+
+use faer::MatRef;
+
+use super::algebra::{Space, add_scaled, dot, in_space, nth, nth_mut, set_scaled};
+use super::segment::Filtered;
+use super::{Layout, Segment};
+use crate::LinalgError;
+use crate::error::check_size;
+
+/// A variance s below this share of the terms that cancelled to give it is lost in their rounding.
+const LEAST_SHARE: f64 = 16.0 * f64::EPSILON;
+
+/// What the rows so far say about the state: its mean for each column of targets, and its covariance.
+#[derive(Clone, Debug)]
+pub struct Past {
+    means: Vec<f64>,
+    covariance: Vec<f64>,
+    /// The size of the terms that cancelled at the last row.
+    magnitude: f64,
+}
+
+impl Past {
+    /// Before the first row, for this many columns of targets.
+    pub fn new(layout: &Layout, columns: usize) -> Self {
+        let size = layout.size();
+        Self { means: vec![0.0; columns * size], covariance: vec![0.0; size * size], magnitude: 0.0 }
+    }
+}
+
+impl Segment {
+    /// Carries `past` through the rows, which have these `targets` and `noise` variances. A
+    /// [`LinalgError::Pivot`] says that a row has no variance left, given those before it.
+    pub fn filter(
+        &mut self,
+        past: &mut Past,
+        targets: MatRef<'_, f64>,
+        noise: &[f64],
+    ) -> Result<(), LinalgError> {
+        self.run::<false>(past, targets, noise)
+    }
+
+    /// The same from `past` on, keeping every row's state for [`Self::smooth`].
+    pub fn record(
+        &mut self,
+        past: &Past,
+        targets: MatRef<'_, f64>,
+        noise: &[f64],
+    ) -> Result<(), LinalgError> {
+        self.run::<true>(&mut past.clone(), targets, noise)
+    }
+
+    fn run<const RECORDS: bool>(
+        &mut self,
+        past: &mut Past,
+        targets: MatRef<'_, f64>,
+        noise: &[f64],
+    ) -> Result<(), LinalgError> {
+        let size = self.layout.size();
+        check_size("rows of the targets", self.rows, targets.nrows())?;
+        check_size("rows of the noise", self.rows, noise.len())?;
+        check_size("entries of the state's covariance", size * size, past.covariance.len())?;
+        check_size("entries of the state's means", size * targets.ncols(), past.means.len())?;
+        self.columns = targets.ncols();
+        let out = &mut self.filtered;
+        let states = if RECORDS { self.rows + 1 } else { 0 };
+        out.innovations.resize(self.rows * self.columns, 0.0);
+        out.variances.resize(self.rows, 0.0);
+        out.gains.resize(states * size, 0.0);
+        out.means.resize(states * past.means.len(), 0.0);
+        out.covariances.resize(states * size * size, 0.0);
+        let steps = &self.steps[..];
+        in_space!(&self.layout, |space| filter::<RECORDS>(space, steps, targets, noise, past, out))
+    }
+}
+
+#[inline(always)]
+fn filter<const RECORDS: bool>(
+    space: impl Space,
+    steps: &[f64],
+    targets: MatRef<'_, f64>,
+    noise: &[f64],
+    past: &mut Past,
+    out: &mut Filtered,
+) -> Result<(), LinalgError> {
+    let size = space.size();
+    let columns = targets.ncols();
+    let [mut covariance, mut half, mut turned] = [space.matrix(), space.matrix(), space.matrix()];
+    let [mut cross, mut gain, mut predicted] = [space.vector(), space.vector(), space.vector()];
+    covariance.copy_from_slice(&past.covariance);
+    if RECORDS {
+        nth_mut(&mut out.covariances, size * size, 0).copy_from_slice(&covariance);
+        nth_mut(&mut out.means, columns * size, 0).copy_from_slice(&past.means);
+    }
+    for (row, noise) in noise.iter().enumerate() {
+        let step = space.step(steps, row);
+        space.apply(step.transition, &covariance, size, &mut half);
+        space.transpose(&half, &mut turned);
+        space.apply(step.transition, &turned, size, &mut covariance);
+        add_disturbance(space, step.disturbance, &mut covariance);
+        space.mirror(&mut covariance);
+
+        let mut magnitude = -0.0;
+        cross.fill(-0.0);
+        for block in space.blocks() {
+            for j in block.state..block.state + block.observed {
+                add_scaled(&mut cross, step.loading[j], nth(&covariance, size, j));
+                magnitude += step.loading[j] * step.loading[j] * covariance[j * size + j];
+            }
+        }
+        let variance = dot(step.loading, &cross) + noise;
+        if !(variance > LEAST_SHARE * (magnitude + past.magnitude) && variance < f64::INFINITY) {
+            return Err(LinalgError::Pivot { row });
+        }
+        past.magnitude = magnitude;
+        out.variances[row] = variance;
+        set_scaled(&mut gain, variance.recip(), &cross);
+        space.add_outer(&mut covariance, -1.0, &gain, &cross);
+
+        for column in 0..columns {
+            let mean = nth_mut(&mut past.means, size, column);
+            space.apply(step.transition, mean, 1, &mut predicted);
+            let innovation = targets[(row, column)] - dot(step.loading, &predicted);
+            add_scaled(&mut predicted, innovation, &gain);
+            mean.copy_from_slice(&predicted);
+            out.innovations[row * columns + column] = innovation;
+            if RECORDS {
+                nth_mut(&mut out.means, size, (row + 1) * columns + column)
+                    .copy_from_slice(&predicted);
+            }
+        }
+        if RECORDS {
+            nth_mut(&mut out.gains, size, row).copy_from_slice(&gain);
+            nth_mut(&mut out.covariances, size * size, row + 1).copy_from_slice(&covariance);
+        }
+    }
+    past.covariance.copy_from_slice(&covariance);
+    Ok(())
+}
+
+#[inline(always)]
+fn add_disturbance(space: impl Space, entries: &[f64], covariance: &mut [f64]) {
+    for block in space.blocks() {
+        for a in 0..block.order {
+            for b in a..block.order {
+                for copy in 0..block.copies {
+                    let at = block.coordinate(a, copy) * space.size() + block.coordinate(b, copy);
+                    covariance[at] += entries[block.entry + a * block.order + b];
+                }
+            }
+        }
+    }
+}

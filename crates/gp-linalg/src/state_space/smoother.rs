@@ -1,0 +1,97 @@
+//! The backward pass. The later rows' log-density has the gradient r and the curvature −N by the state's
+//! mean. Each row adds its own part, and the step before it carries them back:
+//!
+//! ```text
+//! α = v / s − kᵀr      w = N k      D = 1 / s + kᵀw
+//! r = r + h α      N = N − h wᵀ − w hᵀ + D h hᵀ      and then      r = Aᵀr      N = AᵀN A
+//! ```
+
+use super::algebra::{Space, add_scaled, dot, in_space, nth, nth_mut};
+use super::segment::{Filtered, Smoothed};
+use super::{Layout, Segment};
+
+/// What the rows from some point on say about the state before them.
+#[derive(Clone, Debug)]
+pub struct Future {
+    scores: Vec<f64>,
+    information: Vec<f64>,
+}
+
+impl Future {
+    /// After the last row, for this many columns of targets.
+    pub fn new(layout: &Layout, columns: usize) -> Self {
+        let size = layout.size();
+        Self { scores: vec![0.0; columns * size], information: vec![0.0; size * size] }
+    }
+}
+
+impl Segment {
+    /// Carries `future` back through the rows.
+    ///
+    /// # Panics
+    /// If the rows have not been [recorded](Self::record), or `future` is of another shape.
+    pub fn smooth(&mut self, future: &mut Future) {
+        let size = self.layout.size();
+        let states = self.rows + 1;
+        assert_eq!(self.filtered.gains.len(), states * size, "the rows must be recorded first");
+        assert_eq!(future.scores.len(), self.columns * size, "the future has another shape");
+        let out = &mut self.smoothed;
+        out.solution.resize(self.rows * self.columns, 0.0);
+        out.precisions.resize(self.rows, 0.0);
+        out.weighted_gains.resize(self.rows * size, 0.0);
+        out.scores.resize(states * future.scores.len(), 0.0);
+        out.information.resize(states * size * size, 0.0);
+        nth_mut(&mut out.scores, future.scores.len(), self.rows).copy_from_slice(&future.scores);
+        nth_mut(&mut out.information, size * size, self.rows).copy_from_slice(&future.information);
+        let steps = &self.steps[..];
+        let filtered = &self.filtered;
+        in_space!(&self.layout, |space| smooth(space, steps, filtered, future, out));
+    }
+}
+
+#[inline(always)]
+fn smooth(
+    space: impl Space,
+    steps: &[f64],
+    filtered: &Filtered,
+    future: &mut Future,
+    out: &mut Smoothed,
+) {
+    let size = space.size();
+    let columns = future.scores.len() / size;
+    let [mut information, mut half, mut turned] = [space.matrix(), space.matrix(), space.matrix()];
+    let [mut weighted, mut score] = [space.vector(), space.vector()];
+    information.copy_from_slice(&future.information);
+    for (row, variance) in filtered.variances.iter().enumerate().rev() {
+        let step = space.step(steps, row);
+        let gain = nth(&filtered.gains, size, row);
+        let inverse = variance.recip();
+
+        for column in 0..columns {
+            let at = row * columns + column;
+            let later = nth_mut(&mut future.scores, size, column);
+            score.copy_from_slice(later);
+            let alpha = filtered.innovations[at] * inverse - dot(gain, &score);
+            add_scaled(&mut score, alpha, step.loading);
+            space.apply_transposed(step.transition, &score, 1, later);
+            out.solution[at] = alpha;
+            nth_mut(&mut out.scores, size, at).copy_from_slice(&score);
+        }
+
+        space.times(&information, gain, &mut weighted);
+        let precision = inverse + dot(gain, &weighted);
+        out.precisions[row] = precision;
+        nth_mut(&mut out.weighted_gains, size, row).copy_from_slice(&weighted);
+        // Half of D h hᵀ goes with each of the other two terms.
+        add_scaled(&mut weighted, -0.5 * precision, step.loading);
+        space.add_outer(&mut information, -1.0, step.loading, &weighted);
+        space.add_outer(&mut information, -1.0, &weighted, step.loading);
+        space.mirror(&mut information);
+        nth_mut(&mut out.information, size * size, row).copy_from_slice(&information);
+
+        space.apply_transposed(step.transition, &information, size, &mut half);
+        space.transpose(&half, &mut turned);
+        space.apply_transposed(step.transition, &turned, size, &mut information);
+    }
+    future.information.copy_from_slice(&information);
+}
