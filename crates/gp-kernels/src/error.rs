@@ -37,7 +37,9 @@ pub enum KernelError {
     )]
     NotAMap { kernel: &'static str, found: usize },
     /// A kernel for a time series was not given one column.
-    #[error("`{kernel}` takes 1 input column, and was given {found}; pick one, as in `{kernel}[0]`")]
+    #[error(
+        "`{kernel}` takes 1 input column, and was given {found}; pick one, as in `{kernel}[0]`"
+    )]
     NotASeries { kernel: &'static str, found: usize },
     /// A row is no longitude and latitude.
     #[error(

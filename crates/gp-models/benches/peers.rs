@@ -47,6 +47,24 @@ fn model() -> Gp<Matern52> {
     Gp::new(kernel).with_mean(Mean::zero()).with_noise(0.1).with_solver(Solver::Cholesky)
 }
 
+/// Sorted times that are one apart on average.
+fn times(n: usize, seed: u64) -> Vec<f64> {
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+    let mut times: Vec<f64> = (0..n).map(|_| rng.random_range(0.0..n as f64)).collect();
+    times.sort_by(f64::total_cmp);
+    times
+}
+
+/// The model and the data of `peers/series.py`.
+fn series(n: usize) -> (Gp<impl Kernel + Clone>, Vec<f64>, Vec<f64>) {
+    let t = times(n, 0);
+    let noise = normal(n, 1, 2);
+    let y = (0..n).map(|i| (t[i] / 40.0).sin() + 0.1 * noise[(i, 0)]).collect();
+    let kernel = Matern32::ard().with_lengthscale(30.0).with_variance(1.0)
+        + Matern12::ard().with_lengthscale(500.0).with_variance(0.2);
+    (Gp::new(kernel).with_mean(Mean::zero()).with_noise(0.1), t, y)
+}
+
 /// Times `name/size` for each size. `prepare` runs only for the cases that are asked for.
 fn case<T, W: FnMut() -> T>(
     c: &mut Criterion,
@@ -148,6 +166,24 @@ fn benchmarks(c: &mut Criterion) {
             let (fit, x, y) = &loops[turns.next().unwrap()];
             optimisation::by_expected_improvement(&fit.refit(x, y).unwrap(), &mut rng).unwrap()
         }
+    });
+    case(c, "series-value", &[1_000_000], |n| {
+        let (model, t, y) = series(n);
+        let mut loss = model.loss(t, y).unwrap();
+        let free = loss.model().free_values();
+        move || loss.value(&free).unwrap()
+    });
+    case(c, "series-step", &[1_000_000], |n| {
+        let (model, t, y) = series(n);
+        let mut loss = model.loss(t, y).unwrap();
+        let free = loss.model().free_values();
+        let mut gradient = free.clone();
+        move || loss.evaluate(&free, &mut gradient).unwrap()
+    });
+    case(c, "series-mean", &[1_000_000], |n| {
+        let (model, t, y) = series(n);
+        let queries = times(n, 1);
+        move || model.condition(&t, &y).unwrap().predict_mean(&queries).unwrap()
     });
     case(c, "kernel-matmul", &[20_000], |n| {
         let model = model();

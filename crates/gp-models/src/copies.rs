@@ -4,6 +4,9 @@
 //! drive the likelihood to interpolate every other row. A tie among counts, ratings or rounded
 //! numbers is data, and leaving it out would bias the mean and the noise.
 
+use std::collections::HashSet;
+use std::hash::{DefaultHasher, Hasher};
+
 use faer::MatRef;
 use gp_linalg::rows::replicates;
 
@@ -40,24 +43,45 @@ impl Copies {
         (data.select(&kept), Some(Self { all: data, sources }))
     }
 
-    /// The same for `more` rows after some that were separated before, and which stay as they were.
+    /// The [sources](Self::sources) of `more` rows after some that were separated before, and which stay as they
+    /// were, and then those of the new rows that count.
     pub fn separate_more(
         counted: &Data,
         earlier: Option<&Self>,
-        more: Data,
-        drops: bool,
-    ) -> Result<(Data, Option<Self>), crate::error::GpError> {
-        let may_copy = drops && may_repeat(counted, &more);
-        if earlier.is_none() && !may_copy {
-            return Ok((more, None));
-        }
-        let all = earlier.map_or(counted, |earlier| &earlier.all).followed_by(&more)?;
-        let mut sources = earlier
-            .map_or_else(|| (0..counted.rows()).collect(), |earlier| earlier.sources.clone());
-        let found = may_copy.then(|| originals(&all)).flatten();
-        let kept = number_rows(&found.unwrap_or_else(|| (0..all.rows()).collect()), &mut sources);
-        let has_copies = counted.rows() + kept.len() < all.rows();
-        Ok((all.select(&kept), has_copies.then_some(Self { all, sources })))
+        more: &Data,
+    ) -> (Vec<usize>, Data) {
+        let mut all = earlier.map_or(counted, |earlier| &earlier.all).clone();
+        let old = all.rows();
+        all.extend(more);
+        let mut sources =
+            earlier.map_or_else(|| (0..old).collect(), |earlier| earlier.sources.clone());
+        let originals = originals(&all).unwrap_or_else(|| (0..all.rows()).collect());
+        let kept = number_rows(&originals, &mut sources);
+        (sources.split_off(old), all.select(&kept))
+    }
+}
+
+/// A digest of each row, which tells at once that a new one is no copy.
+#[derive(Clone, Debug)]
+pub(crate) struct Digests(HashSet<u64>);
+
+impl Digests {
+    pub fn new(data: &Data) -> Self {
+        let mut digests = Self(HashSet::with_capacity(data.rows()));
+        digests.insert(data);
+        digests
+    }
+
+    /// Adds these rows, and returns whether any may equal another.
+    pub fn insert(&mut self, data: &Data) -> bool {
+        let before = self.0.len();
+        self.0.extend((0..data.rows()).map(|row| {
+            let mut hasher = DefaultHasher::new();
+            let values = data.x.row(row).iter().chain(data.y.row(row).iter());
+            values.for_each(|value| hasher.write_u64(value.to_bits()));
+            hasher.finish()
+        }));
+        self.0.len() < before + data.rows()
     }
 }
 
@@ -74,12 +98,6 @@ fn number_rows(originals: &[usize], sources: &mut Vec<usize>) -> Vec<usize> {
         }
     }
     kept
-}
-
-/// A quick test, which spares one new row a sort of all the old ones.
-fn may_repeat(old: &Data, more: &Data) -> bool {
-    let repeats = |(row, y): (usize, &f64)| *y == more.y[(0, 0)] && old.x.row(row) == more.x.row(0);
-    more.rows() > 1 || old.y.col_as_slice(0).iter().enumerate().any(repeats)
 }
 
 /// For each row, the earlier row that it is a copy of, or itself. `None` if there are no copies.

@@ -1,6 +1,6 @@
 use faer::{Col, ColRef, Mat, MatRef};
 use gp_kernels::KernelError;
-use gp_linalg::rows::select_rows;
+use gp_linalg::rows::{push_rows, select_rows};
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
@@ -107,20 +107,30 @@ impl Data {
         self.rows() > 1 && self.y.row_iter().all(|row| row == self.y.row(0))
     }
 
-    /// These rows and then `more`, without guesses.
-    pub fn followed_by(&self, more: &Self) -> Result<Self, GpError> {
+    /// Checks that `more` has the same columns.
+    pub fn check_like(&self, more: &Self) -> Result<(), KernelError> {
         check_columns(self.x.ncols(), more.x.as_ref())?;
         KernelError::check_size(
             "columns of y, to match the training data",
             self.y.ncols(),
             more.y.ncols(),
-        )?;
-        Ok(Self {
-            x: faer::concat![[self.x], [more.x]],
-            y: faer::concat![[self.y], [more.y]],
-            known_noise: [&self.known_noise[..], &more.known_noise].concat(),
-            guesses: Mat::zeros(self.rows() + more.rows(), 0),
-        })
+        )
+    }
+
+    /// Adds rows that are [like](Self::check_like) its own, and drops its guesses.
+    pub fn extend(&mut self, more: &Self) {
+        push_rows(&mut self.x, more.x.as_ref());
+        push_rows(&mut self.y, more.y.as_ref());
+        self.known_noise.extend(&more.known_noise);
+        self.guesses = Mat::zeros(self.rows(), 0);
+    }
+
+    /// The reverse of that, for data that had no guesses.
+    pub fn truncate(&mut self, rows: usize) {
+        for matrix in [&mut self.x, &mut self.y, &mut self.guesses] {
+            matrix.truncate(rows, matrix.ncols());
+        }
+        self.known_noise.truncate(rows);
     }
 }
 

@@ -52,9 +52,9 @@ pub use {
 pub mod prelude {
     pub use faer::{Mat, MatRef, mat};
     pub use gp_kernels::{
-        Categorical, Constant, IntegratedRandomWalk, Oscillator, RandomWalk, Kernel, Linear, Matern, Matern12, Matern32, Matern52, Param,
-        Parameters, Periodic, Polynomial, PoweredExponential, Prior, RationalQuadratic, Rbf,
-        Rotated, SpectralMixture, Sphere, Transform, White,
+        Categorical, Constant, IntegratedRandomWalk, Kernel, Linear, Matern, Matern12, Matern32,
+        Matern52, Oscillator, Param, Parameters, Periodic, Polynomial, PoweredExponential, Prior,
+        RandomWalk, RationalQuadratic, Rbf, Rotated, SpectralMixture, Sphere, Transform, White,
     };
     pub use gp_nn::{Activation, Mlp};
     pub use gp_optim::{Adam, Clip, Lbfgs, Schedule, Sgd, Update};

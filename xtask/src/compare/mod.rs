@@ -27,6 +27,9 @@ const BENCHMARKS: &[&str] = &[
     "variational-step/1024",
     "small-fit/50",
     "suggest/50",
+    "series-value/1000000",
+    "series-step/1000000",
+    "series-mean/1000000",
 ];
 
 #[derive(clap::Args)]
@@ -75,7 +78,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let mut speedups = Vec::new();
     for id in &ids {
         let seconds = measure::ours(arguments, "peers", &["--exact", id])?[0].1;
-        let peers = measure::peers(arguments, "timing.py", &id.split('/').collect::<Vec<_>>());
+        let script = if id.starts_with("series") { "series.py" } else { "timing.py" };
+        let peers = measure::peers(arguments, script, &id.split('/').collect::<Vec<_>>());
         speedups.extend(
             print(arguments, json!({ "name": id, "seconds": seconds }), peers, "")?
                 .map(|speedup| (format!("{id}: {speedup:.1}×"), speedup)),

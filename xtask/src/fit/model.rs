@@ -86,8 +86,8 @@ enum SolverName {
     Sparse,
     /// Low rank plus nearest neighbours, in linear time
     Neighbours,
- /// A time series, exactly, in linear time
- StateSpace,
+    /// A time series, exactly, in linear time
+    StateSpace,
 }
 
 impl Options {
@@ -128,7 +128,7 @@ impl Options {
                 })
             }
             (SolverName::StateSpace, _) => Solver::StateSpace,
-(SolverName::Sparse, _) => Solver::sparse(),
+            (SolverName::Sparse, _) => Solver::sparse(),
             (SolverName::Auto, _) if self.without_rows => Solver::sparse(),
             (SolverName::Auto, _) => Solver::Auto,
         })

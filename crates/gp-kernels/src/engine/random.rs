@@ -161,16 +161,19 @@ impl Part {
     }
 
     fn draw_leaf(features: RandomFeatures, leaf: &Encoding, rng: &mut dyn Rng) -> Self {
- let width = leaf.width;
- match features {
- RandomFeatures::Walk(walk) => {
-   let offsets = leaf.features.iter().flat_map(|lane| lane.0);
-   let farthest = offsets.fold(walk.shape.lead, |farthest, offset| farthest.max(offset.abs()));
-   Self::walk(walk, if farthest > 0.0 { farthest } else { 1.0 }, rng)
- }
-            RandomFeatures::Radial(formula) => {
-                Self::cosines(formula.profile.frequencies(width, FEATURES, rng), formula.variance, rng)
-}
+        let width = leaf.width;
+        match features {
+            RandomFeatures::Walk(walk) => {
+                let offsets = leaf.features.iter().flat_map(|lane| lane.0);
+                let farthest =
+                    offsets.fold(walk.shape.lead, |farthest, offset| farthest.max(offset.abs()));
+                Self::walk(walk, if farthest > 0.0 { farthest } else { 1.0 }, rng)
+            }
+            RandomFeatures::Radial(formula) => Self::cosines(
+                formula.profile.frequencies(width, FEATURES, rng),
+                formula.variance,
+                rng,
+            ),
             RandomFeatures::Dot(formula) => {
                 let factor = |_| {
                     let weights = Mat::from_fn(width, FEATURES, |_, _| rng.sample(StandardNormal));
@@ -192,16 +195,27 @@ impl Part {
         Self::Affine {
             weights: frequencies,
             biases: (0..FEATURES).map(|_| TAU * rng.random::<f64>()).collect(),
-            amplitudes: Some((Wave::Cosine, normals(FEATURES, (2.0 * variance).sqrt(), rng))), } }
+            amplitudes: Some((Wave::Cosine, normals(FEATURES, (2.0 * variance).sqrt(), rng))),
+        }
+    }
 
     /// A walk is a line, plus a step or a ramp from each place where its noise acts. The places are drawn from a
     /// Cauchy distribution of this `reach`, and weighted to make up for it.
     fn walk(Walk { shape, variance }: Walk, reach: f64, rng: &mut dyn Rng) -> Self {
-        let [levels, slopes] = shape.at_origin().map(|own| normals(FEATURES, (variance * own).sqrt(), rng));
-        let line = Self::Affine { weights: Mat::from_fn(1, FEATURES, |_, j| slopes[j]), biases: levels, amplitudes: None };
-        let places: Vec<f64> = (0..FEATURES).map(|_| (PI * (rng.random::<f64>() - 0.5)).tan()).collect();
+        let [levels, slopes] =
+            shape.at_origin().map(|own| normals(FEATURES, (variance * own).sqrt(), rng));
+        let line = Self::Affine {
+            weights: Mat::from_fn(1, FEATURES, |_, j| slopes[j]),
+            biases: levels,
+            amplitudes: None,
+        };
+        let places: Vec<f64> =
+            (0..FEATURES).map(|_| (PI * (rng.random::<f64>() - 0.5)).tan()).collect();
         let mut amplitudes = normals(FEATURES, (variance * PI * reach).sqrt(), rng);
-        amplitudes.iter_mut().zip(&places).for_each(|(amplitude, place)| *amplitude *= place.hypot(1.0));
+        amplitudes
+            .iter_mut()
+            .zip(&places)
+            .for_each(|(amplitude, place)| *amplitude *= place.hypot(1.0));
         let bends = Self::Affine {
             weights: Mat::from_fn(1, FEATURES, |_, j| places[j].signum()),
             biases: places.iter().map(|place| -reach * place.abs()).collect(),
@@ -216,10 +230,11 @@ impl Part {
             Self::Affine { weights, biases, amplitudes } => {
                 let mut values = affine(node, rows, weights.as_ref(), biases);
                 if let Some((wave, amplitudes)) = amplitudes {
- for (column, amplitude) in values.col_iter_mut().zip(amplitudes) {
-                    column.iter_mut().for_each(|value| *value = amplitude * wave.value(*value));
- } }
-values
+                    for (column, amplitude) in values.col_iter_mut().zip(amplitudes) {
+                        column.iter_mut().for_each(|value| *value = amplitude * wave.value(*value));
+                    }
+                }
+                values
             }
             Self::Combined(operation, operands) => {
                 let mut values =

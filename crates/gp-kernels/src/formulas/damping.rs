@@ -84,7 +84,8 @@ impl Damping {
         let angle = time.constant(root) * time;
         let is_swinging = self.ratio < 1.0;
         let reduced = if is_swinging {
-            let turns = angle.mul_add(time.constant(TAU.recip()), time.constant(ROUNDER)) - time.constant(ROUNDER);
+            let turns = angle.mul_add(time.constant(TAU.recip()), time.constant(ROUNDER))
+                - time.constant(ROUNDER);
             turns.mul_add(time.constant(-TAU), angle)
         } else {
             angle.min(time.constant(NEAR))

@@ -6,7 +6,6 @@ use faer::Mat;
 use rand::{Rng, RngExt};
 use rand_distr::{Exp1, Gamma, StandardNormal};
 
-
 use super::Damping;
 use crate::simd::Real;
 
@@ -48,7 +47,7 @@ impl Profile {
             Self::Matern(_) => "matern",
             Self::RationalQuadratic(_) => "rational_quadratic",
             Self::PoweredExponential(_) => "powered_exponential",
- Self::Oscillator(_) => "oscillator",
+            Self::Oscillator(_) => "oscillator",
         }
     }
 
@@ -59,7 +58,7 @@ impl Profile {
             Self::Matern12 | Self::Matern(_) | Self::PoweredExponential(_) => 1.0,
             Self::Matern32 => 3.0,
             Self::Matern52 => 5.0,
- Self::Oscillator(_) => TAU * TAU,
+            Self::Oscillator(_) => TAU * TAU,
         }
     }
 
@@ -95,7 +94,7 @@ impl Profile {
             Self::Matern(smoothness) => 0.5 * smoothness / gamma(smoothness),
             Self::RationalQuadratic(alpha) => gamma(alpha) / alpha,
             Self::Oscillator(_) => unreachable!("its spectrum is no average of Gaussians"),
- // A positive stable variable (Kanter, 1975).
+            // A positive stable variable (Kanter, 1975).
             Self::PoweredExponential(power) => {
                 let a = 0.5 * power;
                 let angle = PI * rng.random::<f64>();
@@ -153,13 +152,14 @@ impl Profile {
                 let raised = s.above(COINCIDENT, (s.constant(power) * log_r).exp());
                 let value = (zero - raised).exp();
                 let falling = zero - value * raised;
-                (value, falling * s.constant(0.5 * power) / apart, falling * log_r) }
- Self::Oscillator(quality) => {
-   let damping = Damping::of_quality(quality);
-   let swing = damping.after(s.sqrt());
-   let by_quality = s.constant(damping.by_quality()) * swing.by_ratio;
-   (swing.correlation, s.constant(-0.5) * swing.response_rate, by_quality)
- }
+                (value, falling * s.constant(0.5 * power) / apart, falling * log_r)
+            }
+            Self::Oscillator(quality) => {
+                let damping = Damping::of_quality(quality);
+                let swing = damping.after(s.sqrt());
+                let by_quality = s.constant(damping.by_quality()) * swing.by_ratio;
+                (swing.correlation, s.constant(-0.5) * swing.response_rate, by_quality)
+            }
         };
         Correlation { value, slope, by_shape }
     }

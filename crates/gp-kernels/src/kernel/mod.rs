@@ -6,7 +6,9 @@ use faer::{ColRef, Mat, MatMut, MatRef};
 
 pub use check::check_gradient;
 
-use crate::{Adjoint, Columns, Encoding, KernelError, Leaves, Parameters, Points, Start, StateSpace, Weights};
+use crate::{
+    Adjoint, Columns, Encoding, KernelError, Leaves, Parameters, Points, Start, StateSpace, Weights,
+};
 
 /// A covariance function.
 ///

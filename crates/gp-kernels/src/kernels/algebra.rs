@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::text::operand;
 use crate::engine::Operation;
 use crate::params::{Entry, EntryMut, Walk};
-use crate::{Encoding, Kernel, KernelError, Leaves, Parameters, Role, Start, StateSpace, parameters};
+use crate::{
+    Encoding, Kernel, KernelError, Leaves, Parameters, Role, Start, StateSpace, parameters,
+};
 
 /// The operands of a [`Sum`] or a [`Product`]: a pair of kernels, or a `Vec` of them.
 pub trait Parts: Parameters + Send + Sync {

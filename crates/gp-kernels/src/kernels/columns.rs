@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::mapped::Mapped;
 use super::text::operand;
-use crate::{Encoding, Kernel, KernelError, Leaves, Start, StateSpace, kernel_operators, parameters};
+use crate::{
+    Encoding, Kernel, KernelError, Leaves, Start, StateSpace, kernel_operators, parameters,
+};
 
 /// A kernel that sees only some columns of the inputs. Made by [`Kernel::on`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,7 +74,8 @@ impl<K: Kernel> Kernel for Columns<K> {
     }
 
     fn state_space(&self, origin: &[f64]) -> Option<StateSpace> {
-        let picked: Option<Vec<f64>> = self.columns.iter().map(|&k| origin.get(k).copied()).collect();
+        let picked: Option<Vec<f64>> =
+            self.columns.iter().map(|&k| origin.get(k).copied()).collect();
         let picked = picked.filter(|picked| !picked.is_empty())?;
         Some(self.kernel.state_space(&picked)?.on(&self.columns))
     }

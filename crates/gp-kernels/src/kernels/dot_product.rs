@@ -10,8 +10,9 @@ use super::text::Call;
 use super::{setter, suggest_variance};
 use crate::formulas::Dot;
 use crate::state_space::{Features, Slope};
-use crate::{Encoding, Kernel, KernelError, Leaves, Param, Start, StateSpace, kernel_operators, mean_and_spread,
-    parameters,
+use crate::{
+    Encoding, Kernel, KernelError, Leaves, Param, Start, StateSpace, kernel_operators,
+    mean_and_spread, parameters,
 };
 
 /// Σ σₖ² xₖ x′ₖ, for functions that are linear in the inputs.
@@ -180,7 +181,10 @@ impl Kernel for Linear {
             let centre = self.centre.get(column).copied().unwrap_or(0.0);
             Some(Slope { column, centre, variance: self.variance.number(column, 0)? })
         };
-        StateSpace::new(None, Features::Linear((0..origin.len()).map(slope).collect::<Option<_>>()?))
+        StateSpace::new(
+            None,
+            Features::Linear((0..origin.len()).map(slope).collect::<Option<_>>()?),
+        )
     }
 }
 

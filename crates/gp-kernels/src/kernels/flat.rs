@@ -11,7 +11,9 @@ use super::{number, setter, suggest_variance};
 
 use crate::formulas::{Dot, Equality};
 use crate::state_space::{Features, Process};
-use crate::{Encoding, Kernel, KernelError, Leaves, Param, Start, StateSpace, kernel_operators, parameters};
+use crate::{
+    Encoding, Kernel, KernelError, Leaves, Param, Start, StateSpace, kernel_operators, parameters,
+};
 
 macro_rules! flat_kernel {
     ($(#[$doc:meta])* $name:ident, $text:literal, starts_at = $share:literal, $encode:ident, $form:expr $(, $check:ident)?) => {

@@ -45,7 +45,11 @@ impl Default for Oscillator {
 impl Oscillator {
     /// With every parameter automatic.
     pub fn new() -> Self {
-        Self { period: Param::automatic(), variance: Param::automatic(), quality: Param::automatic() }
+        Self {
+            period: Param::automatic(),
+            variance: Param::automatic(),
+            quality: Param::automatic(),
+        }
     }
 
     setter! {
@@ -104,8 +108,10 @@ impl Kernel for Oscillator {
     }
 
     fn state_space(&self, origin: &[f64]) -> Option<StateSpace> {
-        let process =
-            Process::Oscillator { period: number(&self.period, 0), quality: number(&self.quality, 2) };
+        let process = Process::Oscillator {
+            period: number(&self.period, 0),
+            quality: number(&self.quality, 2),
+        };
         StateSpace::of_process(process, number(&self.variance, 1), origin.len())
     }
 }

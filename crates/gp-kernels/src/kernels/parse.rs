@@ -39,9 +39,9 @@ pub trait FromText:
     + From<RationalQuadratic>
     + From<PoweredExponential>
     + From<Periodic>
- + From<Oscillator>
- + From<RandomWalk>
- + From<IntegratedRandomWalk>
+    + From<Oscillator>
+    + From<RandomWalk>
+    + From<IntegratedRandomWalk>
     + From<Linear>
     + From<Polynomial>
     + From<Constant>
@@ -308,8 +308,10 @@ impl Settings {
             "powered_exponential" => radial!(PoweredExponential, "power" => with_power),
             "periodic" => set!(Periodic::new(), "period" => with_period | with_periods,
                 "lengthscale" => with_lengthscale | with_lengthscales, "variance" => with_variance),
-            "oscillator" => set!(Oscillator::new(), "period" => with_period, "quality" => with_quality,
-                "variance" => with_variance),
+            "oscillator" => {
+                set!(Oscillator::new(), "period" => with_period, "quality" => with_quality,
+                "variance" => with_variance)
+            }
             "random_walk" => walk!(RandomWalk),
             "integrated_random_walk" => walk!(IntegratedRandomWalk),
             "linear" => set!(shaped!(Linear), "variance" => with_variance | with_variances),

@@ -9,7 +9,9 @@ use super::text::Call;
 use super::{REACH, number, setter, suggest_period, suggest_variance};
 use crate::formulas::{Distance, Profile};
 use crate::state_space::{Features, Harmonics};
-use crate::{Encoding, Kernel, KernelError, Leaves, Param, Start, StateSpace, kernel_operators, parameters};
+use crate::{
+    Encoding, Kernel, KernelError, Leaves, Param, Start, StateSpace, kernel_operators, parameters,
+};
 
 /// σ² exp(−½ Σ sin²(π (xₖ − x′ₖ) / pₖ) / ℓₖ²), for functions that repeat with period p.
 ///
@@ -107,7 +109,7 @@ impl Kernel for Periodic {
         let choice = data.attempt + data.claim("period");
         for (k, (period, spread)) in self.period.params.iter_mut().zip(data.spreads()).enumerate() {
             suggest_period(period, &data, k, choice);
-// A step should shift the phase at the ends of the data by a fraction of a cycle.
+            // A step should shift the phase at the ends of the data by a fraction of a cycle.
             period.set_step((0.1 * period.value() / spread).clamp(1e-9, 1.0));
         }
         let length = 0.7 * (data.x.ncols() as f64).sqrt();

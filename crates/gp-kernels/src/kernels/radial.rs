@@ -10,9 +10,12 @@ use super::text::Call;
 use super::{REACH, number, setter, suggest_variance};
 use crate::formulas::{AnyMatern, Distance, Profile, SMOOTHNESS};
 use crate::state_space::Process;
-use crate::{Encoding, Kernel, KernelError, Leaves, Param, Start, StateSpace, kernel_operators, parameters};
+use crate::{
+    Encoding, Kernel, KernelError, Leaves, Param, Start, StateSpace, kernel_operators, parameters,
+};
 
-pub(super) fn encode( lengthscale: &PerColumn,
+pub(super) fn encode(
+    lengthscale: &PerColumn,
     formula: Distance,
     x: MatRef<'_, f64>,
     encoding: &mut Encoding,
@@ -48,7 +51,8 @@ pub(super) fn encode( lengthscale: &PerColumn,
     }
 }
 
-pub(super) fn decode( lengthscale: &PerColumn,
+pub(super) fn decode(
+    lengthscale: &PerColumn,
     profile: Profile,
     x: MatRef<'_, f64>,
     encoding: &Encoding,

@@ -70,7 +70,8 @@ fn start(order: usize, variance: &mut Param, origin: &mut Origin, data: &Start<'
         *origin = Origin::Found { time, lead: if span > 0.0 { span } else { 1.0 } };
     }
     let typical = data.typical_lengths(true);
-    let over = |stretch: f64| data.variance / (stretch * typical[0].unwrap_or(1.0)).powi(growth(order));
+    let over =
+        |stretch: f64| data.variance / (stretch * typical[0].unwrap_or(1.0)).powi(growth(order));
     let stretch = data.stretches(&typical)[0];
     let most = over(REACH.recip().min(0.01 * stretch));
     variance.suggest(over(stretch), over(1.0) / (REACH * REACH), most);

@@ -66,7 +66,8 @@ impl Component {
     ) -> Motion {
         let mut whole = own(self.processes.first().unwrap_or(&Process::Constant));
         for (index, process) in self.processes.iter().enumerate().skip(1) {
-            let priors = [0..index, index..index + 1].map(|some| prior(&self.processes[some], steps));
+            let priors =
+                [0..index, index..index + 1].map(|some| prior(&self.processes[some], steps));
             whole = join([whole, own(process)], priors.each_ref());
         }
         whole
@@ -91,7 +92,11 @@ impl Component {
             (1..own.len()).fold(factor(0).clone(), |whole, k| kronecker(&whole, factor(k)))
         };
         let mut kept = Mat::zeros(steps, by_transition.ncols());
-        add_products(&mut kept, 1.0, [product(None).as_ref(), prior(&self.processes, steps).as_ref()]);
+        add_products(
+            &mut kept,
+            1.0,
+            [product(None).as_ref(), prior(&self.processes, steps).as_ref()],
+        );
         let mut whole = by_transition.to_owned();
         add_products(&mut whole, -2.0, [by_disturbance, kept.as_ref()]);
 

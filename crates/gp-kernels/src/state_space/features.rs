@@ -79,7 +79,8 @@ impl Features {
                 for (slope, by_value) in slopes.iter().zip(by_values.col_iter()) {
                     let Slope { column, centre, variance } = *slope;
                     let by_root = |i: usize| by_value[i] * (x[(i, column)] - centre);
-                    let by_variance = Col::from_fn(x.nrows(), |i| 0.5 * by_root(i) / root(variance));
+                    let by_variance =
+                        Col::from_fn(x.nrows(), |i| 0.5 * by_root(i) / root(variance));
                     sink(By::Parameter(variance.index), by_variance.as_ref());
                     sink(By::Input(column), (root(variance) * by_value).as_ref());
                 }

@@ -44,7 +44,13 @@ impl Harmonics {
             ((variances[j] / total).sqrt(), log_slope)
         };
         let kept = (0..top).take_while(|&j| variances[j] > TOLERANCE * variances[1]);
-        Some(Self { column, origin, period, lengthscale, amplitudes: kept.map(amplitude).collect() })
+        Some(Self {
+            column,
+            origin,
+            period,
+            lengthscale,
+            amplitudes: kept.map(amplitude).collect(),
+        })
     }
 
     pub(super) fn len(&self) -> usize {

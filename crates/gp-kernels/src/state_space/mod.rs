@@ -57,7 +57,8 @@ impl StateSpace {
     /// One component, whose process moves along the first column.
     pub(crate) fn new(process: Option<Process>, features: Features) -> Option<Self> {
         let time = process.as_ref().filter(|process| process.reads_time()).map(|_| 0);
-        let component = Component { term: 0, processes: Vec::from_iter(process), features: vec![features] };
+        let component =
+            Component { term: 0, processes: Vec::from_iter(process), features: vec![features] };
         Self { components: vec![component], time }.if_small()
     }
 
@@ -78,7 +79,10 @@ impl StateSpace {
         self.time = self.time.map(|time| columns[time]);
         for component in &mut self.components {
             let own = component.features.iter_mut().flat_map(Features::columns);
-            own.for_each(|column| *column = columns[*column]); } self.into_one_term() }
+            own.for_each(|column| *column = columns[*column]);
+        }
+        self.into_one_term()
+    }
 
     pub(crate) fn into_one_term(mut self) -> Self {
         self.components.iter_mut().for_each(|component| component.term = 0);
@@ -97,7 +101,8 @@ impl StateSpace {
         if self.size() * other.size() > MOST_STATES {
             return None;
         }
-        let with_each = |own| other.components.iter().map(move |other| Component::times(own, other));
+        let with_each =
+            |own| other.components.iter().map(move |other| Component::times(own, other));
         let components = self.components.iter().flat_map(with_each).collect::<Option<_>>()?;
         Some(Self { components, time: self.time_with(&other)? })
     }

@@ -67,7 +67,8 @@ pub(super) fn slopes([period, quality]: [Number; 2], from: &[f64], to: &[f64]) -
         let by_gap = transition(ratio, -g, swing.correlation - 2.0 * ratio * g);
         let mut by_ratio = transition(ratio, swing.by_ratio, ratio * swing.by_ratio - gap * g);
         by_ratio[1][1] -= 2.0 * g;
-        let scaled = |matrix: Square, factor: f64| matrix.map(|row| row.map(|entry| factor * entry));
+        let scaled =
+            |matrix: Square, factor: f64| matrix.map(|row| row.map(|entry| factor * entry));
         [scaled(by_gap, -gap / period.value), scaled(by_ratio, damping.by_quality())]
     });
     let Motion { transition: by_period, disturbance: by_quality } = slopes;

@@ -12,9 +12,18 @@ pub(crate) enum Process {
     /// It is drawn afresh at each step, even at one of no length.
     White,
     /// Of the smoothness `order` − ½.
-    Matern { order: usize, lengthscale: Number },
-    Oscillator { period: Number, quality: Number },
-    Walk { shape: Wandering, origin: f64 },
+    Matern {
+        order: usize,
+        lengthscale: Number,
+    },
+    Oscillator {
+        period: Number,
+        quality: Number,
+    },
+    Walk {
+        shape: Wandering,
+        origin: f64,
+    },
 }
 
 /// A at each step, and its derivative by each parameter with that parameter's place in the gradient.

@@ -43,8 +43,13 @@ impl Segment {
             let rows = self.layout.pack([transitions, disturbances, loadings], &mut packed)?;
             check_size("rows of the steps", next_rows.len(), rows).map(|()| packed)
         };
-        Ok(Between { segment: self, next_rows, arriving: pack(transitions)?, leaving: pack(leaving)? })
-}
+        Ok(Between {
+            segment: self,
+            next_rows,
+            arriving: pack(transitions)?,
+            leaving: pack(leaving)?,
+        })
+    }
 }
 
 impl Between<'_> {

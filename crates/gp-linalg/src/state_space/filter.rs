@@ -29,7 +29,11 @@ impl Past {
     /// Before the first row, for this many columns of targets.
     pub fn new(layout: &Layout, columns: usize) -> Self {
         let size = layout.size();
-        Self { means: vec![0.0; columns * size], covariance: vec![0.0; size * size], magnitude: 0.0 }
+        Self {
+            means: vec![0.0; columns * size],
+            covariance: vec![0.0; size * size],
+            magnitude: 0.0,
+        }
     }
 }
 

@@ -70,7 +70,8 @@ impl Steps {
             transitions: Mat::zeros(rows, layout.entry_places.len()),
             disturbances: Mat::zeros(rows, layout.entry_places.len()),
             loadings: Mat::zeros(rows, layout.loading_places.len()),
-        } }
+        }
+    }
 
     /// A, Q and h, in that order.
     pub fn matrices(&self) -> [&Mat<f64>; 3] {
@@ -137,8 +138,12 @@ impl Layout {
 
     /// Stores each step's numbers together, as the recursions read them. `packed` must be empty, or
     /// have been packed by this layout.
-    pub(super) fn pack(&self, matrices: [&Mat<f64>; 3], packed: &mut Vec<f64>) -> Result<usize, LinalgError> {
-let widths = [self.entry_places.len(), self.entry_places.len(), self.loading_places.len()];
+    pub(super) fn pack(
+        &self,
+        matrices: [&Mat<f64>; 3],
+        packed: &mut Vec<f64>,
+    ) -> Result<usize, LinalgError> {
+        let widths = [self.entry_places.len(), self.entry_places.len(), self.loading_places.len()];
         let rows = matrices[0].nrows();
         for (matrix, width) in matrices.into_iter().zip(widths) {
             check_size("rows of the steps", rows, matrix.nrows())?;

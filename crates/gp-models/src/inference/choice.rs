@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::cheaper::Cheaper;
 use super::sparse::Sparse;
-use super::{Inference, cholesky, finite_rank, iterative, lanczos, neighbours, sparse, state_space};
+use super::{
+    Inference, cholesky, finite_rank, iterative, lanczos, neighbours, sparse, state_space,
+};
 use crate::error::GpError;
 use crate::memory::Budget;
 use crate::observation::Noise;
@@ -81,8 +83,8 @@ pub enum SolverKind {
     Lanczos,
     Sparse,
     FiniteRank,
- Neighbours,
- StateSpace,
+    Neighbours,
+    StateSpace,
 }
 
 impl fmt::Display for SolverKind {
@@ -105,8 +107,8 @@ pub(crate) struct Task<'a> {
     pub kernel: &'a dyn Kernel,
     pub x: MatRef<'a, f64>,
     pub noise: &'a Noise,
- /// The model's own.
- pub jitter: f64,
+    /// The model's own.
+    pub jitter: f64,
     pub leave_one_out: bool,
     /// Under a likelihood, how many latent functions there are. Each has a solver of its own.
     pub latents: Option<usize>,
@@ -143,7 +145,8 @@ impl Task<'_> {
             Some(_) => !self.is_within(MOST_DENSE_ROWS_WITH_SITES),
             None => self.x.nrows() > MOST_ROWS_WITHOUT_NEIGHBOURS,
         };
-        is_large && !(self.leave_one_out || self.on_batches)
+        is_large
+            && !(self.leave_one_out || self.on_batches)
             && !(self.takes_state_space() || finite_rank::pays(*self))
     }
 
@@ -164,8 +167,8 @@ impl Solver {
             Self::Sparse(settings) => sparse::new(task, settings),
             Self::FiniteRank => finite_rank::new(task),
             Self::Neighbours(settings) => neighbours::new(task, settings),
- Self::StateSpace => state_space::new(task),
- };
+            Self::StateSpace => state_space::new(task),
+        };
         if task.leave_one_out {
             Err(GpError::NeedsCholesky("the leave-one-out objective"))
         } else {
@@ -183,7 +186,9 @@ impl Solver {
         let candidates = [
             self,
             cholesky::SOLVER,
-            finite_rank::SOLVER, Self::StateSpace, Self::iterative(),
+            finite_rank::SOLVER,
+            Self::StateSpace,
+            Self::iterative(),
             Self::sparse(),
             Self::neighbours(),
         ];
@@ -195,9 +200,14 @@ impl Solver {
 
     /// The cheapest solver that is exact to rounding, whatever the number of rows.
     pub(crate) fn exact(task: Task<'_>) -> Self {
-        if finite_rank::pays(task) { finite_rank::SOLVER } else if task.takes_state_space() {
-   // It takes state space too, and can fall back on Cholesky.
-   Self::Auto } else { cholesky::SOLVER }
+        if finite_rank::pays(task) {
+            finite_rank::SOLVER
+        } else if task.takes_state_space() {
+            // It takes state space too, and can fall back on Cholesky.
+            Self::Auto
+        } else {
+            cholesky::SOLVER
+        }
     }
 
     /// That solver, if a model without a likelihood would be given it.
@@ -217,7 +227,9 @@ fn automatic(task: Task<'_>) -> Result<Box<dyn Inference>, GpError> {
         sparse::new(task, Sparse::default())
     } else if finite_rank::pays(task) {
         finite_rank::new(task)
-    } else if task.takes_state_space() && let Ok(series) = state_space::new(task) {
+    } else if task.takes_state_space()
+        && let Ok(series) = state_space::new(task)
+    {
         let dense = task.is_within(most_rows).then(|| cholesky::new(task).ok()).flatten();
         Ok(match dense {
             Some(dense) => Box::new(Cheaper::new(series, dense)),

@@ -33,7 +33,9 @@ impl Jitter {
     /// fails. Returns its result, and the amount that worked.
     pub fn retry<T>(
         self,
-        points: &Points, attempt: impl FnMut(f64) -> Result<T, GpError>) -> Result<(T, f64), GpError> {
+        points: &Points,
+        attempt: impl FnMut(f64) -> Result<T, GpError>,
+    ) -> Result<(T, f64), GpError> {
         self.retry_with(|| Ok(points.diagonal()), attempt)
     }
 
@@ -48,7 +50,7 @@ impl Jitter {
             match attempt(added) {
                 Err(error @ GpError::Linalg(LinalgError::Pivot { .. })) if self.may_grow => {
                     let variances = variances()?;
- let variance = variances.iter().sum::<f64>() / variances.len() as f64;
+                    let variance = variances.iter().sum::<f64>() / variances.len() as f64;
                     added = (10.0 * added).max(SHARES[0] * variance);
                     if !(added > 0.0 && added < SHARES[1] * variance) {
                         return Err(error);

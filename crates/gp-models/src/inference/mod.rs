@@ -141,7 +141,15 @@ pub(crate) struct Profile {
 impl Profile {
     /// That of a solver which has none of the traits that training must allow for.
     fn plain(kind: SolverKind, work: f64) -> Self {
-        Self { kind, work, iterates: false, is_noisy: false, inducing: None, has_neighbours: false, is_linear: false }
+        Self {
+            kind,
+            work,
+            iterates: false,
+            is_noisy: false,
+            inducing: None,
+            has_neighbours: false,
+            is_linear: false,
+        }
     }
 }
 

@@ -57,6 +57,7 @@ impl<K: Kernel> Gp<K> {
     pub fn new(kernel: K) -> Self {
         Self(Spec {
             observation: Observation {
+                input_moments: Vec::new(),
                 mean: Mean::constant(),
                 noise: Noise::learned(),
                 scales: Vec::new(),

@@ -112,8 +112,8 @@ impl Model<'_> {
             kernel: self.kernel(),
             x: data.x.as_ref(),
             noise: &self.observation.noise,
- jitter: self.jitter,
-leave_one_out: self.objective == Objective::LeaveOneOut,
+            jitter: self.jitter,
+            leave_one_out: self.objective == Objective::LeaveOneOut,
             latents: self.likelihood().map(|likelihood| likelihood.latents()),
             on_batches: self.batches.is_some() || self.distribution.is_some(),
             inducing: self.inducing.as_ref().map(InducingPoints::len),
@@ -176,13 +176,13 @@ leave_one_out: self.objective == Objective::LeaveOneOut,
     }
 
     /// The uncertain part of the mean in problem number `index`, if it has one.
-    pub fn basis(&self, x: MatRef<'_, f64>, index: usize) -> Option<Basis> {
+    pub fn basis(&self, index: usize) -> Option<Basis> {
         let targets = if self.likelihood().is_some() {
             index..index + 1
         } else {
             0..self.observation.targets()
         };
-        self.integrates_mean.then(|| self.observation.basis(x, targets))?
+        self.integrates_mean.then(|| self.observation.basis(targets))?
     }
 
     /// Sites to start from, if it has a likelihood.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use faer::{Mat, MatRef};
-use gp_kernels::{Param, mean_and_spread};
+use gp_kernels::Param;
 
 use super::Observation;
 
@@ -32,7 +32,7 @@ pub(crate) struct BasisFunction {
 
 impl Observation {
     /// The basis for these targets, if any coefficient of the mean is left to the data.
-    pub fn basis(&self, x: MatRef<'_, f64>, targets: Range<usize>) -> Option<Basis> {
+    pub fn basis(&self, targets: Range<usize>) -> Option<Basis> {
         let mean = &self.mean;
         let level = mean.level.get(targets.start)?;
         let is_open = |param: &Param| param.is_left_to_data();
@@ -44,9 +44,10 @@ impl Observation {
                 factor: LEVEL_PRIOR * level.anchor_and_step().1,
             });
         }
-        for (k, &centre) in mean.centre.iter().enumerate() {
-            let (average, std) = mean_and_spread(x.col(k));
-            if std > 0.0 && is_open(&mean.slope[targets.start * x.ncols() + k]) {
+        for (k, (&centre, &(average, std))) in
+            mean.centre.iter().zip(&self.input_moments).enumerate()
+        {
+            if std > 0.0 && is_open(&mean.slope[targets.start * mean.centre.len() + k]) {
                 // With an open level, the line turns about the middle of the data.
                 let centre = if is_open(level) { average } else { centre };
                 functions.push(BasisFunction {

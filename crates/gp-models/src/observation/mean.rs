@@ -72,12 +72,13 @@ impl Mean {
         Self { level, slope: slopes.into_iter().map(signed).collect(), ..self }
     }
 
+    /// Returns the moments of each input column, if it is linear.
     pub(crate) fn start(
         &mut self,
         x: MatRef<'_, f64>,
         y: MatRef<'_, f64>,
         longitudes: &[usize],
-    ) -> Result<(), GpError> {
+    ) -> Result<Vec<Moments>, GpError> {
         let outputs: Vec<Moments> = y.col_iter().map(mean_and_spread).collect();
         let mut inputs = Vec::new();
         if !self.slope.is_empty() {
@@ -90,7 +91,7 @@ impl Mean {
             );
         }
         if self.level.is_empty() {
-            return Ok(());
+            return Ok(inputs);
         }
         repeat_to(&mut self.level, "levels of the mean", y.ncols(), 1)?;
         for (j, &output) in outputs.iter().enumerate() {
@@ -107,7 +108,7 @@ impl Mean {
                 self.level[j].set_anchor(output.0 - rise);
             }
         }
-        Ok(())
+        Ok(inputs)
     }
 
     /// Gives each column a centre, and a slope for each target.

@@ -29,6 +29,9 @@ pub(crate) struct Observation {
     pub noise: Noise,
     /// One for each target after the first. Empty until the data is seen.
     pub scales: Vec<Param>,
+    /// Under a linear mean, each input column's average and standard deviation at the start. They set the
+    /// slopes' prior, which appended rows then leave as it is.
+    pub input_moments: Vec<(f64, f64)>,
 }
 
 impl Observation {
@@ -49,7 +52,7 @@ impl Observation {
         longitudes: &[usize],
         attempt: usize,
     ) -> Result<(Mat<f64>, f64), GpError> {
-        self.mean.start(x, y, longitudes)?;
+        self.input_moments = self.mean.start(x, y, longitudes)?;
         if self.scales.is_empty() {
             self.scales = vec![Param::automatic(); y.ncols() - 1];
         }

@@ -1,7 +1,8 @@
 use gp_kernels::Kernel;
+use gp_linalg::rows::push_rows;
 
-use super::{Member, Posterior, State};
-use crate::copies::Copies;
+use super::{Member, Posterior, Solved, State};
+use crate::copies::{Copies, Digests};
 use crate::data::{AsMatrix, Data};
 use crate::error::{GpError, require};
 use crate::model::{Model, Observed};
@@ -11,10 +12,10 @@ use crate::watch::UNWATCHED;
 const HOPELESS: f64 = 30.0;
 
 impl<K: Kernel, L: Observed> Posterior<K, L> {
-    /// Conditions on more rows, at the same parameters. By Cholesky and with Gaussian noise it costs
-    /// O(n²) a row. Otherwise it solves again, and chooses inducing points again unless they were
-    /// given or learned. An average over parameters is weighted by how well each draw predicted the new
-    /// rows. After an error, the posterior is as it was.
+    /// Conditions on more rows, at the same parameters. With Gaussian noise, a row costs O(n²) by Cholesky, and
+    /// O(1) on average at the end of a [time series](crate::Solver::StateSpace). Otherwise it solves again, and
+    /// chooses inducing points again unless they were given or learned. An average over parameters is weighted
+    /// by how well each draw predicted the new rows. After an error, the posterior is as it was.
     pub fn append(&mut self, x: impl AsMatrix, y: impl AsMatrix) -> Result<(), GpError> {
         require(
             self.model.0.observation.noise.known.is_none(),
@@ -26,21 +27,33 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
 
     fn append_rows(&mut self, more: Data) -> Result<(), GpError> {
         self.state.require_rows()?;
-        let drops = self.model.0.erased().drops_copies();
-        let (more, copies) =
-            Copies::separate_more(&self.state.data, self.copies.as_ref(), more, drops)?;
-        if more.rows() > 0 {
-            let members = self.members_after(&more)?;
-            self.state.append(&mut self.model.0, &more)?;
+        self.state.data.check_like(&more)?;
+        let counted = &self.state.data;
+        let old = counted.rows();
+        let may_copy = self.model.0.erased().drops_copies()
+            && self.digests.get_or_insert_with(|| Digests::new(counted)).insert(&more);
+        let (sources, kept) = if may_copy {
+            Copies::separate_more(counted, self.copies.as_ref(), &more)
+        } else {
+            ((old..old + more.rows()).collect(), more.clone())
+        };
+        if kept.rows() > 0 {
+            let members = self.members_after(&kept)?;
+            self.state.append(&mut self.model.0, &kept)?;
             members.into_iter().zip(&mut self.members).for_each(|((weight, state), member)| {
                 (member.weight, member.state) = (weight, state)
             });
             self.members.retain(|member| member.weight > 0.0);
         }
-        self.state.report.copies = copies
-            .as_ref()
-            .map_or(self.state.report.copies, |copies| copies.all.rows() - self.state.data.rows());
-        self.copies = copies;
+        if self.copies.is_none() && kept.rows() < more.rows() {
+            let sources: Vec<usize> = (0..old).collect();
+            self.copies = Some(Copies { all: self.state.data.select(&sources), sources });
+        }
+        if let Some(copies) = &mut self.copies {
+            copies.all.extend(&more);
+            copies.sources.extend(sources);
+            self.state.report.copies = copies.all.rows() - self.state.data.rows();
+        }
         Ok(())
     }
 
@@ -87,27 +100,12 @@ impl<K: Kernel> Posterior<K> {
 
 impl State {
     fn append(&mut self, model: &mut Model<'_>, more: &Data) -> Result<(), GpError> {
-        let mut data = self.data.followed_by(more)?;
-        model.guess(&mut data);
-        let profile = model.profile(&data)?;
-        if let Some(solved) = self
-            .solved
-            .get_mut()
-            .filter(|solved| solved.sites.is_none() && profile.kind == self.report.solver)
-        {
-            let regression = model.regression(&data, None)?;
-            let problem = regression
-                .problem(model.common(data.x.as_ref(), self.report.jitter, &UNWATCHED), 0);
-            if let Some(mut estimate) =
-                solved.parts[0].extend(problem, model.basis(problem.x, 0))?
-            {
-                estimate.value += model.observation.log_jacobian(data.rows());
-                self.report.record(estimate);
-                solved.regression = regression;
-                self.data = data;
-                return Ok(());
-            }
+        if self.extend(model, more)? {
+            return Ok(());
         }
+        let mut data = self.data.clone();
+        data.extend(more);
+        model.guess(&mut data);
         let known = self.solved.get().and_then(|solved| solved.sites.as_ref());
         let sites = known.zip(model.guessed_sites(&data)).map(|(known, all)| known.extended(all));
         let mut grown = Self::deferred(data, self.report.clone());
@@ -121,5 +119,33 @@ impl State {
         outcome
             .inspect_err(|_| (model.inducing, model.takes_neighbours) = before)
             .map(|()| *self = grown)
+    }
+
+    /// Takes the rows in without solving again, if its solver can. If not, it is as it was.
+    fn extend(&mut self, model: &Model<'_>, more: &Data) -> Result<bool, GpError> {
+        let Some(solved) = self.solved.get_mut().filter(|solved| solved.sites.is_none()) else {
+            return Ok(false);
+        };
+        let old = self.data.rows();
+        let added = model.regression(more, None)?;
+        let Solved { parts, regression, .. } = solved;
+        self.data.extend(more);
+        push_rows(&mut regression.residuals, added.residuals.as_ref());
+        push_rows(&mut regression.noise, added.noise.as_ref());
+        let common = model.common(self.data.x.as_ref(), self.report.jitter, &UNWATCHED);
+        let outcome = model.profile(&self.data).and_then(|profile| {
+            let keeps_solver = profile.kind == self.report.solver;
+            if keeps_solver { parts[0].extend(regression.problem(common, 0)) } else { Ok(None) }
+        });
+        if let Ok(Some(mut estimate)) = outcome {
+            estimate.value += model.observation.log_jacobian(self.data.rows());
+            self.report.record(estimate);
+            return Ok(true);
+        }
+        self.data.truncate(old);
+        for matrix in [&mut regression.residuals, &mut regression.noise] {
+            matrix.truncate(old, matrix.ncols());
+        }
+        outcome.map(|_| false)
     }
 }

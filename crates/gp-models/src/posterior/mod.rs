@@ -28,7 +28,7 @@ pub use scores::Scores;
 pub(crate) use state::{Solved, State};
 pub(crate) use trend::Trend;
 
-use crate::copies::Copies;
+use crate::copies::{Copies, Digests};
 use crate::error::GpError;
 use crate::model::{GaussianNoise, Gp, Observed};
 
@@ -47,6 +47,8 @@ pub struct Posterior<K, L = GaussianNoise> {
     pub(crate) members: Vec<Member<K, L>>,
     /// The whole table, if the states leave some copied rows out.
     pub(crate) copies: Option<Copies>,
+    /// Of the rows, once some have been appended.
+    pub(crate) digests: Option<Digests>,
     /// For each of the model's slots, or for none.
     pub(crate) intervals: Vec<Option<Interval>>,
 }
@@ -56,7 +58,14 @@ pub type VariationalPosterior<K, L> = Posterior<K, L>;
 
 impl<K: Kernel, L: Observed> Posterior<K, L> {
     pub(crate) fn new(model: Gp<K, L>, state: State) -> Self {
-        Self { model, state, members: Vec::new(), copies: None, intervals: Vec::new() }
+        Self {
+            model,
+            state,
+            members: Vec::new(),
+            copies: None,
+            digests: None,
+            intervals: Vec::new(),
+        }
     }
 
     /// The model, with its fitted parameters. Where the posterior averages over several values of

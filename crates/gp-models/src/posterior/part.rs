@@ -1,6 +1,7 @@
 //! The posterior of one Gaussian problem: its solver's, with the mean's uncertainty if it has any.
 
 use faer::{Mat, MatRef};
+use gp_linalg::rows::push_rows;
 use gp_linalg::{Threads, inner};
 use rand::Rng;
 
@@ -14,6 +15,8 @@ pub(crate) struct Part {
     /// With a trend, it has a column for each function of the basis after those of the targets.
     pub solved: Box<dyn Conditioned>,
     pub trend: Option<Trend>,
+    /// The residuals and then the basis, which are kept once rows have been appended.
+    columns: Option<Mat<f64>>,
 }
 
 /// The problem's residuals, and then the basis at its rows.
@@ -42,6 +45,10 @@ fn find_trend(
 }
 
 impl Part {
+    pub fn of(solved: Box<dyn Conditioned>, trend: Option<Trend>) -> Self {
+        Self { solved, trend, columns: None }
+    }
+
     /// `solve` conditions a solver on whichever problem it is given.
     pub fn new(
         problem: Problem<'_>,
@@ -49,27 +56,31 @@ impl Part {
         solve: impl FnOnce(Problem<'_>) -> Result<(Box<dyn Conditioned>, Estimate), GpError>,
     ) -> Result<(Self, Estimate), GpError> {
         let Some(basis) = basis else {
-            return solve(problem)
-                .map(|(solved, estimate)| (Self { solved, trend: None }, estimate));
+            return solve(problem).map(|(solved, estimate)| (Self::of(solved, None), estimate));
         };
         let columns = with_basis(problem, &basis);
         let problem = Problem { residuals: columns.as_ref(), ..problem };
         let (solved, mut estimate) = solve(problem)?;
         let trend = find_trend(&*solved, problem, basis, &mut estimate)?;
-        Ok((Self { solved, trend: Some(trend) }, estimate))
+        Ok((Self::of(solved, Some(trend)), estimate))
     }
 
-    /// As [`Conditioned::extend`], with the basis of the longer problem.
-    pub fn extend(
-        &mut self,
-        problem: Problem<'_>,
-        basis: Option<Basis>,
-    ) -> Result<Option<Estimate>, GpError> {
-        let Some(basis) = basis else { return self.solved.extend(problem) };
-        let columns = with_basis(problem, &basis);
+    /// As [`Conditioned::extend`].
+    pub fn extend(&mut self, problem: Problem<'_>) -> Result<Option<Estimate>, GpError> {
+        let Some(Trend { basis, .. }) = &self.trend else { return self.solved.extend(problem) };
+        let empty = || Mat::zeros(0, problem.residuals.ncols() + basis.functions.len());
+        let mut columns = self.columns.take().unwrap_or_else(empty);
+        let old = columns.nrows();
+        let more = Problem {
+            x: problem.x.get(old.., ..),
+            residuals: problem.residuals.get(old.., ..),
+            ..problem
+        };
+        push_rows(&mut columns, with_basis(more, basis).as_ref());
         let problem = Problem { residuals: columns.as_ref(), ..problem };
         let Some(mut estimate) = self.solved.extend(problem)? else { return Ok(None) };
-        self.trend = Some(find_trend(&*self.solved, problem, basis, &mut estimate)?);
+        self.trend = Some(find_trend(&*self.solved, problem, basis.clone(), &mut estimate)?);
+        self.columns = Some(columns);
         Ok(Some(estimate))
     }
 

@@ -36,7 +36,7 @@ impl<K: Kernel + Clone, L: Observed + Clone> Posterior<K, L> {
             Ok(Member { weight: member.weight, model, state })
         };
         let members = self.members.iter().map(member).collect::<Result<_, GpError>>()?;
-        Ok(Self { model, state, members, copies: None, intervals: self.intervals.clone() })
+        Ok(Self { members, intervals: self.intervals.clone(), ..Self::new(model, state) })
     }
 }
 
@@ -90,7 +90,7 @@ impl State {
             trend
                 .iter()
                 .try_for_each(|trend| trend.check_shape(projector.points.columns(), targets))?;
-            Ok(Part { solved: projector.summarised(summary, model.jitter), trend })
+            Ok(Part::of(projector.summarised(summary, model.jitter), trend))
         };
         let parts = summaries.into_iter().map(part).collect::<Result<_, GpError>>()?;
         Ok(Self::of_parts(model, parts, report))
@@ -109,9 +109,9 @@ impl State {
         let part = |c: usize| {
             let precision = distribution.factors[c].clone();
             let means = distribution.means.subcols(c, 1);
-            let Some(basis) = model.basis(z.as_ref(), c) else {
+            let Some(basis) = model.basis(c) else {
                 let solved = projector.posterior(means.to_owned(), precision, model.jitter);
-                return Ok(Part { solved, trend: None });
+                return Ok(Part::of(solved, None));
             };
             // The rows saw the basis through the inducing points. Training has already put the
             // coefficients at their optimum, so they only gain a variance.
@@ -123,7 +123,7 @@ impl State {
             let trend = Some(Trend::new(basis, gram.as_ref(), no_pull.as_ref())?);
             let solved =
                 projector.posterior(faer::concat![[means, explained]], precision, model.jitter);
-            Ok(Part { solved, trend })
+            Ok(Part::of(solved, trend))
         };
         let parts = (0..latents).map(part).collect::<Result<_, GpError>>()?;
         Ok(Self { distribution: Some(distribution), ..Self::of_parts(model, parts, report) })

@@ -85,7 +85,7 @@ impl Solved {
         for index in 0..task.solvers() {
             let problem = regression.problem(common, index);
             let solve = |problem: Problem<'_>| solver.build(task)?.condition(problem);
-            let (part, estimate) = Part::new(problem, model.basis(problem.x, index), solve)?;
+            let (part, estimate) = Part::new(problem, model.basis(index), solve)?;
             parts.push(part);
             total.add(estimate);
         }
@@ -109,7 +109,7 @@ impl Solved {
             let saved = solution.subcols(index * width, width);
             let solve =
                 |problem: Problem<'_>| Ok((solver.restore(problem, saved)?, Estimate::default()));
-            Ok(Part::new(regression.problem(common, index), model.basis(common.x, index), solve)?.0)
+            Ok(Part::new(regression.problem(common, index), model.basis(index), solve)?.0)
         };
         let parts = (0..task.solvers()).map(restore).collect::<Result<_, GpError>>()?;
         Ok(Self { parts, regression, sites })

@@ -18,7 +18,7 @@ use crate::observation::Observation;
 
 /// Everything but the likelihood.
 fn prior<K, L>(model: &Spec<(K, L)>) -> records::Gp<&K> {
-    let Observation { mean, noise, scales } = model.observation.clone();
+    let Observation { mean, noise, scales, input_moments } = model.observation.clone();
     records::Gp {
         format_version: Version::CURRENT,
         mean,
@@ -34,6 +34,7 @@ fn prior<K, L>(model: &Spec<(K, L)>) -> records::Gp<&K> {
         without_batches: model.batches.is_none(),
         integrates_mean: model.integrates_mean,
         takes_neighbours: model.takes_neighbours,
+        input_moments,
     }
 }
 
@@ -50,7 +51,12 @@ impl<'de, K: Deserialize<'de>> Deserialize<'de> for Prior<K> {
             mean.centre = vec![0.0; mean.slope.len().min(1)];
         }
         let model = Spec {
-            observation: Observation { mean, noise, scales: record.scale },
+            observation: Observation {
+                mean,
+                noise,
+                scales: record.scale,
+                input_moments: record.input_moments,
+            },
             inducing: record.inducing.map(|points| points.0),
             jitter,
             solver,

@@ -232,7 +232,7 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
             .select(&status.sources),
             sources: status.sources,
         });
-        Ok(Self { model, state, members, copies, intervals: status.intervals })
+        Ok(Self { members, copies, intervals: status.intervals, ..Self::new(model, state) })
     }
 }
 

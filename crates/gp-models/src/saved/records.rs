@@ -46,6 +46,9 @@ records! {
         /// Since version 2. Whether the automatic solver is the neighbours solver.
         #[serde(default)]
         pub takes_neighbours: bool,
+        /// Since version 2. What the prior of a linear mean's slopes was scaled to.
+        #[serde(default)]
+        pub input_moments: Vec<(f64, f64)>,
     }
 
     pub(super) struct VariationalGp<P, L> {

@@ -16,7 +16,7 @@ struct Case {
     tolerance: f64,
 }
 
-fn cases() -> [Case; 6] {
+fn cases() -> [Case; 7] {
     let smooth = "matern52(lengthscale=1.3, variance=0.9) + linear(variance=0.2)";
     let flat = "linear(variance=0.7) + constant(variance=0.4)";
     let iterative = Solver::Iterative(Iterative { tolerance: 1e-9, ..Iterative::default() });
@@ -35,6 +35,12 @@ fn cases() -> [Case; 6] {
     [
         neighbours(0),
         neighbours(20),
+        Case {
+            solver: Solver::StateSpace,
+            kind: SolverKind::StateSpace,
+            kernel: "matern52(lengthscale=1.3, variance=0.9)[0] + linear(variance=0.2)",
+            tolerance: 1e-9,
+        },
         Case {
             solver: Solver::FiniteRank,
             kind: SolverKind::FiniteRank,
@@ -133,7 +139,10 @@ fn leaving_one_out_agrees_or_is_refused() {
         let [ours, truth] = case.posteriors().map(|fit| fit.leave_one_out());
         assert_eq!(
             ours.is_ok(),
-            matches!(case.kind, SolverKind::FiniteRank | SolverKind::Neighbours)
+            matches!(
+                case.kind,
+                SolverKind::FiniteRank | SolverKind::Neighbours | SolverKind::StateSpace
+            )
         );
         if let Ok(ours) = ours {
             let both = [ours, truth.unwrap()];

@@ -22,6 +22,7 @@ mod raw_data;
 mod saving;
 mod sawtooth;
 mod search;
+mod series;
 mod settings;
 mod sites;
 mod snapshots;

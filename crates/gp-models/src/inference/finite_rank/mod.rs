@@ -40,7 +40,9 @@ pub(super) fn pays(task: Task<'_>) -> bool {
     // A lengthscale rules a finite rank out, and is quicker to find than the rank.
     !task.leave_one_out
         && !task.kernel.free_roles().contains(&Role::Lengthscale)
-        && rank(task).is_ok_and(|rank| ROWS_A_FEATURE * rank <= task.x.nrows()) && task.has_noise() }
+        && rank(task).is_ok_and(|rank| ROWS_A_FEATURE * rank <= task.x.nrows())
+        && task.has_noise()
+}
 
 pub(super) fn new(task: Task<'_>) -> Result<Box<dyn Inference>, GpError> {
     require(task.has_noise(), "the finite-rank solver needs noise on every row")?;

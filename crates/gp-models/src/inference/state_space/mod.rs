@@ -69,7 +69,15 @@ fn series<'a>(
     added_jitter: f64,
 ) -> Series<'a> {
     let Problem { x, residuals, noise, watch, .. } = problem;
-    Series { dynamics, x, residuals, noise, jitter: problem.jitter.given + added_jitter, order, watch }
+    Series {
+        dynamics,
+        x,
+        residuals,
+        noise,
+        jitter: problem.jitter.given + added_jitter,
+        order,
+        watch,
+    }
 }
 
 impl Kalman {

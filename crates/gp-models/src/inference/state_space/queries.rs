@@ -88,7 +88,10 @@ impl Smoother<'_> {
             batches.len(),
             || series.piece(),
             |piece, item| series.replay(piece, batches[item].0, pasts),
-            |piece, item| { self.smooth(piece, batches[item].0); Ok(()) },
+            |piece, item| {
+                self.smooth(piece, batches[item].0);
+                Ok(())
+            },
             predict,
         )
         .map(drop)
@@ -106,8 +109,11 @@ impl Smoother<'_> {
         while end > 0 {
             let next = series.count_until(times[order[end - 1]]);
             let is_after_all = next == series.order.len();
-            let segment =
-                if is_after_all { series.segments() } else { next / series.dynamics.segment_rows() };
+            let segment = if is_after_all {
+                series.segments()
+            } else {
+                next / series.dynamics.segment_rows()
+            };
             let before = series.places(segment).start.checked_sub(1).map(|last| series.time(last));
             let earlier = order[..end].partition_point(|&row| Some(times[row]) < before);
             let start = earlier.max(end.saturating_sub(most));

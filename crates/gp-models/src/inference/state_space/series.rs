@@ -59,7 +59,9 @@ impl Piece<'_> {
 
     fn filter(&mut self, past: &mut Past) -> Result<(), GpError> {
         match self.segment.filter(past, self.residuals.as_ref(), &self.noise) {
-            Err(LinalgError::Pivot { row }) => Err(LinalgError::Pivot { row: self.rows[row] }.into()),
+            Err(LinalgError::Pivot { row }) => {
+                Err(LinalgError::Pivot { row: self.rows[row] }.into())
+            }
             outcome => Ok(outcome?),
         }
     }
