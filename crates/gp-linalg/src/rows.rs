@@ -4,7 +4,15 @@ use faer::{Mat, MatRef};
 
 /// These rows, in this order.
 pub fn select_rows(matrix: MatRef<'_, f64>, rows: &[usize]) -> Mat<f64> {
-    Mat::from_fn(rows.len(), matrix.ncols(), |i, j| matrix[(rows[i], j)])
+    let mut selected = Mat::zeros(rows.len(), matrix.ncols());
+    for (j, column) in matrix.col_iter().enumerate() {
+        let values = selected.col_as_slice_mut(j).iter_mut().zip(rows);
+        match column.try_as_col_major().map(|column| column.as_slice()) {
+            Some(column) => values.for_each(|(value, &row)| *value = column[row]),
+            None => values.for_each(|(value, &row)| *value = column[row]),
+        }
+    }
+    selected
 }
 
 /// Matrices of this many columns, each below the last.

@@ -1,5 +1,7 @@
 //! How widely inputs are spread, and how closely.
 
+use std::ops::Add;
+
 use faer::{ColRef, MatRef};
 
 /// Values past this many central ranges from the bulk are outliers. No normal sample reaches so far.
@@ -17,15 +19,29 @@ pub(super) const GOLDEN: f64 = 0.618_033_988_749_895;
 
 /// The mean and the standard deviation (divisor n), free of overflow and of cancellation.
 pub fn mean_and_spread(values: ColRef<'_, f64>) -> (f64, f64) {
-    let Some(&first) = values.iter().next() else { return (0.0, 0.0) };
-    let n = values.nrows() as f64;
-    let mean = first + values.iter().map(|v| (v - first) / n).sum::<f64>();
-    let largest = values.iter().fold(0.0, |largest: f64, v| largest.max((v - mean).abs()));
+    let Some(values) = values.try_as_col_major().map(|values| values.as_slice()) else {
+        return mean_and_spread(values.to_owned().as_ref());
+    };
+    let Some(&first) = values.first() else { return (0.0, 0.0) };
+    let n = values.len() as f64;
+    let share = n.recip();
+    let mean = first + reduce(values, |v| (v - first) * share, f64::add);
+    let largest = reduce(values, |v| (v - mean).abs(), |a, b| if b > a { b } else { a });
     if largest == 0.0 {
         return (mean, 0.0);
     }
-    let squares: f64 = values.iter().map(|v| ((v - mean) / largest).powi(2)).sum();
+    let squares = reduce(values, |v| ((v - mean) / largest).powi(2), f64::add);
     (mean, largest * (squares / n).sqrt())
+}
+
+/// Joins each value's `term` to zero, in several independent lanes that the compiler can vectorise.
+fn reduce(values: &[f64], term: impl Fn(f64) -> f64, join: impl Fn(f64, f64) -> f64) -> f64 {
+    let (runs, rest) = values.as_chunks::<8>();
+    let mut lanes = [0.0; 8];
+    for run in runs {
+        lanes = std::array::from_fn(|k| join(lanes[k], term(run[k])));
+    }
+    lanes.into_iter().chain(rest.iter().map(|&value| term(value))).fold(0.0, join)
 }
 
 /// At most `most` of the rows. Golden-ratio steps avoid the aliases that even steps would bring.

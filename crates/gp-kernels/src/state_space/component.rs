@@ -1,6 +1,6 @@
 use faer::{ColRef, Mat, MatRef};
 
-use super::motion::{Motion, add_products, add_row_products, identity, kronecker, repeated};
+use super::motion::{Motion, add_inner, identity, kronecker, product, repeated};
 use super::{Features, Number, Process};
 
 /// The product of some processes and some features.
@@ -45,6 +45,12 @@ impl Component {
         })
     }
 
+    pub fn transition(&self, from: &[f64], to: &[f64]) -> Mat<f64> {
+        let own = self.processes.iter().map(|process| process.transition(from, to));
+        own.reduce(|whole, next| kronecker(&whole, &next))
+            .unwrap_or_else(|| Process::Constant.transition(from, to))
+    }
+
     /// F and W at these times, by the product rule.
     pub fn rates(&self, times: &[f64]) -> Motion {
         let own = |process: &Process| process.rates(times);
@@ -84,30 +90,24 @@ impl Component {
         if self.processes.is_empty() || !self.processes.iter().all(Process::is_stationary) {
             return;
         }
-        let steps = to.len();
-        let own: Vec<_> = self.processes.iter().map(|process| process.slopes(from, to)).collect();
-        // The whole A, or its derivative if that of one process's A stands in for it.
-        let product = |replaced: Option<(usize, &Mat<f64>)>| {
-            let factor = |k: usize| replaced.filter(|(at, _)| *at == k).map_or(&own[k].0, |r| r.1);
-            (1..own.len()).fold(factor(0).clone(), |whole, k| kronecker(&whole, factor(k)))
-        };
-        let mut kept = Mat::zeros(steps, by_transition.ncols());
-        add_products(
-            &mut kept,
-            1.0,
-            [product(None).as_ref(), prior(&self.processes, steps).as_ref()],
-        );
-        let mut whole = by_transition.to_owned();
-        add_products(&mut whole, -2.0, [by_disturbance, kept.as_ref()]);
-
-        for (k, (_, slopes)) in own.iter().enumerate() {
-            for (index, slope) in slopes {
-                let mut by_step = vec![0.0; steps];
-                add_row_products(&mut by_step, whole.as_ref(), product(Some((k, slope))).as_ref());
-                gradient[*index] += ColRef::from_slice(&by_step).sum();
+        let transition = self.transition(from, to);
+        let kept = product(transition.as_ref(), prior(&self.processes, to.len()).as_ref());
+        let through_disturbance = product(by_disturbance, kept.as_ref());
+        for (k, process) in self.processes.iter().enumerate() {
+            for (index, own) in process.slopes(from, to) {
+                // The other processes' A stand on either side of this one's derivative.
+                let other = |process: &Process| process.transition(from, to);
+                let before = self.processes[..k].iter().map(other);
+                let after = self.processes[k + 1..].iter().map(other);
+                let slope = before.chain([own]).chain(after).reduce(|whole, next| kronecker(&whole, &next));
+                let slope = slope.expect("it has its own factor");
+                let mut by_step = vec![0.0; to.len()];
+                add_inner(&mut by_step, 1.0, by_transition, slope.as_ref());
+                add_inner(&mut by_step, -2.0, through_disturbance.as_ref(), slope.as_ref());
+                gradient[index] += ColRef::from_slice(&by_step).sum();
             }
         }
-    }
+}
 }
 
 /// The stationary covariance of a product, at each step.

@@ -1,6 +1,6 @@
-use faer::{Col, ColRef, Mat, MatRef, unzip, zip};
+use faer::{Col, ColRef, Mat, MatRef};
 
-use super::motion::add_row_products;
+use super::motion::{add_product, column, repeated};
 use super::{Harmonics, Number};
 
 /// A factor φ(x)ᵀφ(x′) of a kernel.
@@ -61,7 +61,7 @@ impl Features {
 
     fn values(&self, x: MatRef<'_, f64>) -> Mat<f64> {
         match self {
-            Self::Scale(variance) => Mat::full(x.nrows(), 1, root(*variance)),
+            Self::Scale(variance) => repeated(x.nrows(), &[root(*variance)]),
             Self::Linear(slopes) => Mat::from_fn(x.nrows(), slopes.len(), |i, k| {
                 (x[(i, slopes[k].column)] - slopes[k].centre) * root(slopes[k].variance)
             }),
@@ -94,11 +94,11 @@ impl Features {
 pub(super) fn values(factors: &[Features], x: MatRef<'_, f64>) -> Mat<f64> {
     let join = |left: Mat<f64>, right: Mat<f64>| {
         let mut products = Mat::zeros(x.nrows(), left.ncols() * right.ncols());
-        for (k, out) in products.col_iter_mut().enumerate() {
-            zip!(out, left.col(k / right.ncols()), right.col(k % right.ncols()))
-                .for_each(|unzip!(out, left, right)| *out = left * right);
+        for k in 0..products.ncols() {
+            let left = left.col_as_slice(k / right.ncols());
+            add_product(products.col_as_slice_mut(k), 1.0, left, right.col_as_slice(k % right.ncols()));
         }
-        products
+products
     };
     factors.iter().map(|factor| factor.values(x)).reduce(join).expect("there is a factor")
 }
@@ -117,12 +117,12 @@ pub(super) fn pull_back(
     let left = values(earlier, x);
     let right = last.values(x);
     let [mut by_left, mut by_right] = [&left, &right].map(|own| Mat::zeros(x.nrows(), own.ncols()));
-    for (k, by_value) in by_values.col_iter().enumerate() {
+    for k in 0..by_values.ncols() {
         let i = k / right.ncols();
         let j = k % right.ncols();
-        add_row_products(by_left.col_as_slice_mut(i), by_value.as_mat(), right.subcols(j, 1));
-        add_row_products(by_right.col_as_slice_mut(j), by_value.as_mat(), left.subcols(i, 1));
+        add_product(by_left.col_as_slice_mut(i), 1.0, column(by_values, k), right.col_as_slice(j));
+        add_product(by_right.col_as_slice_mut(j), 1.0, column(by_values, k), left.col_as_slice(i));
     }
-    last.pull_back(x, by_right.as_ref(), sink);
+last.pull_back(x, by_right.as_ref(), sink);
     pull_back(earlier, x, by_left.as_ref(), sink);
 }

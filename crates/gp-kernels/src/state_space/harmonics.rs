@@ -9,7 +9,7 @@ use super::features::{By, Sink};
 use super::{MOST_STATES, Number};
 
 /// The series ends at the first harmonic with less than this share of the fundamental's variance.
-const TOLERANCE: f64 = 1e-12;
+const TOLERANCE: f64 = 1e-14;
 
 /// The features 1, cos θ, sin θ, cos 2θ and so on, each times its amplitude.
 #[derive(Clone, Debug)]

@@ -42,7 +42,8 @@ pub(super) fn stationary_covariance(order: usize) -> Vec<f64> {
 }
 
 /// Each step's Δ, and its A.
-fn transition(order: usize, rate: f64, from: &[f64], to: &[f64]) -> (Vec<f64>, Mat<f64>) {
+pub(super) fn transition(order: usize, lengthscale: Number, from: &[f64], to: &[f64]) -> (Vec<f64>, Mat<f64>) {
+ let rate = rate(order, lengthscale);
     let gap = |(from, to): (&f64, &f64)| ((to - from) * rate).min(FARTHEST);
     let gaps: Vec<f64> = from.iter().zip(to).map(gap).collect();
     let exponent = |&gap: &f64| if gap < FARTHEST { -gap } else { f64::NEG_INFINITY };
@@ -60,7 +61,7 @@ fn transition(order: usize, rate: f64, from: &[f64], to: &[f64]) -> (Vec<f64>, M
 }
 
 pub(super) fn motion(order: usize, lengthscale: Number, from: &[f64], to: &[f64]) -> Motion {
-    let (gaps, transition) = transition(order, rate(order, lengthscale), from, to);
+    let (gaps, transition) = transition(order, lengthscale, from, to);
     let mut gammas = Mat::zeros(gaps.len(), 2 * order - 1);
     incomplete_gammas(VectorWidth::default().0, &gaps, transition.col_as_slice(0), &mut gammas);
     let mut disturbance = Mat::zeros(gaps.len(), order * order);
@@ -114,15 +115,14 @@ fn factorial_ratio(k: usize, j: usize) -> f64 {
 }
 
 pub(super) fn slopes(order: usize, lengthscale: Number, from: &[f64], to: &[f64]) -> Slopes {
-    let (gaps, transition) = transition(order, rate(order, lengthscale), from, to);
-    let mut slope = transition.clone();
+    let (gaps, mut slope) = transition(order, lengthscale, from, to);
     let inverse = lengthscale.value.recip();
     for entry in 0..order * order {
         let power = (entry % order) as f64 - (entry / order) as f64;
         let slopes = slope.col_as_slice_mut(entry).iter_mut();
         slopes.zip(&gaps).for_each(|(slope, gap)| *slope *= (gap - power) * inverse);
     }
-    (transition, vec![(lengthscale.index, slope)])
+    vec![(lengthscale.index, slope)]
 }
 
 pub(super) fn rates(order: usize, lengthscale: Number, steps: usize) -> Motion {

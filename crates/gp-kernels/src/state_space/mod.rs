@@ -35,7 +35,7 @@ pub(crate) struct Number {
 /// made of independent [blocks](Self::blocks), so A and Q are given block by block, each row after row, and h
 /// has an entry for each copy in each block. That is the layout of `gp_linalg::state_space`.
 ///
-/// The form is exact, except that a periodic kernel is a Fourier series, cut off below 10⁻¹² of its variance.
+/// The form is exact, except that a periodic kernel is a Fourier series, cut off below 10⁻¹⁴ of its variance.
 ///
 /// ```
 /// use gp_kernels::{Kernel, Matern12};
@@ -151,6 +151,12 @@ impl StateSpace {
         [transitions, disturbances].map(side_by_side)
     }
 
+    /// The A of [`Self::motion`] alone.
+    pub fn transitions(&self, from: &[f64], to: &[f64]) -> Mat<f64> {
+        assert_eq!(from.len(), to.len(), "each step needs two times");
+        side_by_side(self.components.iter().map(|own| own.transition(from, to)).collect())
+    }
+
     /// h, with a row for each row of `x`.
     ///
     /// # Panics
@@ -168,7 +174,7 @@ impl StateSpace {
         &self,
         [from, to]: [&[f64]; 2],
         x: MatRef<'_, f64>,
-        derivatives: [MatRef<'_, f64>; 3],
+        derivatives: [&Mat<f64>; 3],
         gradient: &mut [f64],
     ) {
         for (component, [by_transition, by_disturbance, by_loading]) in self.share(derivatives) {
@@ -189,15 +195,15 @@ impl StateSpace {
     pub fn input_gradients(
         &self,
         x: MatRef<'_, f64>,
-        derivatives: [MatRef<'_, f64>; 3],
+        derivatives: [&Mat<f64>; 3],
     ) -> Mat<f64> {
         let mut gradients = Mat::zeros(x.nrows(), x.ncols());
         let times: Vec<f64> = x.col(self.time_column()).iter().copied().collect();
         for (component, [by_transition, by_disturbance, by_loading]) in self.share(derivatives) {
             let rates = component.rates(&times);
             let by_time = gradients.col_as_slice_mut(self.time_column());
-            motion::add_row_products(by_time, rates.transition.as_ref(), by_transition);
-            motion::add_row_products(by_time, rates.disturbance.as_ref(), by_disturbance);
+            motion::add_inner(by_time, 1.0, rates.transition.as_ref(), by_transition);
+            motion::add_inner(by_time, 1.0, rates.disturbance.as_ref(), by_disturbance);
             features::pull_back(&component.features, x, by_loading, &mut |at, slopes| {
                 if let features::By::Input(column) = at {
                     let mut sums = gradients.col_mut(column);
@@ -211,10 +217,10 @@ impl StateSpace {
     /// Each component with its own columns of A, Q and h.
     fn share<'a>(
         &self,
-        mut matrices: [MatRef<'a, f64>; 3],
+        matrices: [&'a Mat<f64>; 3],
     ) -> impl Iterator<Item = (&Component, [MatRef<'a, f64>; 3])> {
-        self.components.iter().map(move |component| {
-            let entries = component.order().pow(2);
+        let mut matrices = matrices.map(|matrix| matrix.as_ref());
+ self.components.iter().map(move |component| { let entries = component.order().pow(2);
             let widths = [entries, entries, component.copies()];
             let own = std::array::from_fn(|k| {
                 let own;
@@ -231,7 +237,7 @@ fn side_by_side(mut parts: Vec<Mat<f64>>) -> Mat<f64> {
         return parts.remove(0);
     }
     let mut whole = Mat::zeros(parts[0].nrows(), parts.iter().map(Mat::ncols).sum());
-    let columns = parts.iter().flat_map(Mat::col_iter);
-    whole.col_iter_mut().zip(columns).for_each(|(mut to, from)| to.copy_from(from));
+    let columns = parts.iter().flat_map(|part| (0..part.ncols()).map(|j| part.col_as_slice(j)));
+    columns.enumerate().for_each(|(j, column)| whole.col_as_slice_mut(j).copy_from_slice(column));
     whole
 }

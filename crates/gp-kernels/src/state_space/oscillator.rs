@@ -72,8 +72,7 @@ pub(super) fn slopes([period, quality]: [Number; 2], from: &[f64], to: &[f64]) -
         [scaled(by_gap, -gap / period.value), scaled(by_ratio, damping.by_quality())]
     });
     let Motion { transition: by_period, disturbance: by_quality } = slopes;
-    let transition = motion([period, quality], from, to).transition;
-    (transition, vec![(period.index, by_period), (quality.index, by_quality)])
+    vec![(period.index, by_period), (quality.index, by_quality)]
 }
 
 pub(super) fn rates([period, quality]: [Number; 2], steps: usize) -> Motion {

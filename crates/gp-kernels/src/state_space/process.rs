@@ -26,8 +26,8 @@ pub(crate) enum Process {
     },
 }
 
-/// A at each step, and its derivative by each parameter with that parameter's place in the gradient.
-pub(super) type Slopes = (Mat<f64>, Vec<(usize, Mat<f64>)>);
+/// A's derivative by each parameter at each step, after that parameter's place in the gradient.
+pub(super) type Slopes = Vec<(usize, Mat<f64>)>;
 
 impl Process {
     pub(super) fn order(&self) -> usize {
@@ -76,11 +76,18 @@ impl Process {
         }
     }
 
+    pub(super) fn transition(&self, from: &[f64], to: &[f64]) -> Mat<f64> {
+        match *self {
+            Self::Matern { order, lengthscale } => matern::transition(order, lengthscale, from, to).1,
+            _ => self.motion(from, to).transition,
+        }
+    }
+
     pub(super) fn slopes(&self, from: &[f64], to: &[f64]) -> Slopes {
         match *self {
             Self::Matern { order, lengthscale } => matern::slopes(order, lengthscale, from, to),
             Self::Oscillator { period, quality } => oscillator::slopes([period, quality], from, to),
-            _ => (self.motion(from, to).transition, Vec::new()),
+            _ => Vec::new(),
         }
     }
 

@@ -33,7 +33,8 @@ impl Segment {
         let count = *columns as f64;
         let [mut twice_g, mut half, mut turned] = [space.matrix(), space.matrix(), space.matrix()];
         let [mut pull, mut direct] = [space.vector(), space.vector()];
-        let mut by_transition = space.buffer(space.entries());
+        let mut room = space.matrix();
+        let by_transition = &mut room[..space.entries()];
         for row in 0..self.rows {
             let step = space.step(&self.steps, row);
             set_scaled(&mut twice_g, -count, nth(&smoothed.information, size * size, row));
@@ -45,7 +46,7 @@ impl Segment {
                 let score = nth(&smoothed.scores, size, at);
                 let before = nth(&filtered.means, size, at);
                 space.add_outer(&mut twice_g, 1.0, score, score);
-                space.add_to_entries(&mut by_transition, 1.0, [score, before], 1);
+                space.add_to_entries(by_transition, 1.0, [score, before], 1);
                 add_scaled(&mut pull, alpha, score);
                 add_scaled(&mut pull, -alpha * alpha, step.loading);
                 add_scaled(&mut direct, alpha, nth(&filtered.means, size, at + columns));
@@ -53,12 +54,12 @@ impl Segment {
             let before = nth(&filtered.covariances, size * size, row);
             space.apply(step.transition, before, size, &mut half);
             space.transpose(&half, &mut turned);
-            space.add_to_entries(&mut by_transition, 1.0, [&twice_g, &turned], size);
+            space.add_to_entries(by_transition, 1.0, [&twice_g, &turned], size);
 
             let out = nth_mut(packed, 2 * space.entries() + size, row);
             let (out_transition, out) = out.split_at_mut(space.entries());
             let (by_disturbance, by_loading) = out.split_at_mut(space.entries());
-            out_transition.copy_from_slice(&by_transition);
+            out_transition.copy_from_slice(by_transition);
             add_blocks(space, 0.5, &twice_g, by_disturbance);
             space.times(nth(&filtered.covariances, size * size, row + 1), &pull, by_loading);
             add_scaled(by_loading, 1.0, &direct);

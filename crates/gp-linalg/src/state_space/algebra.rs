@@ -9,24 +9,16 @@ use super::layout::{Layout, Placed};
 
 /// What the recursions know of a state's shape.
 pub(super) trait Space: Copy {
-    type Buffer: DerefMut<Target = [f64]>;
+    type Vector: DerefMut<Target = [f64]>;
+    type Matrix: DerefMut<Target = [f64]>;
 
     fn size(self) -> usize;
     fn entries(self) -> usize;
     fn blocks(self) -> impl Iterator<Item = Placed>;
 
-    /// Zeros, as many as `len`, which is at most the square of the size.
-    fn buffer(self, len: usize) -> Self::Buffer;
-
-    #[inline(always)]
-    fn vector(self) -> Self::Buffer {
-        self.buffer(self.size())
-    }
-
-    #[inline(always)]
-    fn matrix(self) -> Self::Buffer {
-        self.buffer(self.size() * self.size())
-    }
+    /// Zeros, for each coordinate and for each pair of them.
+    fn vector(self) -> Self::Vector;
+    fn matrix(self) -> Self::Matrix;
 
     /// Step number `row` of some that were packed.
     #[inline(always)]
@@ -120,29 +112,27 @@ pub(super) struct Step<'a> {
 #[derive(Clone, Copy)]
 pub(super) struct Unrolled<const SIZE: usize>;
 
-pub(super) struct OnStack<const SIZE: usize> {
-    numbers: [[f64; SIZE]; SIZE],
-    len: usize,
-}
+pub(super) struct OnStack<const ROWS: usize, const COLUMNS: usize>([[f64; COLUMNS]; ROWS]);
 
-impl<const SIZE: usize> Deref for OnStack<SIZE> {
+impl<const ROWS: usize, const COLUMNS: usize> Deref for OnStack<ROWS, COLUMNS> {
     type Target = [f64];
 
     #[inline(always)]
     fn deref(&self) -> &[f64] {
-        &self.numbers.as_flattened()[..self.len]
+        self.0.as_flattened()
     }
 }
 
-impl<const SIZE: usize> DerefMut for OnStack<SIZE> {
+impl<const ROWS: usize, const COLUMNS: usize> DerefMut for OnStack<ROWS, COLUMNS> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut [f64] {
-        &mut self.numbers.as_flattened_mut()[..self.len]
+        self.0.as_flattened_mut()
     }
 }
 
 impl<const SIZE: usize> Space for Unrolled<SIZE> {
-    type Buffer = OnStack<SIZE>;
+    type Vector = OnStack<1, SIZE>;
+    type Matrix = OnStack<SIZE, SIZE>;
 
     #[inline(always)]
     fn size(self) -> usize {
@@ -160,13 +150,19 @@ impl<const SIZE: usize> Space for Unrolled<SIZE> {
     }
 
     #[inline(always)]
-    fn buffer(self, len: usize) -> OnStack<SIZE> {
-        OnStack { numbers: [[0.0; SIZE]; SIZE], len }
+    fn vector(self) -> Self::Vector {
+        OnStack([[0.0; SIZE]])
+    }
+
+    #[inline(always)]
+    fn matrix(self) -> Self::Matrix {
+        OnStack([[0.0; SIZE]; SIZE])
     }
 }
 
 impl Space for &Layout {
-    type Buffer = Vec<f64>;
+    type Vector = Vec<f64>;
+    type Matrix = Vec<f64>;
 
     #[inline(always)]
     fn size(self) -> usize {
@@ -183,13 +179,18 @@ impl Space for &Layout {
         self.blocks.iter().copied()
     }
 
-    fn buffer(self, len: usize) -> Vec<f64> {
-        vec![0.0; len]
+    fn vector(self) -> Vec<f64> {
+        vec![0.0; self.size]
+    }
+
+    fn matrix(self) -> Vec<f64> {
+        vec![0.0; self.size * self.size]
     }
 }
 
-/// Evaluates `body` with `space` bound to the [`Space`] of a layout, in the machine's widest vectors.
-/// Everything that it calls must be `#[inline(always)]`.
+/// Evaluates `body` with `space` bound to the [`Space`] of a layout. Everything that it calls must be
+/// `#[inline(always)]`. Only a large state gets the machine's widest vectors. In a small one, shuffling their
+/// lanes would lengthen the chain of operations that each row waits for.
 macro_rules! in_space {
     ($layout:expr, |$space:ident| $body:expr) => {
         in_space!(@ $layout, $space, $body, 1 2 3 4 5 6)
@@ -200,16 +201,21 @@ macro_rules! in_space {
         match layout.size() {
             $($size => {
                 let $space = super::algebra::Unrolled::<$size>;
-                pulp::Arch::new().dispatch(#[inline(always)] || $body)
-            })*
+                $body })*
             _ => {
                 let $space = layout;
-                pulp::Arch::new().dispatch(#[inline(always)] || $body)
+                super::algebra::vectorised(#[inline(always)] || $body)
             }
         }
     }};
 }
 pub(super) use in_space;
+
+/// Runs `work` with the machine's instruction set. Only a closure that is taken as `FnOnce` is inlined whole.
+#[inline(always)]
+pub(super) fn vectorised<T>(work: impl FnOnce() -> T) -> T {
+    pulp::Arch::new().dispatch(work)
+}
 
 #[inline(always)]
 fn mix<const TRANSPOSED: bool>(

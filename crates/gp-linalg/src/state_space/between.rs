@@ -17,7 +17,7 @@ use crate::error::check_size;
 pub struct Between<'a> {
     segment: &'a Segment,
     next_rows: &'a [usize],
-    /// Packed steps. Of the second, only the transitions mean anything.
+    /// Packed steps. The second has only transitions.
     arriving: Vec<f64>,
     leaving: Vec<f64>,
 }
@@ -37,19 +37,14 @@ impl Segment {
         arriving: &Steps,
         leaving: &Mat<f64>,
     ) -> Result<Between<'a>, LinalgError> {
-        let Steps { transitions, disturbances, loadings } = arriving;
-        let pack = |transitions: &Mat<f64>| {
+        let pack = |matrices: &[&Mat<f64>]| {
             let mut packed = Vec::new();
-            let rows = self.layout.pack([transitions, disturbances, loadings], &mut packed)?;
+            let rows = self.layout.pack(matrices, &mut packed)?;
             check_size("rows of the steps", next_rows.len(), rows).map(|()| packed)
         };
-        Ok(Between {
-            segment: self,
-            next_rows,
-            arriving: pack(transitions)?,
-            leaving: pack(leaving)?,
-        })
-    }
+        let arriving = pack(&arriving.matrices())?;
+        Ok(Between { segment: self, next_rows, arriving, leaving: pack(&[leaving])? })
+}
 }
 
 impl Between<'_> {
@@ -133,7 +128,7 @@ fn predicted_times<S: Space>(
     covariance: &[f64],
     x: &[f64],
     out: &mut [f64],
-    [first, second]: &mut [S::Buffer; 2],
+    [first, second]: &mut [S::Vector; 2],
 ) {
     space.apply_transposed(step.transition, x, 1, first);
     space.times(covariance, first, second);

@@ -8,6 +8,9 @@ use crate::error::check_size;
 /// A state of up to this many coordinates is treated as one dense block, by loops that are unrolled.
 pub(super) const MOST_UNROLLED: usize = 6;
 
+/// Steps are packed this many at a time, which stay in the nearest cache.
+const TILE_ROWS: usize = 64;
+
 /// A part of the state that moves independently of the rest: some copies of one small process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Block {
@@ -40,6 +43,9 @@ impl Placed {
     }
 }
 
+/// A matrix of the [`Steps`], one of its columns, and a place in a packed row that this column fills.
+type Place = (usize, usize, usize);
+
 /// The blocks of a state, in order.
 #[derive(Clone, Debug)]
 pub struct Layout {
@@ -47,9 +53,9 @@ pub struct Layout {
     pub(super) size: usize,
     /// How many numbers A takes in a packed row, as Q does.
     pub(super) entries: usize,
-    /// Each column of the transitions, with its places in a packed A; and the place in h of each loading.
-    entry_places: Vec<Vec<usize>>,
-    loading_places: Vec<usize>,
+    /// How many columns each matrix of the [`Steps`] has.
+    widths: [usize; 3],
+    places: Vec<Place>,
 }
 
 /// The steps of some rows, or derivatives by them. Each matrix has a row for each step.
@@ -66,11 +72,9 @@ pub struct Steps {
 impl Steps {
     /// Room for this many steps.
     pub fn zeros(layout: &Layout, rows: usize) -> Self {
-        Self {
-            transitions: Mat::zeros(rows, layout.entry_places.len()),
-            disturbances: Mat::zeros(rows, layout.entry_places.len()),
-            loadings: Mat::zeros(rows, layout.loading_places.len()),
-        }
+        let [transitions, disturbances, loadings] =
+            layout.widths.map(|width| Mat::zeros(rows, width));
+        Self { transitions, disturbances, loadings }
     }
 
     /// A, Q and h, in that order.
@@ -83,35 +87,32 @@ impl Layout {
     /// A state that is made of these blocks.
     pub fn new(blocks: &[Block]) -> Self {
         let size: usize = blocks.iter().map(|block| block.order * block.copies).sum();
+        let columns: usize = blocks.iter().map(|block| block.order * block.order).sum();
         let is_dense = size <= MOST_UNROLLED;
+        let entries = if is_dense { size * size } else { columns };
         let mut placed = Vec::new();
-        let mut entry_places = Vec::new();
-        let mut loading_places = Vec::new();
-        let mut state = 0;
+        let mut places = Vec::new();
+        let [mut state, mut entry, mut loadings] = [0; 3];
         for &Block { order, copies } in blocks {
-            let block =
-                Placed { order, copies, observed: copies, state, entry: entry_places.len() };
-            for entry in 0..order * order {
-                let place = |copy| {
-                    block.coordinate(entry / order, copy) * size
-                        + block.coordinate(entry % order, copy)
+            let block = Placed { order, copies, observed: copies, state, entry };
+            for own in 0..order * order {
+                let in_dense = |copy| {
+                    block.coordinate(own / order, copy) * size + block.coordinate(own % order, copy)
                 };
-                entry_places.push(match is_dense {
-                    true => (0..copies).map(place).collect(),
-                    false => vec![block.entry + entry],
-                });
+                let own_places =
+                    if is_dense { (0..copies).map(in_dense).collect() } else { vec![entry + own] };
+                for place in own_places {
+                    places.extend([(0, entry + own, place), (1, entry + own, entries + place)]);
+                }
             }
-            loading_places.extend((state..).take(copies));
+            places.extend((0..copies).map(|copy| (2, loadings + copy, 2 * entries + state + copy)));
             placed.push(block);
             state += order * copies;
+            entry += order * order;
+            loadings += copies;
         }
-        Self {
-            blocks: if is_dense { vec![Placed::dense(size)] } else { placed },
-            size,
-            entries: if is_dense { size * size } else { entry_places.len() },
-            entry_places,
-            loading_places,
-        }
+        let blocks = if is_dense { vec![Placed::dense(size)] } else { placed };
+        Self { blocks, size, entries, widths: [columns, columns, loadings], places }
     }
 
     /// How many coordinates the state has.
@@ -124,36 +125,25 @@ impl Layout {
         2 * self.entries + self.size
     }
 
-    /// Each place in a packed row that a step fills, after the matrix and the column that it comes from.
-    fn places(&self) -> impl Iterator<Item = (usize, usize, usize)> {
-        let of_matrix = move |matrix: usize| {
-            self.entry_places.iter().enumerate().flat_map(move |(column, places)| {
-                places.iter().map(move |place| (matrix, column, matrix * self.entries + place))
-            })
-        };
-        let loadings = self.loading_places.iter().enumerate();
-        let loadings = loadings.map(|(column, place)| (2, column, 2 * self.entries + place));
-        of_matrix(0).chain(of_matrix(1)).chain(loadings)
-    }
-
-    /// Stores each step's numbers together, as the recursions read them. `packed` must be empty, or
-    /// have been packed by this layout.
+    /// Stores each step's numbers together, as the recursions read them. `matrices` are those of
+    /// [`Steps`], or the first few. `packed` must be empty, or have been packed by this layout.
     pub(super) fn pack(
         &self,
-        matrices: [&Mat<f64>; 3],
-        packed: &mut Vec<f64>,
+        matrices: &[&Mat<f64>], packed: &mut Vec<f64>,
     ) -> Result<usize, LinalgError> {
-        let widths = [self.entry_places.len(), self.entry_places.len(), self.loading_places.len()];
         let rows = matrices[0].nrows();
-        for (matrix, width) in matrices.into_iter().zip(widths) {
+        for (matrix, width) in matrices.iter().zip(self.widths) {
             check_size("rows of the steps", rows, matrix.nrows())?;
             check_size("columns of the steps", width, matrix.ncols())?;
         }
         packed.resize(rows * self.row_len(), 0.0);
-        for (matrix, column, place) in self.places() {
-            let values = matrices[matrix].col_as_slice(column);
-            for (row, value) in packed.chunks_exact_mut(self.row_len()).zip(values) {
-                row[place] = *value;
+        let column =
+            |&(matrix, column, place): &Place| (matrices[matrix].col_as_slice(column), place);
+        let columns: Vec<(&[f64], usize)> = self.places.iter().filter(|place| place.0 < matrices.len()).map(column).collect();
+        for (tile, packed) in packed.chunks_mut(TILE_ROWS * self.row_len()).enumerate() {
+            for &(values, place) in &columns {
+                let rows = packed.chunks_exact_mut(self.row_len());
+                rows.zip(&values[tile * TILE_ROWS..]).for_each(|(row, value)| row[place] = *value);
             }
         }
         Ok(rows)
@@ -163,10 +153,11 @@ impl Layout {
     pub(super) fn unpack(&self, packed: &[f64], rows: usize) -> Steps {
         let mut steps = Steps::zeros(self, rows);
         let matrices = [&mut steps.transitions, &mut steps.disturbances, &mut steps.loadings];
-        for (matrix, column, place) in self.places() {
-            let sums = matrices[matrix].col_as_slice_mut(column);
-            for (sum, row) in sums.iter_mut().zip(packed.chunks_exact(self.row_len())) {
-                *sum += row[place];
+        for (tile, packed) in packed.chunks(TILE_ROWS * self.row_len()).enumerate() {
+            for &(matrix, column, place) in &self.places {
+                let sums = &mut matrices[matrix].col_as_slice_mut(column)[tile * TILE_ROWS..];
+                let rows = packed.chunks_exact(self.row_len());
+                rows.zip(sums).for_each(|(row, sum)| *sum += row[place]);
             }
         }
         steps

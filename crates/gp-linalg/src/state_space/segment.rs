@@ -1,7 +1,8 @@
 use faer::{Mat, MatRef};
 
 use super::{Layout, Steps};
-use crate::LinalgError;
+use crate::vector::columns;
+use crate::{LinalgError, Threads};
 
 /// Consecutive rows of a series, with what the filter and the smoother have found there. Its buffers are
 /// kept from one use to the next.
@@ -59,7 +60,7 @@ impl Segment {
 
     /// Gives it a row for each of these steps. The first step of a series starts from a state of zero.
     pub fn set_steps(&mut self, steps: &Steps) -> Result<(), LinalgError> {
-        self.rows = self.layout.pack(steps.matrices(), &mut self.steps)?;
+        self.rows = self.layout.pack(&steps.matrices(), &mut self.steps)?;
         Ok(())
     }
 
@@ -80,13 +81,15 @@ impl Segment {
         rows.map(|(own, variance)| own.iter().map(|v| v * v).sum::<f64>() / variance).sum()
     }
 
-    /// These rows of L⁻¹Y after filtering, where K = L Lᵀ.
-    pub fn whitened(&self) -> Mat<f64> {
+    /// Their share of the whole matrix YᵀK⁻¹Y.
+    pub fn quadratic_forms(&self) -> Mat<f64> {
         let Filtered { innovations, variances, .. } = &self.filtered;
-        let innovations = MatRef::from_row_major_slice(innovations, variances.len(), self.columns);
-        Mat::from_fn(variances.len(), self.columns, |i, j| {
-            innovations[(i, j)] / variances[i].sqrt()
-        })
+        let mut scaled = innovations.clone();
+        for (own, variance) in scaled.chunks_exact_mut(self.columns.max(1)).zip(variances) {
+            own.iter_mut().for_each(|v| *v /= variance);
+        }
+        let [left, right] = [innovations, &scaled].map(|own| columns(own, self.columns));
+        Threads::ONE.product(left, right.transpose())
     }
 
     /// These rows of K⁻¹Y, after smoothing.

@@ -24,7 +24,7 @@ impl Simulation {
     /// Takes these steps. Returns hᵀx, with a row for each step and a column for each draw.
     pub fn advance(&mut self, steps: &Steps, rng: &mut dyn Rng) -> Result<Mat<f64>, LinalgError> {
         let mut packed = Vec::new();
-        let mut values = Mat::zeros(self.layout.pack(steps.matrices(), &mut packed)?, self.count);
+        let mut values = Mat::zeros(self.layout.pack(&steps.matrices(), &mut packed)?, self.count);
         let states = &mut self.states[..];
         in_space!(&self.layout, |space| advance(space, &packed, states, rng, &mut values));
         Ok(values)
@@ -39,7 +39,7 @@ fn advance(
     rng: &mut dyn Rng,
     values: &mut Mat<f64>,
 ) {
-    let mut root = space.buffer(space.entries());
+    let mut root = space.matrix();
     let [mut normals, mut shock, mut moved] = [space.vector(), space.vector(), space.vector()];
     for row in 0..values.nrows() {
         let step = space.step(steps, row);

@@ -46,7 +46,7 @@ pub const MOST_LENGTHENING: f64 = 3.0;
 pub const TIE: f64 = 0.3;
 
 /// Up to here a step takes about a tenth of a second, and L-BFGS can afford its hundred.
-const MOST_DIRECT_ROWS: usize = 2500;
+pub const MOST_DIRECT_ROWS: usize = 2500;
 
 /// Under a likelihood it can afford the work of this many Gaussian rows, which is that of 4,000 with
 /// one latent function. It takes fewer steps, and a block of neighbours often holds one class alone.

@@ -104,6 +104,20 @@ impl Run<'_> {
         ranked.into_iter().next().map_or_else(|| first.clone(), |best| best.model)
     }
 
+    /// Whichever model has the lower loss on all of `data`, or the first if they tie.
+    pub(super) fn better_of<C: Components>(
+        &mut self,
+        [first, second]: [Spec<C>; 2],
+        data: &Data,
+    ) -> Spec<C> {
+        if self.interrupted || first.values() == second.values() {
+            return first;
+        }
+        let [own, other] =
+            [&first, &second].map(|model| loss(model, data, self).unwrap_or(f64::INFINITY));
+        if other < own - TIE { second } else { first }
+    }
+
     /// The distinct optima that the candidates reach, best first.
     fn rank<C: Components + Clone>(
         &mut self,

@@ -113,7 +113,12 @@ impl Run<'_> {
         let model = self.most_promising(&starts, data, is_warm);
         let profile = model.erased().profile(data)?;
         let patches = patches(&model, data, MOST_STARTING_BLOCKS * BLOCK_ROWS)?;
-        let model = self.take_to_blocks(model, starts, profile, &patches)?;
+        let from_samples = profile.is_linear.then(|| model.clone());
+        let mut model = self.take_to_blocks(model, starts, profile, &patches)?;
+        if let Some(from_samples) = from_samples {
+            // Samples miss what is fine, and blocks what is long. All the rows can afford to judge.
+            model = self.better_of([from_samples, model], data);
+        }
         if count == 1 {
             return Ok(model);
         }
@@ -130,7 +135,9 @@ impl Run<'_> {
         data: &Data,
     ) -> Result<Spec<C>, GpError> {
         let is_approximate = profile.inducing.is_some() || profile.has_neighbours;
-        let needs_blocks = if is_approximate {
+        let needs_blocks = if profile.is_linear {
+            data.rows() > policy::affordable_rows(&model, policy::MOST_DIRECT_ROWS)
+        } else if is_approximate {
             data.rows() > policy::affordable_rows(&model, policy::SHORTLIST_ROWS)
         } else {
             !policy::is_direct(&model, profile)

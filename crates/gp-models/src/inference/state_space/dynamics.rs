@@ -56,7 +56,3 @@ impl Dynamics {
         x.col(self.form.time_column())
     }
 }
-
-pub(super) fn matrices(steps: &Steps) -> [MatRef<'_, f64>; 3] {
-    steps.matrices().map(|matrix| matrix.as_ref())
-}

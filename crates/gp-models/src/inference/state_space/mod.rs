@@ -7,7 +7,7 @@ mod queries;
 mod relay;
 mod series;
 
-use dynamics::{Dynamics, matrices};
+use dynamics::Dynamics;
 use faer::Mat;
 use gp_kernels::Points;
 use gp_linalg::state_space::{Past, Segment};
@@ -145,7 +145,7 @@ impl Inference for Kalman {
             let mut gradient = vec![0.0; parameters];
             let by_steps = piece.segment.derivatives();
             let form = &filtered.dynamics.form;
-            form.pull_back(piece.ends(), piece.x.as_ref(), matrices(&by_steps), &mut gradient);
+            form.pull_back(piece.ends(), piece.x.as_ref(), by_steps.matrices(), &mut gradient);
             gradient
         };
         for gradient in series.smooth(&filtered.pasts, store, gradient)? {

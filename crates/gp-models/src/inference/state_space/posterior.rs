@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use faer::{Mat, MatRef};
-use gp_linalg::Threads;
+
 use gp_linalg::rows::push_rows;
 use gp_linalg::state_space::{Past, Segment};
 use rand::Rng;
@@ -43,10 +43,10 @@ pub(super) struct Totals {
 
 impl Totals {
     pub fn of(segment: &Segment) -> Self {
-        let whitened = segment.whitened();
+        
         Self {
             log_determinant: segment.log_determinant(),
-            quadratic_forms: Threads::ONE.product(whitened.transpose(), whitened.as_ref()),
+            quadratic_forms: segment.quadratic_forms(),
         }
     }
 

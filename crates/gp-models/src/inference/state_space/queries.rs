@@ -8,7 +8,7 @@ use gp_kernels::KernelError;
 use gp_linalg::rows::select_rows;
 use gp_linalg::state_space::{Between, Future, Past};
 
-use super::dynamics::matrices;
+
 use super::relay::relay;
 use super::series::{Piece, Series, scatter, sort};
 use crate::error::GpError;
@@ -53,7 +53,7 @@ impl Smoother<'_> {
         let form = &self.series.dynamics.form;
         let mut slopes = vec![Mat::zeros(x.nrows(), x.ncols()); self.series.residuals.ncols() + 1];
         let of_batch = |between: &Between<'_>, x: MatRef<'_, f64>| -> Slopes {
-            between.derivatives().iter().map(|by| form.input_gradients(x, matrices(by))).collect()
+            between.derivatives().iter().map(|by| form.input_gradients(x, by.matrices())).collect()
         };
         let store = |rows: &[usize], own: Slopes| {
             slopes.iter_mut().zip(own).for_each(|(all, own)| scatter(rows, own.as_ref(), 1.0, all));
@@ -164,7 +164,7 @@ impl Smoother<'_> {
                 loading.fill(0.0);
             }
         }
-        let [leaving, _] = dynamics.form.motion(&times, &to);
+        let leaving = dynamics.form.transitions(&times, &to);
         Ok(work(&piece.segment.between(&next_rows, &arriving, &leaving)?, x))
     }
 }

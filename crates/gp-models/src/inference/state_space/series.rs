@@ -6,19 +6,23 @@ use faer::{ColRef, Mat, MatRef};
 use gp_linalg::LinalgError;
 use gp_linalg::rows::select_rows;
 use gp_linalg::state_space::{Future, Past, Segment};
-use rayon::slice::ParallelSliceMut;
+use rayon::prelude::*;
 
 use super::dynamics::Dynamics;
 use super::relay::relay;
 use crate::error::GpError;
 use crate::watch::Watch;
 
+/// Checking the order of this many rows is worth a thread.
+const CHECKED_ROWS: usize = 1 << 16;
+
 /// Makes `order` list the rows by time, and equal times by row. An order that already does is kept.
 pub(super) fn sort(times: ColRef<'_, f64>, order: &mut Vec<usize>) {
     if order.len() != times.nrows() {
         *order = (0..times.nrows()).collect();
     }
-    if order.is_sorted_by_key(|&row| (times[row], row)) {
+    let is_in_order = |pair: &[usize]| (times[pair[0]], pair[0]) < (times[pair[1]], pair[1]);
+    if order.par_windows(2).with_min_len(CHECKED_ROWS).all(is_in_order) {
         return;
     }
     // Adding zero makes −0 and 0 one time.
@@ -112,7 +116,7 @@ impl<'a> Series<'a> {
         piece.noise.extend(piece.rows.iter().map(|&row| self.noise[row] + self.jitter));
         piece.times.clear();
         piece.times.push(before);
-        piece.times.extend(self.dynamics.times(piece.x.as_ref()).iter());
+        piece.times.extend(piece.x.col_as_slice(self.dynamics.form.time_column()));
         let [from, to] = piece.ends();
         let steps = self.dynamics.steps(from, to, piece.x.as_ref());
         Ok(piece.segment.set_steps(&steps)?)
