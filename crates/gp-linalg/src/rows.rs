@@ -53,35 +53,51 @@ pub fn zeroed(buffer: &mut Mat<f64>, (rows, columns): (usize, usize)) {
 
 /// The rows in `count` groups of about one size, split each time across the widest coordinate.
 pub fn partition(coordinates: MatRef<'_, f64>, count: usize) -> Vec<Vec<usize>> {
-    let mut rows: Vec<usize> = (0..coordinates.nrows()).collect();
-    let mut groups = Vec::new();
-    cut(coordinates, &mut rows, count.clamp(1, coordinates.nrows().max(1)), &mut groups);
+    let mut rows: Vec<(f64, usize)> = (0..coordinates.nrows()).map(|row| (0.0, row)).collect();
+    cut(coordinates, &mut rows, None, count.clamp(1, coordinates.nrows().max(1)))
+}
+
+/// Each row comes after its value of the coordinate that is `held`, so that ordering them reads nothing else.
+fn cut(
+    coordinates: MatRef<'_, f64>,
+    rows: &mut [(f64, usize)],
+    held: Option<usize>,
+    count: usize,
+) -> Vec<Vec<usize>> {
+    /// Fewer rows than this are not worth a second thread.
+    const SHARED_ROWS: usize = 1 << 16;
+    if count == 1 {
+        let mut group: Vec<usize> = rows.iter().map(|&(_, row)| row).collect();
+        group.sort_unstable();
+        return vec![group];
+    }
+    let widest = widest(coordinates, rows);
+    let middle = rows.len() * (count / 2) / count;
+    if let Some(k) = widest {
+        if widest != held {
+            rows.iter_mut().for_each(|(value, row)| *value = coordinates[(*row, k)]);
+        }
+        rows.select_nth_unstable_by(middle, |a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+    }
+    let (low, high) = rows.split_at_mut(middle);
+    let mut cut_low = || cut(coordinates, low, widest, count / 2);
+    let mut cut_high = || cut(coordinates, high, widest, count - count / 2);
+    let (mut groups, later) =
+        if middle < SHARED_ROWS { (cut_low(), cut_high()) } else { rayon::join(cut_low, cut_high) };
+    groups.extend(later);
     groups
 }
 
-fn cut(
-    coordinates: MatRef<'_, f64>,
-    rows: &mut [usize],
-    count: usize,
-    groups: &mut Vec<Vec<usize>>,
-) {
-    if count == 1 {
-        rows.sort_unstable();
-        return groups.push(rows.to_vec());
-    }
+fn widest(coordinates: MatRef<'_, f64>, rows: &[(f64, usize)]) -> Option<usize> {
     let std = |k: usize| {
-        let values = faer::Col::from_fn(rows.len(), |i| coordinates[(rows[i], k)]);
+        let values = faer::Col::from_fn(rows.len(), |i| coordinates[(rows[i].1, k)]);
         let mean = values.sum() / rows.len() as f64;
         values.map(|value| value - mean).norm_l2()
     };
-    let widest = (0..coordinates.ncols()).map(|k| (std(k), k)).max_by(|a, b| a.0.total_cmp(&b.0));
-    let middle = rows.len() * (count / 2) / count;
-    if let Some((_, k)) = widest {
-        rows.select_nth_unstable_by(middle, |&a, &b| {
-            coordinates[(a, k)].total_cmp(&coordinates[(b, k)]).then(a.cmp(&b))
-        });
+    match coordinates.ncols() {
+        1 => Some(0),
+        columns => {
+            (0..columns).map(|k| (std(k), k)).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, k)| k)
+        }
     }
-    let (low, high) = rows.split_at_mut(middle);
-    cut(coordinates, low, count / 2, groups);
-    cut(coordinates, high, count - count / 2, groups);
 }

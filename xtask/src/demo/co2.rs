@@ -19,9 +19,9 @@ pub fn run(seed: u64) -> Result<Outcome> {
     let (x, x_test) = years.split_at(split);
     let (y, y_test) = ppm.split_at(split);
 
-    // A smooth trend, a cycle whose shape may drift, and changes on every shorter scale. No value is given, not even the
-    // period: each starts from the data, in years and ppm.
-    let kernel = Rbf::ard() + Periodic::new() * Rbf::ard() + RationalQuadratic::ard();
+    // A trend that bends, a cycle whose shape may drift, and short-term changes. No value is given, not even the
+    // period: each starts from the data, in years and ppm. Each part has a state-space form, so the fit is O(n).
+    let kernel = IntegratedRandomWalk::new() + Periodic::new() * Matern12::ard() + Matern12::ard();
     let fit = Gp::new(kernel).with_seed(seed).fit_with(
         x,
         y,

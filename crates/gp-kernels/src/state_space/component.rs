@@ -99,7 +99,8 @@ impl Component {
                 let other = |process: &Process| process.transition(from, to);
                 let before = self.processes[..k].iter().map(other);
                 let after = self.processes[k + 1..].iter().map(other);
-                let slope = before.chain([own]).chain(after).reduce(|whole, next| kronecker(&whole, &next));
+                let slope =
+                    before.chain([own]).chain(after).reduce(|whole, next| kronecker(&whole, &next));
                 let slope = slope.expect("it has its own factor");
                 let mut by_step = vec![0.0; to.len()];
                 add_inner(&mut by_step, 1.0, by_transition, slope.as_ref());
@@ -107,7 +108,7 @@ impl Component {
                 gradient[index] += ColRef::from_slice(&by_step).sum();
             }
         }
-}
+    }
 }
 
 /// The stationary covariance of a product, at each step.

@@ -96,9 +96,14 @@ pub(super) fn values(factors: &[Features], x: MatRef<'_, f64>) -> Mat<f64> {
         let mut products = Mat::zeros(x.nrows(), left.ncols() * right.ncols());
         for k in 0..products.ncols() {
             let left = left.col_as_slice(k / right.ncols());
-            add_product(products.col_as_slice_mut(k), 1.0, left, right.col_as_slice(k % right.ncols()));
+            add_product(
+                products.col_as_slice_mut(k),
+                1.0,
+                left,
+                right.col_as_slice(k % right.ncols()),
+            );
         }
-products
+        products
     };
     factors.iter().map(|factor| factor.values(x)).reduce(join).expect("there is a factor")
 }
@@ -123,6 +128,6 @@ pub(super) fn pull_back(
         add_product(by_left.col_as_slice_mut(i), 1.0, column(by_values, k), right.col_as_slice(j));
         add_product(by_right.col_as_slice_mut(j), 1.0, column(by_values, k), left.col_as_slice(i));
     }
-last.pull_back(x, by_right.as_ref(), sink);
+    last.pull_back(x, by_right.as_ref(), sink);
     pull_back(earlier, x, by_left.as_ref(), sink);
 }

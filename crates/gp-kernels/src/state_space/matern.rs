@@ -42,8 +42,13 @@ pub(super) fn stationary_covariance(order: usize) -> Vec<f64> {
 }
 
 /// Each step's Δ, and its A.
-pub(super) fn transition(order: usize, lengthscale: Number, from: &[f64], to: &[f64]) -> (Vec<f64>, Mat<f64>) {
- let rate = rate(order, lengthscale);
+pub(super) fn transition(
+    order: usize,
+    lengthscale: Number,
+    from: &[f64],
+    to: &[f64],
+) -> (Vec<f64>, Mat<f64>) {
+    let rate = rate(order, lengthscale);
     let gap = |(from, to): (&f64, &f64)| ((to - from) * rate).min(FARTHEST);
     let gaps: Vec<f64> = from.iter().zip(to).map(gap).collect();
     let exponent = |&gap: &f64| if gap < FARTHEST { -gap } else { f64::NEG_INFINITY };

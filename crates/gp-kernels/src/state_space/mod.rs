@@ -192,11 +192,7 @@ impl StateSpace {
     ///
     /// # Panics
     /// As [`Self::pull_back`] does.
-    pub fn input_gradients(
-        &self,
-        x: MatRef<'_, f64>,
-        derivatives: [&Mat<f64>; 3],
-    ) -> Mat<f64> {
+    pub fn input_gradients(&self, x: MatRef<'_, f64>, derivatives: [&Mat<f64>; 3]) -> Mat<f64> {
         let mut gradients = Mat::zeros(x.nrows(), x.ncols());
         let times: Vec<f64> = x.col(self.time_column()).iter().copied().collect();
         for (component, [by_transition, by_disturbance, by_loading]) in self.share(derivatives) {
@@ -220,7 +216,8 @@ impl StateSpace {
         matrices: [&'a Mat<f64>; 3],
     ) -> impl Iterator<Item = (&Component, [MatRef<'a, f64>; 3])> {
         let mut matrices = matrices.map(|matrix| matrix.as_ref());
- self.components.iter().map(move |component| { let entries = component.order().pow(2);
+        self.components.iter().map(move |component| {
+            let entries = component.order().pow(2);
             let widths = [entries, entries, component.copies()];
             let own = std::array::from_fn(|k| {
                 let own;

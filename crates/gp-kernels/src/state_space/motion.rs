@@ -78,6 +78,11 @@ pub(super) fn product(left: MatRef<'_, f64>, right: MatRef<'_, f64>) -> Mat<f64>
 }
 
 /// Adds `factor` times the inner product of each step's two matrices to `sums`.
-pub(super) fn add_inner(sums: &mut [f64], factor: f64, left: MatRef<'_, f64>, right: MatRef<'_, f64>) {
+pub(super) fn add_inner(
+    sums: &mut [f64],
+    factor: f64,
+    left: MatRef<'_, f64>,
+    right: MatRef<'_, f64>,
+) {
     (0..left.ncols()).for_each(|j| add_product(sums, factor, column(left, j), column(right, j)));
 }

@@ -78,7 +78,9 @@ impl Process {
 
     pub(super) fn transition(&self, from: &[f64], to: &[f64]) -> Mat<f64> {
         match *self {
-            Self::Matern { order, lengthscale } => matern::transition(order, lengthscale, from, to).1,
+            Self::Matern { order, lengthscale } => {
+                matern::transition(order, lengthscale, from, to).1
+            }
             _ => self.motion(from, to).transition,
         }
     }

@@ -1,11 +1,11 @@
 //! Small vectors and matrices as slices, row after row.
 //!
-//! Each recursion is written once, for any [`Space`]. For a small state the sizes are constants, so that
-//! the loops unroll and the matrices stay in registers.
+//! Each recursion is written once, for any [`Space`]. Everything that it calls must be `#[inline(always)]`,
+//! or it loses its instruction set.
 
-use std::ops::{Deref, DerefMut};
+use std::ops::DerefMut;
 
-use super::layout::{Layout, Placed};
+use super::layout::Placed;
 
 /// What the recursions know of a state's shape.
 pub(super) trait Space: Copy {
@@ -19,6 +19,22 @@ pub(super) trait Space: Copy {
     /// Zeros, for each coordinate and for each pair of them.
     fn vector(self) -> Self::Vector;
     fn matrix(self) -> Self::Matrix;
+
+    /// out = factor · x, out += factor · x, and a · b.
+    fn set_scaled(self, out: &mut [f64], factor: f64, x: &[f64]);
+    fn add_scaled(self, out: &mut [f64], factor: f64, x: &[f64]);
+    fn dot(self, a: &[f64], b: &[f64]) -> f64;
+
+    /// Writes M x for a symmetric M.
+    fn times(self, matrix: &[f64], x: &[f64], out: &mut [f64]);
+
+    /// Adds `factor` · a bᵀ to a matrix.
+    fn add_outer(self, matrix: &mut [f64], factor: f64, a: &[f64], b: &[f64]);
+
+    fn transpose(self, matrix: &[f64], out: &mut [f64]);
+
+    /// Whether a covariance is [mirrored](Self::mirror) at this row.
+    fn mirrors_at(self, row: usize) -> bool;
 
     /// Step number `row` of some that were packed.
     #[inline(always)]
@@ -41,25 +57,6 @@ pub(super) trait Space: Copy {
         mix::<true>(self, entries, x, width, out);
     }
 
-    /// Writes M x for a symmetric M.
-    #[inline(always)]
-    fn times(self, matrix: &[f64], x: &[f64], out: &mut [f64]) {
-        out.fill(-0.0);
-        for (j, x) in x.iter().enumerate() {
-            add_scaled(out, *x, nth(matrix, self.size(), j));
-        }
-    }
-
-    #[inline(always)]
-    fn transpose(self, matrix: &[f64], out: &mut [f64]) {
-        let size = self.size();
-        for (i, row) in out.chunks_exact_mut(size).enumerate() {
-            for (entry, other) in row.iter_mut().zip(matrix.chunks_exact(size)) {
-                *entry = other[i];
-            }
-        }
-    }
-
     /// Copies the upper triangle to the lower. No observation would damp an error in symmetry.
     #[inline(always)]
     fn mirror(self, matrix: &mut [f64]) {
@@ -69,14 +66,6 @@ pub(super) trait Space: Copy {
             for (entry, other) in rest.iter_mut().zip(above.chunks_exact(size)) {
                 *entry = other[i];
             }
-        }
-    }
-
-    /// Adds `factor` · a bᵀ to a matrix.
-    #[inline(always)]
-    fn add_outer(self, matrix: &mut [f64], factor: f64, a: &[f64], b: &[f64]) {
-        for (row, a) in matrix.chunks_exact_mut(self.size()).zip(a) {
-            add_scaled(row, factor * a, b);
         }
     }
 
@@ -93,7 +82,7 @@ pub(super) trait Space: Copy {
         for block in self.blocks() {
             for a in 0..block.order {
                 for b in 0..block.order {
-                    let sum = dot(band(left, block, a, width), band(right, block, b, width));
+                    let sum = self.dot(band(left, block, a, width), band(right, block, b, width));
                     entries[block.entry + a * block.order + b] += factor * sum;
                 }
             }
@@ -106,115 +95,6 @@ pub(super) struct Step<'a> {
     pub transition: &'a [f64],
     pub disturbance: &'a [f64],
     pub loading: &'a [f64],
-}
-
-/// One dense block of `SIZE` coordinates.
-#[derive(Clone, Copy)]
-pub(super) struct Unrolled<const SIZE: usize>;
-
-pub(super) struct OnStack<const ROWS: usize, const COLUMNS: usize>([[f64; COLUMNS]; ROWS]);
-
-impl<const ROWS: usize, const COLUMNS: usize> Deref for OnStack<ROWS, COLUMNS> {
-    type Target = [f64];
-
-    #[inline(always)]
-    fn deref(&self) -> &[f64] {
-        self.0.as_flattened()
-    }
-}
-
-impl<const ROWS: usize, const COLUMNS: usize> DerefMut for OnStack<ROWS, COLUMNS> {
-    #[inline(always)]
-    fn deref_mut(&mut self) -> &mut [f64] {
-        self.0.as_flattened_mut()
-    }
-}
-
-impl<const SIZE: usize> Space for Unrolled<SIZE> {
-    type Vector = OnStack<1, SIZE>;
-    type Matrix = OnStack<SIZE, SIZE>;
-
-    #[inline(always)]
-    fn size(self) -> usize {
-        SIZE
-    }
-
-    #[inline(always)]
-    fn entries(self) -> usize {
-        SIZE * SIZE
-    }
-
-    #[inline(always)]
-    fn blocks(self) -> impl Iterator<Item = Placed> {
-        std::iter::once(Placed::dense(SIZE))
-    }
-
-    #[inline(always)]
-    fn vector(self) -> Self::Vector {
-        OnStack([[0.0; SIZE]])
-    }
-
-    #[inline(always)]
-    fn matrix(self) -> Self::Matrix {
-        OnStack([[0.0; SIZE]; SIZE])
-    }
-}
-
-impl Space for &Layout {
-    type Vector = Vec<f64>;
-    type Matrix = Vec<f64>;
-
-    #[inline(always)]
-    fn size(self) -> usize {
-        self.size
-    }
-
-    #[inline(always)]
-    fn entries(self) -> usize {
-        self.entries
-    }
-
-    #[inline(always)]
-    fn blocks(self) -> impl Iterator<Item = Placed> {
-        self.blocks.iter().copied()
-    }
-
-    fn vector(self) -> Vec<f64> {
-        vec![0.0; self.size]
-    }
-
-    fn matrix(self) -> Vec<f64> {
-        vec![0.0; self.size * self.size]
-    }
-}
-
-/// Evaluates `body` with `space` bound to the [`Space`] of a layout. Everything that it calls must be
-/// `#[inline(always)]`. Only a large state gets the machine's widest vectors. In a small one, shuffling their
-/// lanes would lengthen the chain of operations that each row waits for.
-macro_rules! in_space {
-    ($layout:expr, |$space:ident| $body:expr) => {
-        in_space!(@ $layout, $space, $body, 1 2 3 4 5 6)
-    };
-    (@ $layout:expr, $space:ident, $body:expr, $($size:literal)*) => {{
-        const { assert!([$($size),*].len() == super::layout::MOST_UNROLLED) };
-        let layout: &super::Layout = $layout;
-        match layout.size() {
-            $($size => {
-                let $space = super::algebra::Unrolled::<$size>;
-                $body })*
-            _ => {
-                let $space = layout;
-                super::algebra::vectorised(#[inline(always)] || $body)
-            }
-        }
-    }};
-}
-pub(super) use in_space;
-
-/// Runs `work` with the machine's instruction set. Only a closure that is taken as `FnOnce` is inlined whole.
-#[inline(always)]
-pub(super) fn vectorised<T>(work: impl FnOnce() -> T) -> T {
-    pulp::Arch::new().dispatch(work)
 }
 
 #[inline(always)]
@@ -232,8 +112,8 @@ fn mix<const TRANSPOSED: bool>(
                 let entry = if TRANSPOSED { b * block.order + a } else { a * block.order + b };
                 let factor = entries[block.entry + entry];
                 match b {
-                    0 => set_scaled(out, factor, band(x, block, b, width)),
-                    _ => add_scaled(out, factor, band(x, block, b, width)),
+                    0 => space.set_scaled(out, factor, band(x, block, b, width)),
+                    _ => space.add_scaled(out, factor, band(x, block, b, width)),
                 }
             }
         }
@@ -255,36 +135,4 @@ pub(super) fn nth(numbers: &[f64], len: usize, index: usize) -> &[f64] {
 #[inline(always)]
 pub(super) fn nth_mut(numbers: &mut [f64], len: usize, index: usize) -> &mut [f64] {
     &mut numbers[index * len..][..len]
-}
-
-#[inline(always)]
-pub(super) fn set_scaled(out: &mut [f64], factor: f64, x: &[f64]) {
-    for (out, x) in out.iter_mut().zip(x) {
-        *out = factor * x;
-    }
-}
-
-#[inline(always)]
-pub(super) fn add_scaled(out: &mut [f64], factor: f64, x: &[f64]) {
-    for (out, x) in out.iter_mut().zip(x) {
-        *out += factor * x;
-    }
-}
-
-/// Sums start from −0, which the compiler can drop, where it must keep an addition of +0.
-#[inline(always)]
-pub(super) fn dot(a: &[f64], b: &[f64]) -> f64 {
-    let (a_runs, a_tail) = a.as_chunks::<8>();
-    let (b_runs, b_tail) = b.as_chunks::<8>();
-    let mut sums = [-0.0; 8];
-    for (a, b) in a_runs.iter().zip(b_runs) {
-        for k in 0..8 {
-            sums[k] += a[k] * b[k];
-        }
-    }
-    let mut total = if a_runs.is_empty() { -0.0 } else { sums.iter().sum() };
-    for (a, b) in a_tail.iter().zip(b_tail) {
-        total += a * b;
-    }
-    total
 }

@@ -7,7 +7,8 @@
 
 use faer::Mat;
 
-use super::algebra::{Space, Step, add_scaled, dot, in_space, nth, nth_mut, set_scaled};
+use super::algebra::{Space, Step, nth, nth_mut};
+use super::spaces::in_space;
 use super::{Segment, Steps};
 use crate::LinalgError;
 use crate::error::check_size;
@@ -44,39 +45,14 @@ impl Segment {
         };
         let arriving = pack(&arriving.matrices())?;
         Ok(Between { segment: self, next_rows, arriving, leaving: pack(&[leaving])? })
-}
+    }
 }
 
 impl Between<'_> {
     /// The posterior means of hᵀx, with a row for each point and a column for each column of targets, and
     /// its variances.
     pub fn marginals(&self) -> (Mat<f64>, Vec<f64>) {
-        in_space!(&self.segment.layout, |space| self.marginals_in(space))
-    }
-
-    #[inline(always)]
-    fn marginals_in(&self, space: impl Space) -> (Mat<f64>, Vec<f64>) {
-        let Segment { filtered, smoothed, columns, .. } = self.segment;
-        let size = space.size();
-        let mut means = Mat::zeros(self.next_rows.len(), *columns);
-        let mut variances = vec![0.0; self.next_rows.len()];
-        let mut scratch = [space.vector(), space.vector()];
-        let [mut back, mut cross, mut ahead] = [space.vector(), space.vector(), space.vector()];
-        for (point, &row) in self.next_rows.iter().enumerate() {
-            let step = space.step(&self.arriving, point);
-            let covariance = nth(&filtered.covariances, size * size, row);
-            predicted_times(space, &step, covariance, step.loading, &mut cross, &mut scratch);
-            space.apply_transposed(step.transition, step.loading, 1, &mut back);
-            space.apply(space.step(&self.leaving, point).transition, &cross, 1, &mut ahead);
-            for column in 0..*columns {
-                let at = row * columns + column;
-                means[(point, column)] = dot(&back, nth(&filtered.means, size, at))
-                    + dot(&ahead, nth(&smoothed.scores, size, at));
-            }
-            space.times(nth(&smoothed.information, size * size, row), &ahead, &mut back);
-            variances[point] = (dot(step.loading, &cross) - dot(&ahead, &back)).max(0.0);
-        }
-        (means, variances)
+        in_space!(&self.segment.layout, marginals(points: &'a Between<'a> = self) -> (Mat<f64>, Vec<f64>))
     }
 
     /// The derivatives of each column's means, and last of the variances.
@@ -85,39 +61,69 @@ impl Between<'_> {
     /// the next row. If the state obeys dx = F x dt + N(0, W dt), then the derivative by the point's time is
     /// the inner product of those by A and Q with F and W.
     pub fn derivatives(&self) -> Vec<Steps> {
-        let Segment { layout, filtered, smoothed, columns, .. } = self.segment;
-        let size = layout.size();
-        let mut packed = vec![vec![0.0; self.arriving.len()]; columns + 1];
-        let mut scratch = [layout.vector(), layout.vector()];
-        let [mut cross, mut score, mut state, mut other] = [(); 4].map(|()| layout.vector());
-        for (point, &row) in self.next_rows.iter().enumerate() {
-            let step = layout.step(&self.arriving, point);
-            let onward = layout.step(&self.leaving, point).transition;
-            let covariance = nth(&filtered.covariances, size * size, row);
-            // The mean is hᵀx̂, where x̂ = A m + P Bᵀr moves at the rate F x̂ + W Bᵀr.
-            for (column, packed) in packed[..*columns].iter_mut().enumerate() {
-                let at = row * columns + column;
-                layout.apply_transposed(onward, nth(&smoothed.scores, size, at), 1, &mut score);
-                predicted_times(layout, &step, covariance, &score, &mut state, &mut scratch);
-                layout.apply(step.transition, nth(&filtered.means, size, at), 1, &mut other);
-                add_scaled(&mut state, 1.0, &other);
-                let out = nth_mut(packed, layout.row_len(), point);
-                write_derivative(layout, step.loading, &state, &score, out);
-            }
-            // The variance is hᵀV h. With e = BᵀN z, its x̂ is 2 V h = 2 (u − P e), and its Bᵀr is h − 2e.
-            predicted_times(layout, &step, covariance, step.loading, &mut cross, &mut scratch);
-            layout.apply(onward, &cross, 1, &mut state);
-            layout.times(nth(&smoothed.information, size * size, row), &state, &mut other);
-            layout.apply_transposed(onward, &other, 1, &mut state);
-            set_scaled(&mut score, -2.0, &state);
-            predicted_times(layout, &step, covariance, &score, &mut state, &mut scratch);
-            add_scaled(&mut state, 2.0, &cross);
-            add_scaled(&mut score, 1.0, step.loading);
-            let out = nth_mut(&mut packed[*columns], layout.row_len(), point);
-            write_derivative(layout, step.loading, &state, &score, out);
-        }
-        packed.iter().map(|packed| layout.unpack(packed, self.next_rows.len())).collect()
+        in_space!(&self.segment.layout, derivatives(points: &'a Between<'a> = self) -> Vec<Steps>)
     }
+}
+
+#[inline(always)]
+fn marginals(space: impl Space, points: &Between<'_>) -> (Mat<f64>, Vec<f64>) {
+    let Segment { filtered, smoothed, columns, .. } = points.segment;
+    let size = space.size();
+    let mut means = Mat::zeros(points.next_rows.len(), *columns);
+    let mut variances = vec![0.0; points.next_rows.len()];
+    let mut scratch = [space.vector(), space.vector()];
+    let [mut back, mut cross, mut ahead] = [space.vector(), space.vector(), space.vector()];
+    for (point, &row) in points.next_rows.iter().enumerate() {
+        let step = space.step(&points.arriving, point);
+        let covariance = nth(&filtered.covariances, size * size, row);
+        predicted_times(space, &step, covariance, step.loading, &mut cross, &mut scratch);
+        space.apply_transposed(step.transition, step.loading, 1, &mut back);
+        space.apply(space.step(&points.leaving, point).transition, &cross, 1, &mut ahead);
+        for column in 0..*columns {
+            let at = row * columns + column;
+            means[(point, column)] = space.dot(&back, nth(&filtered.means, size, at))
+                + space.dot(&ahead, nth(&smoothed.scores, size, at));
+        }
+        space.times(nth(&smoothed.information, size * size, row), &ahead, &mut back);
+        variances[point] = (space.dot(step.loading, &cross) - space.dot(&ahead, &back)).max(0.0);
+    }
+    (means, variances)
+}
+
+#[inline(always)]
+fn derivatives(space: impl Space, points: &Between<'_>) -> Vec<Steps> {
+    let Segment { layout, filtered, smoothed, columns, .. } = points.segment;
+    let size = space.size();
+    let mut packed = vec![vec![0.0; points.arriving.len()]; columns + 1];
+    let mut scratch = [space.vector(), space.vector()];
+    let [mut cross, mut score, mut state, mut other] = [(); 4].map(|()| space.vector());
+    for (point, &row) in points.next_rows.iter().enumerate() {
+        let step = space.step(&points.arriving, point);
+        let onward = space.step(&points.leaving, point).transition;
+        let covariance = nth(&filtered.covariances, size * size, row);
+        // The mean is hᵀx̂, where x̂ = A m + P Bᵀr moves at the rate F x̂ + W Bᵀr.
+        for (column, packed) in packed[..*columns].iter_mut().enumerate() {
+            let at = row * columns + column;
+            space.apply_transposed(onward, nth(&smoothed.scores, size, at), 1, &mut score);
+            predicted_times(space, &step, covariance, &score, &mut state, &mut scratch);
+            space.apply(step.transition, nth(&filtered.means, size, at), 1, &mut other);
+            space.add_scaled(&mut state, 1.0, &other);
+            let out = nth_mut(packed, layout.row_len(), point);
+            write_derivative(space, step.loading, &state, &score, out);
+        }
+        // The variance is hᵀV h. With e = BᵀN z, its x̂ is 2 V h = 2 (u − P e), and its Bᵀr is h − 2e.
+        predicted_times(space, &step, covariance, step.loading, &mut cross, &mut scratch);
+        space.apply(onward, &cross, 1, &mut state);
+        space.times(nth(&smoothed.information, size * size, row), &state, &mut other);
+        space.apply_transposed(onward, &other, 1, &mut state);
+        space.set_scaled(&mut score, -2.0, &state);
+        predicted_times(space, &step, covariance, &score, &mut state, &mut scratch);
+        space.add_scaled(&mut state, 2.0, &cross);
+        space.add_scaled(&mut score, 1.0, step.loading);
+        let out = nth_mut(&mut packed[*columns], layout.row_len(), point);
+        write_derivative(space, step.loading, &state, &score, out);
+    }
+    packed.iter().map(|packed| layout.unpack(packed, points.next_rows.len())).collect()
 }
 
 /// Writes P x, where P = A C Aᵀ + Q.
@@ -134,10 +140,11 @@ fn predicted_times<S: Space>(
     space.times(covariance, first, second);
     space.apply(step.transition, second, 1, out);
     space.apply(step.disturbance, x, 1, first);
-    add_scaled(out, 1.0, first);
+    space.add_scaled(out, 1.0, first);
 }
 
 /// Fills a packed row with h x̂ᵀ for A, h rᵀ for Q and x̂ for h.
+#[inline(always)]
 fn write_derivative(space: impl Space, h: &[f64], state: &[f64], score: &[f64], out: &mut [f64]) {
     let (by_transition, out) = out.split_at_mut(space.entries());
     let (by_disturbance, by_loading) = out.split_at_mut(space.entries());

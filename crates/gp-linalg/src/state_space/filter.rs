@@ -7,8 +7,9 @@
 
 use faer::MatRef;
 
-use super::algebra::{Space, add_scaled, dot, in_space, nth, nth_mut, set_scaled};
+use super::algebra::{Space, nth_mut};
 use super::segment::Filtered;
+use super::spaces::in_space;
 use super::{Layout, Segment};
 use crate::LinalgError;
 use crate::error::check_size;
@@ -46,7 +47,7 @@ impl Segment {
         targets: MatRef<'_, f64>,
         noise: &[f64],
     ) -> Result<(), LinalgError> {
-        self.run::<false>(past, targets, noise)
+        self.run(past, targets, noise, false)
     }
 
     /// The same from `past` on, keeping every row's state for [`Self::smooth`].
@@ -56,14 +57,15 @@ impl Segment {
         targets: MatRef<'_, f64>,
         noise: &[f64],
     ) -> Result<(), LinalgError> {
-        self.run::<true>(&mut past.clone(), targets, noise)
+        self.run(&mut past.clone(), targets, noise, true)
     }
 
-    fn run<const RECORDS: bool>(
+    fn run(
         &mut self,
         past: &mut Past,
         targets: MatRef<'_, f64>,
         noise: &[f64],
+        records: bool,
     ) -> Result<(), LinalgError> {
         let size = self.layout.size();
         check_size("rows of the targets", self.rows, targets.nrows())?;
@@ -72,23 +74,26 @@ impl Segment {
         check_size("entries of the state's means", size * targets.ncols(), past.means.len())?;
         self.columns = targets.ncols();
         let out = &mut self.filtered;
-        let states = if RECORDS { self.rows + 1 } else { 0 };
+        let states = if records { self.rows + 1 } else { 0 };
         out.innovations.resize(self.rows * self.columns, 0.0);
         out.variances.resize(self.rows, 0.0);
         out.gains.resize(states * size, 0.0);
         out.means.resize(states * past.means.len(), 0.0);
         out.covariances.resize(states * size * size, 0.0);
-        let steps = &self.steps[..];
-        in_space!(&self.layout, |space| filter::<RECORDS>(space, steps, targets, noise, past, out))
+        in_space!(
+            &self.layout,
+            filter(steps: &'a [f64] = &self.steps, targets: MatRef<'a, f64> = targets, noise: &'a [f64] = noise, records: bool = records, past: &'a mut Past = past, out: &'a mut Filtered = out) -> Result<(), LinalgError>
+        )
     }
 }
 
 #[inline(always)]
-fn filter<const RECORDS: bool>(
+fn filter(
     space: impl Space,
     steps: &[f64],
     targets: MatRef<'_, f64>,
     noise: &[f64],
+    records: bool,
     past: &mut Past,
     out: &mut Filtered,
 ) -> Result<(), LinalgError> {
@@ -97,7 +102,7 @@ fn filter<const RECORDS: bool>(
     let [mut covariance, mut half, mut turned] = [space.matrix(), space.matrix(), space.matrix()];
     let [mut cross, mut gain, mut predicted] = [space.vector(), space.vector(), space.vector()];
     covariance.copy_from_slice(&past.covariance);
-    if RECORDS {
+    if records {
         nth_mut(&mut out.covariances, size * size, 0).copy_from_slice(&covariance);
         nth_mut(&mut out.means, columns * size, 0).copy_from_slice(&past.means);
     }
@@ -107,38 +112,37 @@ fn filter<const RECORDS: bool>(
         space.transpose(&half, &mut turned);
         space.apply(step.transition, &turned, size, &mut covariance);
         add_disturbance(space, step.disturbance, &mut covariance);
-        space.mirror(&mut covariance);
-
-        let mut magnitude = -0.0;
-        cross.fill(-0.0);
-        for block in space.blocks() {
-            for j in block.state..block.state + block.observed {
-                add_scaled(&mut cross, step.loading[j], nth(&covariance, size, j));
-                magnitude += step.loading[j] * step.loading[j] * covariance[j * size + j];
-            }
+        if space.mirrors_at(row) {
+            space.mirror(&mut covariance);
         }
-        let variance = dot(step.loading, &cross) + noise;
+
+        space.times(&covariance, step.loading, &mut cross);
+        let mut magnitude = -0.0;
+        for (j, loading) in step.loading.iter().enumerate() {
+            magnitude += loading * loading * covariance[j * size + j];
+        }
+        let variance = space.dot(step.loading, &cross) + noise;
         if !(variance > LEAST_SHARE * (magnitude + past.magnitude) && variance < f64::INFINITY) {
             return Err(LinalgError::Pivot { row });
         }
         past.magnitude = magnitude;
         out.variances[row] = variance;
-        set_scaled(&mut gain, variance.recip(), &cross);
+        space.set_scaled(&mut gain, variance.recip(), &cross);
         space.add_outer(&mut covariance, -1.0, &gain, &cross);
 
         for column in 0..columns {
             let mean = nth_mut(&mut past.means, size, column);
             space.apply(step.transition, mean, 1, &mut predicted);
-            let innovation = targets[(row, column)] - dot(step.loading, &predicted);
-            add_scaled(&mut predicted, innovation, &gain);
+            let innovation = targets[(row, column)] - space.dot(step.loading, &predicted);
+            space.add_scaled(&mut predicted, innovation, &gain);
             mean.copy_from_slice(&predicted);
             out.innovations[row * columns + column] = innovation;
-            if RECORDS {
+            if records {
                 nth_mut(&mut out.means, size, (row + 1) * columns + column)
                     .copy_from_slice(&predicted);
             }
         }
-        if RECORDS {
+        if records {
             nth_mut(&mut out.gains, size, row).copy_from_slice(&gain);
             nth_mut(&mut out.covariances, size * size, row + 1).copy_from_slice(&covariance);
         }
@@ -151,7 +155,7 @@ fn filter<const RECORDS: bool>(
 fn add_disturbance(space: impl Space, entries: &[f64], covariance: &mut [f64]) {
     for block in space.blocks() {
         for a in 0..block.order {
-            for b in a..block.order {
+            for b in 0..block.order {
                 for copy in 0..block.copies {
                     let at = block.coordinate(a, copy) * space.size() + block.coordinate(b, copy);
                     covariance[at] += entries[block.entry + a * block.order + b];

@@ -8,6 +8,9 @@ use crate::error::check_size;
 /// A state of up to this many coordinates is treated as one dense block, by loops that are unrolled.
 pub(super) const MOST_UNROLLED: usize = 6;
 
+/// A larger one is padded with zeros to a multiple of this, which is a whole number of any machine's vectors.
+pub(super) const PADDING: usize = 8;
+
 /// Steps are packed this many at a time, which stay in the nearest cache.
 const TILE_ROWS: usize = 64;
 
@@ -25,8 +28,7 @@ pub struct Block {
 pub(super) struct Placed {
     pub order: usize,
     pub copies: usize,
-    /// How many of its first coordinates h may load.
-    pub observed: usize,
+
     pub state: usize,
     /// Where its A and its Q start among those of all the blocks.
     pub entry: usize,
@@ -34,7 +36,7 @@ pub(super) struct Placed {
 
 impl Placed {
     pub const fn dense(order: usize) -> Self {
-        Self { order, copies: 1, observed: order, state: 0, entry: 0 }
+        Self { order, copies: 1, state: 0, entry: 0 }
     }
 
     #[inline(always)]
@@ -89,12 +91,13 @@ impl Layout {
         let size: usize = blocks.iter().map(|block| block.order * block.copies).sum();
         let columns: usize = blocks.iter().map(|block| block.order * block.order).sum();
         let is_dense = size <= MOST_UNROLLED;
+        let size = if is_dense { size } else { size.next_multiple_of(PADDING) };
         let entries = if is_dense { size * size } else { columns };
         let mut placed = Vec::new();
         let mut places = Vec::new();
         let [mut state, mut entry, mut loadings] = [0; 3];
         for &Block { order, copies } in blocks {
-            let block = Placed { order, copies, observed: copies, state, entry };
+            let block = Placed { order, copies, state, entry };
             for own in 0..order * order {
                 let in_dense = |copy| {
                     block.coordinate(own / order, copy) * size + block.coordinate(own % order, copy)
@@ -115,7 +118,7 @@ impl Layout {
         Self { blocks, size, entries, widths: [columns, columns, loadings], places }
     }
 
-    /// How many coordinates the state has.
+    /// How many coordinates the state is stored in, which may be a few more than it has.
     pub fn size(&self) -> usize {
         self.size
     }
@@ -129,7 +132,8 @@ impl Layout {
     /// [`Steps`], or the first few. `packed` must be empty, or have been packed by this layout.
     pub(super) fn pack(
         &self,
-        matrices: &[&Mat<f64>], packed: &mut Vec<f64>,
+        matrices: &[&Mat<f64>],
+        packed: &mut Vec<f64>,
     ) -> Result<usize, LinalgError> {
         let rows = matrices[0].nrows();
         for (matrix, width) in matrices.iter().zip(self.widths) {
@@ -139,7 +143,8 @@ impl Layout {
         packed.resize(rows * self.row_len(), 0.0);
         let column =
             |&(matrix, column, place): &Place| (matrices[matrix].col_as_slice(column), place);
-        let columns: Vec<(&[f64], usize)> = self.places.iter().filter(|place| place.0 < matrices.len()).map(column).collect();
+        let columns: Vec<(&[f64], usize)> =
+            self.places.iter().filter(|place| place.0 < matrices.len()).map(column).collect();
         for (tile, packed) in packed.chunks_mut(TILE_ROWS * self.row_len()).enumerate() {
             for &(values, place) in &columns {
                 let rows = packed.chunks_exact_mut(self.row_len());

@@ -33,6 +33,7 @@ mod layout;
 mod segment;
 mod simulate;
 mod smoother;
+mod spaces;
 
 pub use between::Between;
 pub use filter::Past;

@@ -2,9 +2,11 @@ use faer::Mat;
 use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
 
-use super::algebra::{Space, add_scaled, dot, in_space, nth, nth_mut};
+use super::algebra::{Space, nth, nth_mut};
+use super::spaces::in_space;
 use super::{Layout, Steps};
 use crate::LinalgError;
+use crate::vector::dot;
 
 /// Independent draws of a series from its prior, made some rows at a time.
 #[derive(Clone, Debug)]
@@ -25,8 +27,10 @@ impl Simulation {
     pub fn advance(&mut self, steps: &Steps, rng: &mut dyn Rng) -> Result<Mat<f64>, LinalgError> {
         let mut packed = Vec::new();
         let mut values = Mat::zeros(self.layout.pack(&steps.matrices(), &mut packed)?, self.count);
-        let states = &mut self.states[..];
-        in_space!(&self.layout, |space| advance(space, &packed, states, rng, &mut values));
+        in_space!(
+            &self.layout,
+            advance(steps: &'a [f64] = &packed, states: &'a mut [f64] = &mut self.states, rng: &'a mut dyn Rng = rng, values: &'a mut Mat<f64> = &mut values) -> ()
+        );
         Ok(values)
     }
 }
@@ -52,9 +56,9 @@ fn advance(
             normals.fill_with(|| rng.sample(StandardNormal));
             space.apply(&root, &normals, 1, &mut shock);
             space.apply(step.transition, state, 1, &mut moved);
-            add_scaled(&mut moved, 1.0, &shock);
+            space.add_scaled(&mut moved, 1.0, &shock);
             state.copy_from_slice(&moved);
-            values[(row, draw)] = dot(step.loading, &moved);
+            values[(row, draw)] = space.dot(step.loading, &moved);
         }
     }
 }

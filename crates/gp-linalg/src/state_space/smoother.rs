@@ -6,8 +6,9 @@
 //! r = r + h α      N = N − h wᵀ − w hᵀ + D h hᵀ      and then      r = Aᵀr      N = AᵀN A
 //! ```
 
-use super::algebra::{Space, add_scaled, dot, in_space, nth, nth_mut};
+use super::algebra::{Space, nth, nth_mut};
 use super::segment::{Filtered, Smoothed};
+use super::spaces::in_space;
 use super::{Layout, Segment};
 
 /// What the rows from some point on say about the state before them.
@@ -43,9 +44,10 @@ impl Segment {
         out.information.resize(states * size * size, 0.0);
         nth_mut(&mut out.scores, future.scores.len(), self.rows).copy_from_slice(&future.scores);
         nth_mut(&mut out.information, size * size, self.rows).copy_from_slice(&future.information);
-        let steps = &self.steps[..];
-        let filtered = &self.filtered;
-        in_space!(&self.layout, |space| smooth(space, steps, filtered, future, out));
+        in_space!(
+            &self.layout,
+            smooth(steps: &'a [f64] = &self.steps, filtered: &'a Filtered = &self.filtered, future: &'a mut Future = future, out: &'a mut Smoothed = out) -> ()
+        );
     }
 }
 
@@ -71,22 +73,24 @@ fn smooth(
             let at = row * columns + column;
             let later = nth_mut(&mut future.scores, size, column);
             score.copy_from_slice(later);
-            let alpha = filtered.innovations[at] * inverse - dot(gain, &score);
-            add_scaled(&mut score, alpha, step.loading);
+            let alpha = filtered.innovations[at] * inverse - space.dot(gain, &score);
+            space.add_scaled(&mut score, alpha, step.loading);
             space.apply_transposed(step.transition, &score, 1, later);
             out.solution[at] = alpha;
             nth_mut(&mut out.scores, size, at).copy_from_slice(&score);
         }
 
         space.times(&information, gain, &mut weighted);
-        let precision = inverse + dot(gain, &weighted);
+        let precision = inverse + space.dot(gain, &weighted);
         out.precisions[row] = precision;
         nth_mut(&mut out.weighted_gains, size, row).copy_from_slice(&weighted);
         // Half of D h hᵀ goes with each of the other two terms.
-        add_scaled(&mut weighted, -0.5 * precision, step.loading);
+        space.add_scaled(&mut weighted, -0.5 * precision, step.loading);
         space.add_outer(&mut information, -1.0, step.loading, &weighted);
         space.add_outer(&mut information, -1.0, &weighted, step.loading);
-        space.mirror(&mut information);
+        if space.mirrors_at(row) {
+            space.mirror(&mut information);
+        }
         nth_mut(&mut out.information, size * size, row).copy_from_slice(&information);
 
         space.apply_transposed(step.transition, &information, size, &mut half);

@@ -108,26 +108,45 @@ impl Blocks {
     }
 }
 
-/// The rows, cut into groups by what the model's kernel takes to be near.
+/// The rows, cut into blocks by what the model's kernel takes to be near.
 pub(crate) fn neighbourhoods(model: &Model<'_>, data: &Data) -> Result<Vec<Vec<usize>>, GpError> {
-    let coordinates = Points::new(model.kernel(), data.x.as_ref())?.coordinates();
-    Ok(partition(
-        coordinates.as_ref(),
-        data.rows().div_ceil(policy::affordable_rows(model, BLOCK_ROWS)),
-    ))
+    groups(model, data, policy::affordable_rows(model, BLOCK_ROWS))
 }
 
-/// About `most` of the rows, in evenly spaced groups of neighbours. Unlike a random sample, they are as
+fn groups(model: &Model<'_>, data: &Data, size: usize) -> Result<Vec<Vec<usize>>, GpError> {
+    let coordinates = Points::new(model.kernel(), data.x.as_ref())?.coordinates();
+    Ok(partition(coordinates.as_ref(), data.rows().div_ceil(size)))
+}
+
+/// About `most` of the rows, in evenly spaced blocks of neighbours. Unlike a random sample, they are as
 /// dense as the data.
 pub(super) fn patches<'d>(
     model: &Model<'_>,
     data: &'d Data,
     most: usize,
 ) -> Result<Cow<'d, Data>, GpError> {
+    some_groups(model, data, most, policy::affordable_rows(model, BLOCK_ROWS))
+}
+
+/// The same in a few long stretches, which also show what is slow. Only a solver in linear time gains by that.
+pub(crate) fn stretches<'d>(
+    model: &Model<'_>,
+    data: &'d Data,
+    most: usize,
+) -> Result<Cow<'d, Data>, GpError> {
+    some_groups(model, data, most, most / policy::STRETCHES)
+}
+
+fn some_groups<'d>(
+    model: &Model<'_>,
+    data: &'d Data,
+    most: usize,
+    size: usize,
+) -> Result<Cow<'d, Data>, GpError> {
     if data.rows() <= most {
         return Ok(Cow::Borrowed(data));
     }
-    let groups = neighbourhoods(model, data)?;
+    let groups = groups(model, data, size)?;
     let count = (groups.len() as f64 * most as f64 / data.rows() as f64).ceil() as usize;
     let kept = (0..count).flat_map(|k| &groups[(2 * k + 1) * groups.len() / (2 * count)]);
     Ok(Cow::Owned(data.select(&kept.copied().collect::<Vec<_>>())))

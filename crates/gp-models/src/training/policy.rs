@@ -70,6 +70,11 @@ pub const MOST_NEIGHBOUR_ROWS: usize = 40_000;
 pub const NEIGHBOUR_ROUNDS: usize = 3;
 pub const MOST_DISTORTION: f64 = 3.0;
 
+/// A series learns its few parameters from this many rows, in this many stretches. With ten times more rows, that
+/// loses about 4 nats a parameter, which is far less than the gain that ends training.
+pub const MOST_SERIES_ROWS: usize = 1_000_000;
+pub const STRETCHES: usize = 10;
+
 /// A bound learns its few parameters from this many rows, and is conditioned on them all.
 pub const MOST_SPARSE_ROWS: usize = 100_000;
 

@@ -3,10 +3,10 @@
 use gp_kernels::{Parameters, Survey};
 use rand::RngExt;
 
-use super::blocks::patches;
+use super::blocks::{patches, stretches};
 use super::policy::{
-    self, BLOCK_ROWS, FINAL_GAIN, MOST_SPARSE_ROWS, MOST_SPARSE_STEPS, MOST_STARTING_BLOCKS,
-    ROUGH_GAIN,
+    self, BLOCK_ROWS, FINAL_GAIN, MOST_SERIES_ROWS, MOST_SPARSE_ROWS, MOST_SPARSE_STEPS,
+    MOST_STARTING_BLOCKS, ROUGH_GAIN,
 };
 use super::{Blocks, Run};
 use crate::data::{Data, random_stream};
@@ -58,8 +58,10 @@ impl Run<'_> {
             self.train_on_bound(model, data)
         } else if policy::is_direct(model, profile) {
             self.begin("training");
-            let evaluator = Evaluator::own(model, data)?;
-            self.refine(model, data, evaluator, FINAL_GAIN, usize::MAX)
+            let most = if profile.is_linear { MOST_SERIES_ROWS } else { usize::MAX };
+            let rows = stretches(model, data, most)?;
+            let evaluator = Evaluator::own(model, &rows)?;
+            self.refine(model, &rows, evaluator, FINAL_GAIN, usize::MAX)
         } else {
             Ok(Report::default())
         }

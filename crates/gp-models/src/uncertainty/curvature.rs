@@ -7,7 +7,7 @@ use gp_linalg::dense::symmetric_eigen;
 use crate::data::Data;
 use crate::error::GpError;
 use crate::model::Model;
-use crate::training::{Blocks, Run, policy};
+use crate::training::{Blocks, Run, policy, stretches};
 use crate::watch::Watch;
 
 /// The step in a free value: long enough to rise above the rounding of a noiseless fit's gradient.
@@ -24,6 +24,9 @@ const SITE_TOLERANCE: f64 = 1e-8;
 const EXACT_ROWS: usize = 800;
 const MOST_BLOCKS: usize = 4;
 const BLOCK_GRADIENTS: usize = 64;
+
+/// In linear time it is exact up to this many rows, and past that it is scaled up from stretches of them.
+const SERIES_ROWS: usize = 50_000;
 
 /// A model with more free parameters than this gets no intervals, since each takes a gradient.
 const MOST_PARAMETERS: usize = 1024;
@@ -50,6 +53,8 @@ impl Run<'_> {
         }
         let mut blocks = if data.rows() <= policy::affordable_rows(model, EXACT_ROWS) {
             Blocks::new(model, vec![data.clone()])?
+        } else if model.profile(data)?.is_linear {
+            Blocks::new(model, vec![stretches(model, data, SERIES_ROWS)?.into_owned()])?
         } else {
             Blocks::of_neighbours(
                 model,

@@ -8,8 +8,8 @@ mod relay;
 mod series;
 
 use dynamics::Dynamics;
-use faer::Mat;
-use gp_kernels::Points;
+use faer::{Mat, MatRef};
+use gp_kernels::{Kernel, Points};
 use gp_linalg::state_space::{Past, Segment};
 use gp_linalg::work;
 use posterior::Smoothed;
@@ -20,9 +20,14 @@ use super::{
 };
 use crate::error::GpError;
 
-/// A value and its gradient take as long for each row as this many of the dense solver's multiply-adds, plus
-/// the second number for each entry of the state's covariance. Both were measured.
-const WORK_A_ROW: [f64; 2] = [2000.0, 80.0];
+/// What a value and its gradient were measured to take, in the dense solver's multiply-adds: to set out, and in
+/// each row for each coordinate of the state and for each pair of them.
+const WORK_TO_START: f64 = 4e5;
+const WORK_A_COORDINATE: f64 = 2000.0;
+const WORK_A_PAIR: f64 = 150.0;
+
+/// The dense solver also evaluates the kernel, which on few rows is most of its work.
+const DENSE_WORK_AN_ENTRY: f64 = 300.0;
 
 struct Kalman {
     work: f64,
@@ -39,13 +44,15 @@ struct Filtered {
 
 /// About the multiply-adds of a value and its gradient.
 fn cost(dynamics: &Dynamics, rows: usize) -> f64 {
-    rows as f64 * (WORK_A_ROW[0] + WORK_A_ROW[1] * work([dynamics.layout.size(); 2]))
+    let size = dynamics.layout.size() as f64;
+    WORK_TO_START + rows as f64 * size * (WORK_A_COORDINATE + WORK_A_PAIR * size)
 }
 
 /// Whether it can serve this kernel on these rows, for less than the dense solver.
-pub(super) fn pays(kernel: &dyn gp_kernels::Kernel, x: faer::MatRef<'_, f64>) -> bool {
+pub(super) fn pays(kernel: &dyn Kernel, x: MatRef<'_, f64>) -> bool {
     let rows = x.nrows();
-    rows > 0 && Dynamics::new(kernel, x).is_ok_and(|own| cost(&own, rows) < cholesky::cost(rows))
+    let dense = cholesky::cost(rows) + DENSE_WORK_AN_ENTRY * work([rows, rows]);
+    dense > WORK_TO_START && Dynamics::new(kernel, x).is_ok_and(|own| cost(&own, rows) < dense)
 }
 
 pub(super) fn new(task: Task<'_>) -> Result<Box<dyn Inference>, GpError> {

@@ -43,7 +43,6 @@ pub(super) struct Totals {
 
 impl Totals {
     pub fn of(segment: &Segment) -> Self {
-        
         Self {
             log_determinant: segment.log_determinant(),
             quadratic_forms: segment.quadratic_forms(),

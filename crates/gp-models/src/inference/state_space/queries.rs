@@ -8,7 +8,6 @@ use gp_kernels::KernelError;
 use gp_linalg::rows::select_rows;
 use gp_linalg::state_space::{Between, Future, Past};
 
-
 use super::relay::relay;
 use super::series::{Piece, Series, scatter, sort};
 use crate::error::GpError;
