@@ -20,5 +20,6 @@ pages! {
     optimisation: "docs/optimisation.md",
     uncertainty: "docs/uncertainty.md",
     performance: "docs/performance.md",
+    time_series: "docs/time-series.md",
     saving: "docs/saving.md",
 }

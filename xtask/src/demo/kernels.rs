@@ -8,7 +8,7 @@ use super::Outcome;
 use crate::plot::{Chart, PALETTE, grid};
 
 /// Each kernel, with the values that it is drawn at.
-const GALLERY: [(&str, &str); 12] = [
+const GALLERY: [(&str, &str); 16] = [
     ("rbf", "rbf(lengthscale=1)"),
     ("matern52", "matern52(lengthscale=1)"),
     ("matern32", "matern32(lengthscale=1)"),
@@ -17,6 +17,10 @@ const GALLERY: [(&str, &str); 12] = [
     ("powered_exponential", "powered_exponential(lengthscale=1, power=1.5)"),
     ("periodic", "periodic(period=2.5, lengthscale=0.4)"),
     ("periodic * rbf", "periodic(period=1.5) * rbf(lengthscale=3)"),
+    ("oscillator", "oscillator(period=1.5, quality=5)"),
+    ("oscillator(quality=1)", "oscillator(period=1.5, quality=1)"),
+    ("random_walk", "random_walk(origin=-5)"),
+    ("integrated_random_walk", "integrated_random_walk(origin=-5)"),
     ("linear", "linear"),
     ("polynomial(degree=3)", "polynomial(degree=3)"),
     ("linear + matern32", "linear + matern32(lengthscale=0.5, variance=0.05)"),

@@ -7,6 +7,7 @@ mod operations;
 #[path = "../../examples/own_kernel.rs"]
 mod own_kernel;
 mod parameters;
+mod series;
 
 use gp_kernels::faer::Mat;
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};

@@ -24,6 +24,8 @@ fn kernels() -> Vec<Box<dyn Kernel>> {
                 * Rbf::ard()
                 * Custom(Cauchy::default()).on([1]),
         ),
+        Box::new(Oscillator::new().with_period(0.9).with_quality(3.0).on([1])),
+        Box::new(IntegratedRandomWalk::new().with_variance(0.7).with_origin(0.2).on([2])),
         Box::new(SpectralMixture::from_components([
             (Rbf::ard(), [0.3, -0.7, 0.0]),
             (Rbf::ard(), [1.1, 0.2, 0.5]),

@@ -7,6 +7,7 @@ mod lanczos;
 mod low_rank;
 mod matfree;
 mod neighbours;
+mod state_space;
 mod toolbox;
 
 use gp_linalg::Probes;

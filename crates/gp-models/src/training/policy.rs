@@ -71,7 +71,7 @@ pub const NEIGHBOUR_ROUNDS: usize = 3;
 pub const MOST_DISTORTION: f64 = 3.0;
 
 /// A series learns its few parameters from this many rows, in this many stretches. With ten times more rows, that
-/// loses about 4 nats a parameter, which is far less than the gain that ends training.
+/// loses about 4 nats a parameter, which no prediction shows.
 pub const MOST_SERIES_ROWS: usize = 1_000_000;
 pub const STRETCHES: usize = 10;
 
@@ -119,6 +119,12 @@ pub fn is_direct(model: &Model<'_>, profile: Profile) -> bool {
         if model.likelihood().is_some() { MOST_DIRECT_ROWS_WITH_SITES } else { MOST_DIRECT_ROWS };
     let is_cheap = profile.is_linear || profile.work <= work([most_rows; 3]) / 2.0;
     !profile.is_noisy && (is_cheap || model.objective == Objective::LeaveOneOut)
+}
+
+/// The gain that ends training on the objective itself. Many rows make its ridges so narrow that the usual gain
+/// would stop far from the top, and in linear time the further steps are cheap.
+pub fn final_gain(profile: Profile, rows: usize) -> f64 {
+    if profile.is_linear { FINAL_GAIN.min(TIE / rows as f64) } else { FINAL_GAIN }
 }
 
 /// Whether training on a sample of this many rows is likely to suit `wider` of them.

@@ -5,8 +5,8 @@ use rand::RngExt;
 
 use super::blocks::{patches, stretches};
 use super::policy::{
-    self, BLOCK_ROWS, FINAL_GAIN, MOST_SERIES_ROWS, MOST_SPARSE_ROWS, MOST_SPARSE_STEPS,
-    MOST_STARTING_BLOCKS, ROUGH_GAIN,
+    self, BLOCK_ROWS, MOST_SERIES_ROWS, MOST_SPARSE_ROWS, MOST_SPARSE_STEPS, MOST_STARTING_BLOCKS,
+    ROUGH_GAIN,
 };
 use super::{Blocks, Run};
 use crate::data::{Data, random_stream};
@@ -61,7 +61,13 @@ impl Run<'_> {
             let most = if profile.is_linear { MOST_SERIES_ROWS } else { usize::MAX };
             let rows = stretches(model, data, most)?;
             let evaluator = Evaluator::own(model, &rows)?;
-            self.refine(model, &rows, evaluator, FINAL_GAIN, usize::MAX)
+            self.refine(
+                model,
+                &rows,
+                evaluator,
+                policy::final_gain(profile, rows.rows()),
+                usize::MAX,
+            )
         } else {
             Ok(Report::default())
         }

@@ -75,6 +75,9 @@ impl Generator {
             ("matern", "smoothness"),
             ("periodic", "period"),
             ("linear", "variance"),
+            ("oscillator", "quality"),
+            ("random_walk", "origin"),
+            ("integrated_random_walk", "variance"),
         ];
         let (name, setting) = self.pick(
             &[
@@ -139,6 +142,7 @@ impl Generator {
             Solver::Auto,
             Solver::Iterative(iterative),
             Solver::neighbours(),
+            Solver::StateSpace,
             lanczos,
             sparse,
         ]);
