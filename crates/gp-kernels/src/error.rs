@@ -23,6 +23,9 @@ pub enum KernelError {
     /// The kernel has no [`Points::gram_factor`](crate::Points::gram_factor).
     #[error("the kernel is not a sum of linear and constant terms, so it has no finite factor")]
     NoFactor,
+    /// The kernel has no [`StateSpace`](crate::StateSpace), for this reason.
+    #[error("the kernel has no state-space form: {0}")]
+    NoStateSpace(&'static str),
     /// A function was to be drawn from a kernel whose random features are not known.
     #[error("a whole function cannot be drawn from a custom kernel; use `sample` at given points")]
     NoRandomFeatures,

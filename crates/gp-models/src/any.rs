@@ -158,7 +158,7 @@ impl Kernel for AnyKernel {
         self.inner_mut().start(data)
     }
 
-    fn state_space(&self, origin: &[f64]) -> Option<StateSpace> {
+    fn state_space(&self, origin: &[f64]) -> Result<StateSpace, KernelError> {
         self.inner().state_space(origin)
     }
 

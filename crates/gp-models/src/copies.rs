@@ -59,6 +59,24 @@ impl Copies {
         let kept = number_rows(&originals, &mut sources);
         (sources.split_off(old), all.select(&kept))
     }
+
+    /// Notes `more` rows with these `sources`, of which so many were `kept` and now end the `counted` rows.
+    pub fn note_more(
+        copies: &mut Option<Self>,
+        counted: &Data,
+        more: &Data,
+        sources: Vec<usize>,
+        kept: usize,
+    ) {
+        if copies.is_none() && kept < more.rows() {
+            let sources: Vec<usize> = (0..counted.rows() - kept).collect();
+            *copies = Some(Self { all: counted.select(&sources), sources });
+        }
+        if let Some(copies) = copies {
+            copies.all.extend(more);
+            copies.sources.extend(sources);
+        }
+    }
 }
 
 /// A digest of each row, which tells at once that a new one is no copy.

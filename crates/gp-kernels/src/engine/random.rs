@@ -201,9 +201,9 @@ impl Part {
 
     /// A walk is a line, plus a step or a ramp from each place where its noise acts. The places are drawn from a
     /// Cauchy distribution of this `reach`, and weighted to make up for it.
-    fn walk(Walk { shape, variance }: Walk, reach: f64, rng: &mut dyn Rng) -> Self {
-        let [levels, slopes] =
-            shape.at_origin().map(|own| normals(FEATURES, (variance * own).sqrt(), rng));
+    fn walk(Walk { shape, variance, tilt }: Walk, reach: f64, rng: &mut dyn Rng) -> Self {
+        let [level, slope] = shape.at_origin().map(|own| variance * own);
+        let [levels, slopes] = [level, slope + tilt].map(|own| normals(FEATURES, own.sqrt(), rng));
         let line = Self::Affine {
             weights: Mat::from_fn(1, FEATURES, |_, j| slopes[j]),
             biases: levels,

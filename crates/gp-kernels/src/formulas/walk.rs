@@ -27,8 +27,8 @@ impl Wandering {
         let [level, slope] = self.at_origin();
         let (after, by_after) = self.on_one_side(a, b);
         let (before, by_before) = self.on_one_side(zero - a, zero - b);
-        let tilt = a.constant(slope) * b;
-        (tilt.mul_add(a, a.constant(level)) + after + before, tilt + by_after - by_before)
+        let rise = a.constant(slope) * b;
+        (rise.mul_add(a, a.constant(level)) + after + before, rise + by_after - by_before)
     }
 
     /// The part that positive offsets share.
@@ -45,11 +45,23 @@ impl Wandering {
     }
 }
 
-/// variance · the walk's covariance. Its one feature is the offset, and its one number the variance.
+/// variance · the walk's covariance + tilt · a b. Its one feature is the offset, and its one number the variance.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Walk {
     pub shape: Wandering,
     pub variance: f64,
+    pub tilt: f64,
+}
+
+impl Walk {
+    /// As [`Wandering::at`].
+    #[inline(always)]
+    fn at<R: Real>(self, a: R, b: R) -> (R, R) {
+        let (value, slope) = self.shape.at(a, b);
+        let tilt = a.constant(self.tilt) * b;
+        let variance = a.constant(self.variance);
+        (variance.mul_add(value, tilt * a), variance.mul_add(slope, tilt))
+    }
 }
 
 impl Formula for Walk {
@@ -68,7 +80,7 @@ impl Formula for Walk {
     fn evaluate(&self, pair: Pair<'_>, value: &mut Tile, kept: &mut [Tile], slopes: bool) {
         fill(pair.arch, *self, pair, value);
         if slopes {
-            fill(pair.arch, Self { variance: 1.0, ..*self }, pair, &mut kept[0]);
+            fill(pair.arch, Self { variance: 1.0, tilt: 0.0, ..*self }, pair, &mut kept[0]);
         }
     }
 
@@ -93,7 +105,7 @@ impl Formula for Walk {
     }
 
     fn variance(&self, features: &[Lane], i: usize) -> f64 {
-        self.variance * self.shape.at(features[0].0[i], features[0].0[i]).0
+        self.at(features[0].0[i], features[0].0[i]).0
     }
 }
 
@@ -102,7 +114,7 @@ vectorised! {
         for (lane, &b) in out[..pair.columns].iter_mut().zip(&pair.b[0].0) {
             for at in (0..TILE).step_by(Pack::<S, 2>::LEN) {
                 let a = Pack::<S, 2>::load(simd, &pair.a[0].0, at);
-                (a.constant(walk.variance) * walk.shape.at(a, a.constant(b)).0).store(&mut lane.0, at);
+                walk.at(a, a.constant(b)).0.store(&mut lane.0, at);
             }
         }
     }
@@ -114,9 +126,9 @@ vectorised! {
             let a = Pack::<S, 2>::load(simd, &pair.a[0].0, at);
             let mut by_a = Pack::load(simd, &sink.a[0].0, at);
             for ((weights, &b), by_b) in weights[..pair.columns].iter().zip(&pair.b[0].0).zip(&mut sink.b[0].0) {
-                let weights = a.constant(walk.variance) * Pack::load(simd, &weights.0, at);
-                by_a = weights.mul_add(walk.shape.at(a, a.constant(b)).1, by_a);
-                *by_b += weights.dot(walk.shape.at(a.constant(b), a).1);
+                let weights = Pack::load(simd, &weights.0, at);
+                by_a = weights.mul_add(walk.at(a, a.constant(b)).1, by_a);
+                *by_b += weights.dot(walk.at(a.constant(b), a).1);
             }
             by_a.store(&mut sink.a[0].0, at);
         }

@@ -6,6 +6,7 @@ use faer::{ColRef, Mat, MatMut, MatRef};
 
 pub use check::check_gradient;
 
+use crate::state_space::OTHER_KERNEL;
 use crate::{
     Adjoint, Columns, Encoding, KernelError, Leaves, Parameters, Points, Start, StateSpace, Weights,
 };
@@ -39,12 +40,12 @@ pub trait Kernel: Parameters + Display + Send + Sync {
         Vec::new()
     }
 
-    /// Its form as a state that moves along one input column, if it has one. That is what makes a time series
+    /// Its form as a state that moves along one input column, or why it has none. That is what makes a time series
     /// cost O(n). `origin` is any row near the data, from which phases are measured.
     ///
     /// The parameters are not checked here, as they are by [`Points::new`].
-    fn state_space(&self, _origin: &[f64]) -> Option<StateSpace> {
-        None
+    fn state_space(&self, _origin: &[f64]) -> Result<StateSpace, KernelError> {
+        Err(OTHER_KERNEL)
     }
 
     /// The same kernel, acting on these columns of the inputs alone.

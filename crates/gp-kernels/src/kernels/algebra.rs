@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::text::operand;
 use crate::engine::Operation;
 use crate::params::{Entry, EntryMut, Walk};
+use crate::state_space::OTHER_KERNEL;
 use crate::{
     Encoding, Kernel, KernelError, Leaves, Parameters, Role, Start, StateSpace, parameters,
 };
@@ -82,8 +83,12 @@ fn start(
     })
 }
 
-fn state_space(operation: Operation, parts: &[&dyn Kernel], origin: &[f64]) -> Option<StateSpace> {
-    let (first, rest) = parts.split_first()?;
+fn state_space(
+    operation: Operation,
+    parts: &[&dyn Kernel],
+    origin: &[f64],
+) -> Result<StateSpace, KernelError> {
+    let (first, rest) = parts.split_first().ok_or(OTHER_KERNEL)?;
     let mut whole = first.state_space(origin)?;
     let mut earlier = first.parameter_count();
     for part in rest {
@@ -91,7 +96,7 @@ fn state_space(operation: Operation, parts: &[&dyn Kernel], origin: &[f64]) -> O
         whole = if operation == Operation::Sum { whole.plus(own)? } else { whole.times(own)? };
         earlier += part.parameter_count();
     }
-    Some(if operation == Operation::Sum { whole } else { whole.into_one_term() })
+    Ok(if operation == Operation::Sum { whole } else { whole.into_one_term() })
 }
 
 fn has_automatic(kernel: &dyn Kernel, role: Role) -> bool {
@@ -143,7 +148,7 @@ macro_rules! combination {
                 start(Operation::$name, self.0.parts_mut(), data)
             }
 
-            fn state_space(&self, origin: &[f64]) -> Option<StateSpace> {
+            fn state_space(&self, origin: &[f64]) -> Result<StateSpace, KernelError> {
                 state_space(Operation::$name, &self.0.parts(), origin)
             }
 

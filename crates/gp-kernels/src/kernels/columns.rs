@@ -73,11 +73,15 @@ impl<K: Kernel> Kernel for Columns<K> {
         self.kernel.start(data.on(picked.as_ref()))
     }
 
-    fn state_space(&self, origin: &[f64]) -> Option<StateSpace> {
-        let picked: Option<Vec<f64>> =
-            self.columns.iter().map(|&k| origin.get(k).copied()).collect();
-        let picked = picked.filter(|picked| !picked.is_empty())?;
-        Some(self.kernel.state_space(&picked)?.on(&self.columns))
+    fn state_space(&self, origin: &[f64]) -> Result<StateSpace, KernelError> {
+        let picked = self.pick(MatRef::from_row_major_slice(origin, 1, origin.len()))?;
+        KernelError::check_size(
+            "columns to act on, at least",
+            picked.ncols().max(1),
+            picked.ncols(),
+        )?;
+        let picked: Vec<f64> = picked.row(0).iter().copied().collect();
+        Ok(self.kernel.state_space(&picked)?.on(&self.columns))
     }
 
     fn longitudes(&self) -> Vec<usize> {

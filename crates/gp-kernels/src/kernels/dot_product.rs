@@ -176,14 +176,14 @@ impl Kernel for Linear {
         start(&mut self.variance, &mut self.centre, data.variance, &data)
     }
 
-    fn state_space(&self, origin: &[f64]) -> Option<StateSpace> {
+    fn state_space(&self, origin: &[f64]) -> Result<StateSpace, KernelError> {
         let slope = |column: usize| {
             let centre = self.centre.get(column).copied().unwrap_or(0.0);
-            Some(Slope { column, centre, variance: self.variance.number(column, 0)? })
+            Ok(Slope { column, centre, variance: self.variance.number(column, 0)? })
         };
         StateSpace::new(
             None,
-            Features::Linear((0..origin.len()).map(slope).collect::<Option<_>>()?),
+            Features::Linear((0..origin.len()).map(slope).collect::<Result<_, KernelError>>()?),
         )
     }
 }

@@ -10,7 +10,7 @@ use super::text::Call;
 use super::{number, setter, suggest_variance};
 
 use crate::formulas::{Dot, Equality};
-use crate::state_space::{Features, Process};
+use crate::state_space::{Features, OTHER_KERNEL, Process};
 use crate::{
     Encoding, Kernel, KernelError, Leaves, Param, Start, StateSpace, kernel_operators, parameters,
 };
@@ -53,7 +53,7 @@ macro_rules! flat_kernel {
                 Ok(())
             }
 
-            fn state_space(&self, _: &[f64]) -> Option<StateSpace> {
+            fn state_space(&self, _: &[f64]) -> Result<StateSpace, KernelError> {
                 $form(Features::Scale(number(&self.variance, 0)))
             }
         }
@@ -92,7 +92,7 @@ flat_kernel! {
     /// let shared = Constant::new().with_variance(Param::fixed(1.0));
     /// let kernel = Matern52::ard().on([0]) * (shared + label()) + label();
     /// ```
-    Categorical, "categorical", starts_at = 0.5, encode_categorical, |_| None, check_labels
+    Categorical, "categorical", starts_at = 0.5, encode_categorical, |_| Err(OTHER_KERNEL), check_labels
 }
 
 fn encode_constant(

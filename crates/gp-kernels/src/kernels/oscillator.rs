@@ -107,7 +107,7 @@ impl Kernel for Oscillator {
         Ok(())
     }
 
-    fn state_space(&self, origin: &[f64]) -> Option<StateSpace> {
+    fn state_space(&self, origin: &[f64]) -> Result<StateSpace, KernelError> {
         let process = Process::Oscillator {
             period: number(&self.period, 0),
             quality: number(&self.quality, 2),

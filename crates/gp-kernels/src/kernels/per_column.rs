@@ -33,9 +33,14 @@ impl PerColumn {
     }
 
     /// The parameter that serves this column, where these come after `earlier` others of the kernel.
-    pub fn number(&self, column: usize, earlier: usize) -> Option<Number> {
+    pub fn number(&self, column: usize, earlier: usize) -> Result<Number, KernelError> {
         let index = self.index(column);
-        Some(number(self.params.get(index)?, earlier + index))
+        let missing = KernelError::Shape {
+            what: "values by column",
+            expected: index + 1,
+            found: self.params.len(),
+        };
+        Ok(number(self.params.get(index).ok_or(missing)?, earlier + index))
     }
 
     /// Each column's value, which must be positive.

@@ -121,7 +121,7 @@ impl Kernel for Periodic {
         Ok(())
     }
 
-    fn state_space(&self, origin: &[f64]) -> Option<StateSpace> {
+    fn state_space(&self, origin: &[f64]) -> Result<StateSpace, KernelError> {
         let lengthscales = self.lengthscale.params.len();
         let variance = number(&self.variance, lengthscales + self.period.params.len());
         let mut form = StateSpace::new(None, Features::Scale(variance))?;
@@ -130,7 +130,7 @@ impl Kernel for Periodic {
             let harmonics = Harmonics::new(k, origin, period, self.lengthscale.number(k, 0)?)?;
             form = form.times(StateSpace::new(None, Features::Harmonics(harmonics))?)?;
         }
-        Some(form)
+        Ok(form)
     }
 }
 

@@ -9,7 +9,7 @@ use super::per_column::PerColumn;
 use super::text::Call;
 use super::{REACH, number, setter, suggest_variance};
 use crate::formulas::{AnyMatern, Distance, Profile, SMOOTHNESS};
-use crate::state_space::Process;
+use crate::state_space::{OTHER_KERNEL, Process};
 use crate::{
     Encoding, Kernel, KernelError, Leaves, Param, Start, StateSpace, kernel_operators, parameters,
 };
@@ -172,8 +172,8 @@ macro_rules! radial_kernel {
                 start(&mut self.lengthscale, &mut self.variance, &data)
             }
 
-            fn state_space(&self, origin: &[f64]) -> Option<StateSpace> {
-                let order = self.profile().markov_order()?;
+            fn state_space(&self, origin: &[f64]) -> Result<StateSpace, KernelError> {
+                let order = self.profile().markov_order().ok_or(OTHER_KERNEL)?;
                 let process = Process::Matern { order, lengthscale: self.lengthscale.number(0, 0)? };
                 StateSpace::of_process(process, number(&self.variance, 1), origin.len())
             }

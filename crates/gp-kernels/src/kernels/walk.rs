@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::text::Call;
 use super::{REACH, number, setter};
 use crate::formulas::{Walk, Wandering};
-use crate::state_space::Process;
+use crate::state_space::{Features, Process};
 use crate::{
     Encoding, Kernel, KernelError, Leaves, Param, Start, StateSpace, kernel_operators, parameters,
 };
@@ -20,8 +20,9 @@ enum Origin {
     /// No data has been seen, and the walk is pinned at zero.
     #[default]
     Automatic,
-    /// The earliest time in the data, and the data's span.
-    Found { time: f64, lead: f64 },
+    /// The earliest time in the data, and the data's span. `tilt` is a further variance of the slope there, so
+    /// that a steep trend need not be a rough one.
+    Found { time: f64, lead: f64, tilt: f64 },
     /// The walk is pinned at this time.
     Given(f64),
 }
@@ -30,9 +31,13 @@ impl Origin {
     fn time_and_lead(self) -> (f64, f64) {
         match self {
             Self::Automatic => (0.0, 0.0),
-            Self::Found { time, lead } => (time, lead),
+            Self::Found { time, lead, .. } => (time, lead),
             Self::Given(time) => (time, 0.0),
         }
+    }
+
+    fn tilt(self) -> f64 {
+        if let Self::Found { tilt, .. } = self { tilt } else { 0.0 }
     }
 
     /// The unit of a walk's feature, so that it is of the same size as other kernels' features.
@@ -56,22 +61,25 @@ fn encode(
     let (time, lead) = origin.time_and_lead();
     let unit = origin.unit();
     let variance = KernelError::check_sign("variance", variance)? * unit.powi(growth(order));
-    encoding.identify([time, lead].map(f64::to_bits));
-    let formula = Walk { shape: Wandering { order, lead: lead / unit }, variance };
+    encoding.identify([time, lead, origin.tilt()].map(f64::to_bits));
+    let shape = Wandering { order, lead: lead / unit };
+    let formula = Walk { shape, variance, tilt: origin.tilt() * unit * unit };
     encoding.leaf(formula, x, 1, |_, i, _| (x[(i, 0)] - time) / unit)
 }
 
 /// A walk starts by covering the data's variance over the distance that a lengthscale would start at.
 fn start(order: usize, variance: &mut Param, origin: &mut Origin, data: &Start<'_>) {
+    let typical = data.typical_lengths(true);
+    let length = typical[0].unwrap_or(1.0);
     let is_outdated = matches!(origin, Origin::Found { .. }) && variance.is_automatic();
     if is_outdated || *origin == Origin::Automatic {
         let time = data.x.col(0).min().unwrap_or(0.0);
         let span = data.x.col(0).max().unwrap_or(0.0) - time;
-        *origin = Origin::Found { time, lead: if span > 0.0 { span } else { 1.0 } };
+        let tilt = if order == 1 { 0.0 } else { data.variance / (length * length) };
+        *origin = Origin::Found { time, lead: if span > 0.0 { span } else { 1.0 }, tilt };
     }
-    let typical = data.typical_lengths(true);
-    let over =
-        |stretch: f64| data.variance / (stretch * typical[0].unwrap_or(1.0)).powi(growth(order));
+
+    let over = |stretch: f64| data.variance / (stretch * length).powi(growth(order));
     let stretch = data.stretches(&typical)[0];
     let most = over(REACH.recip().min(0.01 * stretch));
     variance.suggest(over(stretch), over(1.0) / (REACH * REACH), most);
@@ -83,14 +91,15 @@ macro_rules! walk_kernel {
         ///
         /// It takes one input column. It wanders in both directions from its origin, so a backcast widens as a
         /// forecast does. An automatic origin is the earliest training time. The walk is not pinned there,
-        /// but is as uncertain as it would become over the data's span.
+        /// but starts from an unknown level and slope, which are scaled to the data.
         #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
         #[serde(deny_unknown_fields)]
         pub struct $name {
             variance: Param,
             origin: Origin,
         }
-        parameters!($name as $text { variance: Variance });
+        // It sets the walk's roughness as much as its size, so it is not trained as other variances are.
+ parameters!($name as $text { variance });
         kernel_operators!($name);
 
         impl $name {
@@ -136,10 +145,15 @@ macro_rules! walk_kernel {
                 Ok(())
             }
 
-            fn state_space(&self, row: &[f64]) -> Option<StateSpace> {
+            fn state_space(&self, row: &[f64]) -> Result<StateSpace, KernelError> {
                 let (origin, lead) = self.origin.time_and_lead();
                 let process = Process::Walk { shape: Wandering { order: $order, lead }, origin };
-                StateSpace::of_process(process, number(&self.variance, 0), row.len())
+                let walk = StateSpace::of_process(process, number(&self.variance, 0), row.len())?;
+                if self.origin.tilt() == 0.0 {
+                    return Ok(walk);
+                }
+                let line = Features::Line { column: 0, centre: origin, slope: self.origin.tilt().sqrt() };
+                Ok(walk.plus(StateSpace::new(None, line)?)?.into_one_term())
             }
         }
 

@@ -9,6 +9,12 @@ pub(crate) enum Features {
     /// The root of a variance.
     Scale(Number),
     Linear(Vec<Slope>),
+    /// One column less its centre, times a slope that is no parameter.
+    Line {
+        column: usize,
+        centre: f64,
+        slope: f64,
+    },
     Harmonics(Harmonics),
 }
 
@@ -37,7 +43,7 @@ fn root(variance: Number) -> f64 {
 impl Features {
     pub(super) fn len(&self) -> usize {
         match self {
-            Self::Scale(_) => 1,
+            Self::Scale(_) | Self::Line { .. } => 1,
             Self::Linear(slopes) => slopes.len(),
             Self::Harmonics(harmonics) => harmonics.len(),
         }
@@ -46,6 +52,7 @@ impl Features {
     pub(super) fn numbers(&mut self) -> Vec<&mut Number> {
         match self {
             Self::Scale(variance) => vec![variance],
+            Self::Line { .. } => Vec::new(),
             Self::Linear(slopes) => slopes.iter_mut().map(|slope| &mut slope.variance).collect(),
             Self::Harmonics(own) => vec![&mut own.period, &mut own.lengthscale],
         }
@@ -54,6 +61,7 @@ impl Features {
     pub(super) fn columns(&mut self) -> Vec<&mut usize> {
         match self {
             Self::Scale(_) => Vec::new(),
+            Self::Line { column, .. } => vec![column],
             Self::Linear(slopes) => slopes.iter_mut().map(|slope| &mut slope.column).collect(),
             Self::Harmonics(own) => vec![&mut own.column],
         }
@@ -65,6 +73,9 @@ impl Features {
             Self::Linear(slopes) => Mat::from_fn(x.nrows(), slopes.len(), |i, k| {
                 (x[(i, slopes[k].column)] - slopes[k].centre) * root(slopes[k].variance)
             }),
+            &Self::Line { column, centre, slope } => {
+                Mat::from_fn(x.nrows(), 1, |i, _| slope * (x[(i, column)] - centre))
+            }
             Self::Harmonics(harmonics) => harmonics.values(x),
         }
     }
@@ -84,6 +95,9 @@ impl Features {
                     sink(By::Parameter(variance.index), by_variance.as_ref());
                     sink(By::Input(column), (root(variance) * by_value).as_ref());
                 }
+            }
+            &Self::Line { column, slope, .. } => {
+                sink(By::Input(column), (slope * by_values.col(0)).as_ref())
             }
             Self::Harmonics(harmonics) => harmonics.pull_back(x, by_values, sink),
         }

@@ -6,7 +6,8 @@ use std::f64::consts::TAU;
 use faer::{Col, Mat, MatRef};
 
 use super::features::{By, Sink};
-use super::{MOST_STATES, Number};
+use super::{MOST_STATES, Number, TOO_LARGE};
+use crate::KernelError;
 
 /// The series ends at the first harmonic with less than this share of the fundamental's variance.
 const TOLERANCE: f64 = 1e-14;
@@ -23,12 +24,17 @@ pub(crate) struct Harmonics {
 }
 
 impl Harmonics {
-    /// `None` if the lengthscale is so short that it needs more harmonics than a state can hold.
-    pub fn new(column: usize, origin: f64, period: Number, lengthscale: Number) -> Option<Self> {
+    /// It fails if the lengthscale is so short that it needs more harmonics than a state can hold.
+    pub fn new(
+        column: usize,
+        origin: f64,
+        period: Number,
+        lengthscale: Number,
+    ) -> Result<Self, KernelError> {
         let z = 0.25 / lengthscale.value.powi(2);
         // Iⱼ falls at least as fast as exp(−j² / 2z) does at first, and faster later.
         let reach = 30.0 + 10.0 * z.sqrt();
-        let top = (reach < MOST_STATES as f64).then_some(reach as usize)?;
+        let top = (reach < MOST_STATES as f64).then_some(reach as usize).ok_or(TOO_LARGE)?;
         // Iⱼ₊₁ / Iⱼ by its continued fraction, which is stable downwards.
         let mut ratios = vec![0.0; top + 1];
         for j in (0..top).rev() {
@@ -44,13 +50,7 @@ impl Harmonics {
             ((variances[j] / total).sqrt(), log_slope)
         };
         let kept = (0..top).take_while(|&j| variances[j] > TOLERANCE * variances[1]);
-        Some(Self {
-            column,
-            origin,
-            period,
-            lengthscale,
-            amplitudes: kept.map(amplitude).collect(),
-        })
+        Ok(Self { column, origin, period, lengthscale, amplitudes: kept.map(amplitude).collect() })
     }
 
     pub(super) fn len(&self) -> usize {

@@ -19,8 +19,24 @@ pub(crate) use features::{Features, Slope};
 pub(crate) use harmonics::Harmonics;
 pub(crate) use process::Process;
 
+use crate::KernelError;
+
 /// Past this, a row costs more than it does by Cholesky on several thousand rows.
 const MOST_STATES: usize = 256;
+
+/// The reasons for having no form.
+pub(crate) const OTHER_KERNEL: KernelError = KernelError::NoStateSpace(
+    "it may hold only matern12, matern32, matern52, oscillator, random_walk, integrated_random_walk, periodic, linear, constant and white",
+);
+const SEVERAL_TIMES: KernelError = KernelError::NoStateSpace(
+    "its Matérn, oscillator and walk terms must all read the same one column; pick it, as in `matern52[0]`",
+);
+const WALK_IN_PRODUCT: KernelError = KernelError::NoStateSpace(
+    "a random walk may be multiplied only by periodic, linear and constant kernels",
+);
+const TOO_LARGE: KernelError = KernelError::NoStateSpace(
+    "its state would have over 256 coordinates; a product multiplies them, and a periodic kernel needs more as its lengthscale shrinks",
+);
 
 /// A parameter's value, and its place in the gradient.
 #[derive(Clone, Copy, Debug)]
@@ -41,11 +57,12 @@ pub(crate) struct Number {
 /// use gp_kernels::{Kernel, Matern12};
 ///
 /// let kernel = Matern12::ard().with_lengthscale(2.0).with_variance(9.0);
-/// let form = kernel.state_space(&[0.0]).expect("Matérn kernels have one");
+/// let form = kernel.state_space(&[0.0])?;
 /// let [transitions, disturbances] = form.motion(&[1.0], &[4.0]);
 /// assert!((transitions[(0, 0)] - (-1.5f64).exp()).abs() < 1e-15);
 /// assert!((disturbances[(0, 0)] - (1.0 - (-3.0f64).exp())).abs() < 1e-15);
 /// assert_eq!(form.loadings(gp_kernels::faer::mat![[4.0]].as_ref())[(0, 0)], 3.0);
+/// # Ok::<(), gp_kernels::KernelError>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct StateSpace {
@@ -55,7 +72,7 @@ pub struct StateSpace {
 
 impl StateSpace {
     /// One component, whose process moves along the first column.
-    pub(crate) fn new(process: Option<Process>, features: Features) -> Option<Self> {
+    pub(crate) fn new(process: Option<Process>, features: Features) -> Result<Self, KernelError> {
         let time = process.as_ref().filter(|process| process.reads_time()).map(|_| 0);
         let component =
             Component { term: 0, processes: Vec::from_iter(process), features: vec![features] };
@@ -63,8 +80,16 @@ impl StateSpace {
     }
 
     /// A process with this variance, on an input that has one column.
-    pub(crate) fn of_process(process: Process, variance: Number, columns: usize) -> Option<Self> {
-        Self::new(Some(process), Features::Scale(variance)).filter(|_| columns == 1)
+    pub(crate) fn of_process(
+        process: Process,
+        variance: Number,
+        columns: usize,
+    ) -> Result<Self, KernelError> {
+        if columns == 1 {
+            Self::new(Some(process), Features::Scale(variance))
+        } else {
+            Err(SEVERAL_TIMES)
+        }
     }
 
     /// The same, where its parameters come after this many others.
@@ -89,7 +114,7 @@ impl StateSpace {
         self
     }
 
-    pub(crate) fn plus(mut self, other: Self) -> Option<Self> {
+    pub(crate) fn plus(mut self, other: Self) -> Result<Self, KernelError> {
         self.time = self.time_with(&other)?;
         let terms = self.components.last().map_or(0, |last| last.term + 1);
         let later = other.components.into_iter();
@@ -97,24 +122,29 @@ impl StateSpace {
         self.if_small()
     }
 
-    pub(crate) fn times(self, other: Self) -> Option<Self> {
+    pub(crate) fn times(self, other: Self) -> Result<Self, KernelError> {
         if self.size() * other.size() > MOST_STATES {
-            return None;
+            return Err(TOO_LARGE);
         }
         let with_each =
             |own| other.components.iter().map(move |other| Component::times(own, other));
-        let components = self.components.iter().flat_map(with_each).collect::<Option<_>>()?;
-        Some(Self { components, time: self.time_with(&other)? })
+        let components = self
+            .components
+            .iter()
+            .flat_map(with_each)
+            .collect::<Option<_>>()
+            .ok_or(WALK_IN_PRODUCT)?;
+        Ok(Self { components, time: self.time_with(&other)? })
     }
 
     /// The time column of both, unless they disagree.
-    fn time_with(&self, other: &Self) -> Option<Option<usize>> {
+    fn time_with(&self, other: &Self) -> Result<Option<usize>, KernelError> {
         let is_clash = self.time.zip(other.time).is_some_and(|(own, other)| own != other);
-        (!is_clash).then_some(self.time.or(other.time))
+        if is_clash { Err(SEVERAL_TIMES) } else { Ok(self.time.or(other.time)) }
     }
 
-    fn if_small(self) -> Option<Self> {
-        (self.size() <= MOST_STATES).then_some(self)
+    fn if_small(self) -> Result<Self, KernelError> {
+        if self.size() <= MOST_STATES { Ok(self) } else { Err(TOO_LARGE) }
     }
 
     /// How many coordinates the state has, which is at most 256.

@@ -10,19 +10,27 @@ pub(super) struct Motion {
 }
 
 impl Motion {
-    /// From each step's two matrices, of which the leading `order` rows and columns count.
     pub fn from_fn(steps: usize, order: usize, step: impl Fn(usize) -> [Square; 2]) -> Self {
-        let mut stacks = [(); 2].map(|()| Mat::zeros(steps, order * order));
-        for i in 0..steps {
-            for (stack, matrix) in stacks.iter_mut().zip(step(i)) {
-                for a in 0..order {
-                    (0..order).for_each(|b| stack[(i, a * order + b)] = matrix[a][b]);
-                }
-            }
-        }
-        let [transition, disturbance] = stacks;
+        let [transition, disturbance] = stacks(steps, order, step);
         Self { transition, disturbance }
     }
+}
+
+/// Two stacks, from each step's two matrices. Of those, the leading `order` rows and columns count.
+pub(super) fn stacks(
+    steps: usize,
+    order: usize,
+    step: impl Fn(usize) -> [Square; 2],
+) -> [Mat<f64>; 2] {
+    let mut stacks = [(); 2].map(|()| Mat::zeros(steps, order * order));
+    for i in 0..steps {
+        for (stack, matrix) in stacks.iter_mut().zip(step(i)) {
+            for a in 0..order {
+                (0..order).for_each(|b| stack[(i, a * order + b)] = matrix[a][b]);
+            }
+        }
+    }
+    stacks
 }
 
 pub(super) type Square = [[f64; 2]; 2];

@@ -5,7 +5,7 @@
 use std::f64::consts::TAU;
 
 use super::Number;
-use super::motion::{Motion, Square};
+use super::motion::{Motion, Square, stacks};
 use super::process::Slopes;
 use crate::formulas::Damping;
 
@@ -18,7 +18,7 @@ fn transition(ratio: f64, correlation: f64, response: f64) -> Square {
     [[correlation, response], [-response, correlation - 2.0 * ratio * response]]
 }
 
-/// The gap of step `i`, which is cut short where nothing of the state is left.
+/// A step's gap, which is cut short where nothing of the state is left.
 fn gap(damping: Damping, period: Number, from: f64, to: f64) -> f64 {
     ((to - from) * TAU / period.value).min(damping.farthest())
 }
@@ -60,7 +60,7 @@ pub(super) fn motion([period, quality]: [Number; 2], from: &[f64], to: &[f64]) -
 pub(super) fn slopes([period, quality]: [Number; 2], from: &[f64], to: &[f64]) -> Slopes {
     let damping = Damping::of_quality(quality.value);
     let ratio = damping.ratio;
-    let slopes = Motion::from_fn(to.len(), 2, |i| {
+    let [by_period, by_quality] = stacks(to.len(), 2, |i| {
         let gap = gap(damping, period, from[i], to[i]);
         let swing = damping.after(gap);
         let g = gap * swing.response_rate;
@@ -71,7 +71,7 @@ pub(super) fn slopes([period, quality]: [Number; 2], from: &[f64], to: &[f64]) -
             |matrix: Square, factor: f64| matrix.map(|row| row.map(|entry| factor * entry));
         [scaled(by_gap, -gap / period.value), scaled(by_ratio, damping.by_quality())]
     });
-    let Motion { transition: by_period, disturbance: by_quality } = slopes;
+
     vec![(period.index, by_period), (quality.index, by_quality)]
 }
 

@@ -47,10 +47,11 @@ fn walks_are_pinned_at_a_given_origin_and_independent_on_its_two_sides() {
 fn an_automatic_origin_leaves_the_level_and_the_slope_open() {
     let x = mat![[1e9], [1e9 + 1.0], [1e9 + 3.0]];
     let mut kernel = IntegratedRandomWalk::new().with_variance(1.0);
-    kernel.start(Start::new(x.as_ref(), x.col(0), 1.0, 0)).unwrap();
-    // 3³/3 for the level, 3t² for the slope and t³/3 for the walk, on either side.
+    kernel.start(Start::new(x.as_ref(), x.col(0), 14.0 / 9.0, 0)).unwrap();
+    // The targets are given the times' variance. So it is 3³/3 for the level, (3 + 1) t² for the slope and
+    // t³/3 for the walk, on either side.
     let variances = kernel.diagonal(mat![[1e9], [1e9 + 3.0], [1e9 - 3.0]].as_ref()).unwrap();
-    assert_same(&Mat::from_fn(3, 1, |i, _| variances[i]), &mat![[9.0], [45.0], [45.0]], 1e-15);
+    assert_same(&Mat::from_fn(3, 1, |i, _| variances[i]), &mat![[9.0], [54.0], [54.0]], 1e-13);
 }
 
 #[test]
@@ -84,5 +85,5 @@ fn the_periodic_series_meets_its_tolerance_or_is_refused() {
         let features = kernel.state_space(&[0.3]).unwrap().loadings(x.as_ref());
         assert_same(&(&features * features.transpose()), &kernel.gram(x.as_ref()).unwrap(), 5e-14);
     }
-    assert!(Periodic::new().with_lengthscale(0.01).state_space(&[0.0]).is_none());
+    assert!(Periodic::new().with_lengthscale(0.01).state_space(&[0.0]).is_err());
 }

@@ -69,6 +69,24 @@ pub(super) trait Space: Copy {
         }
     }
 
+    /// Adds c a aᵀ − a bᵀ − b aᵀ to a matrix, and overwrites b.
+    #[inline(always)]
+    fn add_symmetric(self, matrix: &mut [f64], c: f64, a: &[f64], b: &mut [f64]) {
+        self.add_scaled(b, -0.5 * c, a);
+        self.add_outer(matrix, -1.0, a, b);
+        self.add_outer(matrix, -1.0, b, a);
+    }
+
+    /// Takes rounding error out of a symmetric M, for which M t is known to be `product`. The error is
+    /// multiplied by I − a tᵀ on both sides, where aᵀt is all but 1.
+    #[inline(always)]
+    fn refine(self, matrix: &mut [f64], [a, t]: [&[f64]; 2], product: &[f64], scratch: &mut [f64]) {
+        self.mirror(matrix);
+        self.times(matrix, t, scratch);
+        self.add_scaled(scratch, -1.0, product);
+        self.add_symmetric(matrix, self.dot(t, scratch), a, scratch);
+    }
+
     /// Adds `factor` · L Rᵀ to the blocks' `entries`, summed over each block's copies. That is how a
     /// derivative by a whole A becomes one by its entries. L and R have `width` columns.
     #[inline(always)]

@@ -85,7 +85,9 @@ fn marginals(space: impl Space, points: &Between<'_>) -> (Mat<f64>, Vec<f64>) {
                 + space.dot(&ahead, nth(&smoothed.scores, size, at));
         }
         space.times(nth(&smoothed.information, size * size, row), &ahead, &mut back);
-        variances[point] = (space.dot(step.loading, &cross) - space.dot(&ahead, &back)).max(0.0);
+        // A variance is never claimed to be below the rounding of the one that it was left from.
+        let before = space.dot(step.loading, &cross).max(0.0);
+        variances[point] = (before - space.dot(&ahead, &back)).max(f64::EPSILON * before);
     }
     (means, variances)
 }

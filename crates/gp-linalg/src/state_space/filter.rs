@@ -4,6 +4,9 @@
 //! a = A m      P = A C Aᵀ + Q      u = P h      s = hᵀu + σ²      k = u / s
 //! v = y − hᵀa      m = a + k v      C = P − k uᵀ
 //! ```
+//!
+//! A row is *sharp* if its noise is a tiny share of s, as after a long gap. The last subtraction then loses
+//! digits, and C h = σ²k restores them, as Joseph's form does.
 
 use faer::MatRef;
 
@@ -17,24 +20,23 @@ use crate::error::check_size;
 /// A variance s below this share of the terms that cancelled to give it is lost in their rounding.
 const LEAST_SHARE: f64 = 16.0 * f64::EPSILON;
 
+/// A row is sharp if its noise is below this share of s. Above it, the smoother keeps eight digits unaided.
+pub(super) const SHARP: f64 = 1e-4;
+
 /// What the rows so far say about the state: its mean for each column of targets, and its covariance.
 #[derive(Clone, Debug)]
 pub struct Past {
     means: Vec<f64>,
     covariance: Vec<f64>,
-    /// The size of the terms that cancelled at the last row.
-    magnitude: f64,
+    /// A variance below this may be only rounding from the last row.
+    rounding: f64,
 }
 
 impl Past {
     /// Before the first row, for this many columns of targets.
     pub fn new(layout: &Layout, columns: usize) -> Self {
         let size = layout.size();
-        Self {
-            means: vec![0.0; columns * size],
-            covariance: vec![0.0; size * size],
-            magnitude: 0.0,
-        }
+        Self { means: vec![0.0; columns * size], covariance: vec![0.0; size * size], rounding: 0.0 }
     }
 }
 
@@ -74,6 +76,9 @@ impl Segment {
         check_size("entries of the state's means", size * targets.ncols(), past.means.len())?;
         self.columns = targets.ncols();
         let out = &mut self.filtered;
+        if records {
+            noise.clone_into(&mut out.noise);
+        }
         let states = if records { self.rows + 1 } else { 0 };
         out.innovations.resize(self.rows * self.columns, 0.0);
         out.variances.resize(self.rows, 0.0);
@@ -122,13 +127,18 @@ fn filter(
             magnitude += loading * loading * covariance[j * size + j];
         }
         let variance = space.dot(step.loading, &cross) + noise;
-        if !(variance > LEAST_SHARE * (magnitude + past.magnitude) && variance < f64::INFINITY) {
+        if !(variance > LEAST_SHARE * magnitude + past.rounding && variance < f64::INFINITY) {
             return Err(LinalgError::Pivot { row });
         }
-        past.magnitude = magnitude;
+        // Noise that is refined back keeps twice the digits. With none, a repeated row must still be caught.
+        past.rounding = LEAST_SHARE * magnitude * if *noise > 0.0 { LEAST_SHARE } else { 1.0 };
         out.variances[row] = variance;
         space.set_scaled(&mut gain, variance.recip(), &cross);
         space.add_outer(&mut covariance, -1.0, &gain, &cross);
+        if *noise < SHARP * variance {
+            space.set_scaled(&mut cross, *noise, &gain);
+            space.refine(&mut covariance, [&gain, step.loading], &cross, &mut predicted);
+        }
 
         for column in 0..columns {
             let mean = nth_mut(&mut past.means, size, column);

@@ -26,7 +26,9 @@ pub(super) struct Filtered {
     /// v, the targets less their prediction from the earlier rows, and its variance s.
     pub innovations: Vec<f64>,
     pub variances: Vec<f64>,
-    /// Only `record` keeps the rest: the gain k, and the state's m and C before each row and after the last.
+    /// Only `record` keeps the rest: the noise, the gain k, and the state's m and C before each row and
+    /// after the last.
+    pub noise: Vec<f64>,
     pub gains: Vec<f64>,
     pub means: Vec<f64>,
     pub covariances: Vec<f64>,

@@ -5,8 +5,12 @@
 //! α = v / s − kᵀr      w = N k      D = 1 / s + kᵀw
 //! r = r + h α      N = N − h wᵀ − w hᵀ + D h hᵀ      and then      r = Aᵀr      N = AᵀN A
 //! ```
+//!
+//! At a sharp row, these sums cancel along k. With the noise's share ρ = σ² / s, their digits are restored by
+//! kᵀr = v / s − ρα and N k = ρ (w − h kᵀw) + (1 − ρ) h / s.
 
 use super::algebra::{Space, nth, nth_mut};
+use super::filter::SHARP;
 use super::segment::{Filtered, Smoothed};
 use super::spaces::in_space;
 use super::{Layout, Segment};
@@ -68,26 +72,39 @@ fn smooth(
         let step = space.step(steps, row);
         let gain = nth(&filtered.gains, size, row);
         let inverse = variance.recip();
+        let share = filtered.noise[row] * inverse;
 
         for column in 0..columns {
             let at = row * columns + column;
             let later = nth_mut(&mut future.scores, size, column);
             score.copy_from_slice(later);
-            let alpha = filtered.innovations[at] * inverse - space.dot(gain, &score);
+            let scaled = filtered.innovations[at] * inverse;
+            let alpha = scaled - space.dot(gain, &score);
             space.add_scaled(&mut score, alpha, step.loading);
+            if share < SHARP {
+                let error = space.dot(gain, &score) - (scaled - share * alpha);
+                space.add_scaled(&mut score, -error, step.loading);
+            }
             space.apply_transposed(step.transition, &score, 1, later);
             out.solution[at] = alpha;
             nth_mut(&mut out.scores, size, at).copy_from_slice(&score);
         }
 
         space.times(&information, gain, &mut weighted);
-        let precision = inverse + space.dot(gain, &weighted);
+        let from_later = space.dot(gain, &weighted);
+        let precision = inverse + from_later;
         out.precisions[row] = precision;
         nth_mut(&mut out.weighted_gains, size, row).copy_from_slice(&weighted);
-        // Half of D h hᵀ goes with each of the other two terms.
-        space.add_scaled(&mut weighted, -0.5 * precision, step.loading);
-        space.add_outer(&mut information, -1.0, step.loading, &weighted);
-        space.add_outer(&mut information, -1.0, &weighted, step.loading);
+        space.add_symmetric(&mut information, precision, step.loading, &mut weighted);
+        if share < SHARP {
+            space.set_scaled(&mut weighted, share, nth(&out.weighted_gains, size, row));
+            space.add_scaled(
+                &mut weighted,
+                (1.0 - share) * inverse - share * from_later,
+                step.loading,
+            );
+            space.refine(&mut information, [step.loading, gain], &weighted, &mut score);
+        }
         if space.mirrors_at(row) {
             space.mirror(&mut information);
         }

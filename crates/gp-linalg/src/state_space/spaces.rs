@@ -117,14 +117,14 @@ impl<S: Simd, const SIZE: usize> Space for Unrolled<S, SIZE> {
 
     #[inline(always)]
     fn times(self, matrix: &[f64], x: &[f64], out: &mut [f64]) {
-        for (out, row) in out.iter_mut().zip(matrix.chunks_exact(SIZE)) {
+        for (out, row) in out.iter_mut().zip(matrix.as_chunks::<SIZE>().0) {
             *out = self.dot(row, x);
         }
     }
 
     #[inline(always)]
     fn add_outer(self, matrix: &mut [f64], factor: f64, a: &[f64], b: &[f64]) {
-        for (row, a) in matrix.chunks_exact_mut(SIZE).zip(a) {
+        for (row, a) in matrix.as_chunks_mut::<SIZE>().0.iter_mut().zip(a) {
             self.add_scaled(row, factor * a, b);
         }
     }

@@ -18,6 +18,11 @@ impl Cheaper {
         Self { state_space, dense, is_dense: false }
     }
 
+    fn choose(&mut self, problem: Problem<'_>) -> &mut dyn Inference {
+        self.is_dense = !state_space::pays(problem.kernel, problem.x);
+        self.chosen()
+    }
+
     fn chosen(&mut self) -> &mut dyn Inference {
         if self.is_dense { &mut *self.dense } else { &mut *self.state_space }
     }
@@ -29,8 +34,7 @@ impl Inference for Cheaper {
     }
 
     fn evaluate(&mut self, problem: Problem<'_>) -> Result<Estimate, GpError> {
-        self.is_dense = !state_space::pays(problem.kernel, problem.x);
-        self.chosen().evaluate(problem)
+        self.choose(problem).evaluate(problem)
     }
 
     fn variances(&mut self, problem: Problem<'_>) -> Result<Vec<f64>, GpError> {
@@ -45,11 +49,10 @@ impl Inference for Cheaper {
         self.chosen().pull_back(problem, out)
     }
 
-    /// A solver that conditions is built for those very parameters.
     fn condition(
         &mut self,
         problem: Problem<'_>,
     ) -> Result<(Box<dyn Conditioned>, Estimate), GpError> {
-        self.state_space.condition(problem)
+        self.choose(problem).condition(problem)
     }
 }

@@ -37,7 +37,7 @@ pub enum Solver {
     /// budget, and iterative past that. With a likelihood, Cholesky up to 3,000 rows (fewer
     /// for many classes), and sparse past that.
     ///
-    /// Neighbours take the place of Cholesky, iterative or sparse on over 5,000 rows, or 3,000 with a likelihood, if they
+    /// Except on a series with a small state, neighbours take the place of any of these on over 5,000 rows, or 3,000 with a likelihood, if they
     /// meet their default tolerance and are clearly cheaper. They are also taken where nothing exact is
     /// affordable: past 200,000 rows, or with a likelihood where inducing points fall short.
     #[default]
@@ -147,7 +147,7 @@ impl Task<'_> {
         };
         is_large
             && !(self.leave_one_out || self.on_batches)
-            && !(self.takes_state_space() || finite_rank::pays(*self))
+            && !(state_space::is_quick(self.kernel, self.x) || finite_rank::pays(*self))
     }
 
     /// Whether its factorisations cost at most what one of this many rows does.
@@ -203,7 +203,7 @@ impl Solver {
         if finite_rank::pays(task) {
             finite_rank::SOLVER
         } else if task.takes_state_space() {
-            // It takes state space too, and can fall back on Cholesky.
+            // It then takes state space, with Cholesky to fall back on.
             Self::Auto
         } else {
             cholesky::SOLVER
@@ -221,25 +221,26 @@ fn automatic(task: Task<'_>) -> Result<Box<dyn Inference>, GpError> {
     let most_rows =
         if task.latents.is_some() { MOST_DENSE_ROWS_WITH_SITES } else { MOST_DENSE_ROWS };
     let is_beyond_exact = task.latents.is_none() && task.x.nrows() > MOST_ITERATIVE_ROWS;
+    let dense = || task.is_within(most_rows).then(|| cholesky::new(task).ok()).flatten();
+    // Sites take many passes, so with a large state they go the way of any other kernel.
+    let is_series = task.takes_state_space()
+        && (task.latents.is_none()
+            || task.is_within(most_rows)
+            || state_space::is_quick(task.kernel, task.x));
     if task.leave_one_out {
         cholesky::new(task)
     } else if task.on_batches {
         sparse::new(task, Sparse::default())
     } else if finite_rank::pays(task) {
         finite_rank::new(task)
-    } else if task.takes_state_space()
-        && let Ok(series) = state_space::new(task)
-    {
-        let dense = task.is_within(most_rows).then(|| cholesky::new(task).ok()).flatten();
-        Ok(match dense {
+    } else if (is_beyond_exact || task.takes_neighbours) && task.allows_neighbours() {
+        neighbours::new(task, Neighbours::default())
+    } else if is_series && let Ok(series) = state_space::new(task) {
+        Ok(match dense() {
             Some(dense) => Box::new(Cheaper::new(series, dense)),
             None => series,
         })
-    } else if is_beyond_exact || task.takes_neighbours && task.allows_neighbours() {
-        neighbours::new(task, Neighbours::default())
-    } else if task.is_within(most_rows)
-        && let Ok(dense) = cholesky::new(task)
-    {
+    } else if let Some(dense) = dense() {
         Ok(dense)
     } else if task.latents.is_some() {
         sparse::new(task, Sparse::default())

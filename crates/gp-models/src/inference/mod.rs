@@ -134,8 +134,8 @@ pub(crate) struct Profile {
     pub inducing: Option<Sparse>,
     /// Whether it chooses each row's neighbours at its first evaluation, by the lengthscales of that time.
     pub has_neighbours: bool,
-    /// Whether it is exact for a cost that is linear in the rows, so that blocks of them would save nothing.
-    pub is_linear: bool,
+    /// Whether it is exact, for a cost that is linear in the rows and so low that blocks would save little.
+    pub is_quick_by_row: bool,
 }
 
 impl Profile {
@@ -148,7 +148,7 @@ impl Profile {
             is_noisy: false,
             inducing: None,
             has_neighbours: false,
-            is_linear: false,
+            is_quick_by_row: false,
         }
     }
 }

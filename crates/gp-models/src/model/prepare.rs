@@ -1,14 +1,14 @@
 //! From a model and data to the problems that its solvers are given.
 
 use faer::MatRef;
-use gp_kernels::{Param, Parameters, Start, Survey};
+use gp_kernels::{KernelError, Param, Parameters, Start, Survey};
 
 use super::{Components, Model, Objective, Spec};
 use crate::data::Data;
 use crate::error::{GpError, require};
 use crate::inference::sparse::InducingPoints;
 use crate::inference::{Inference, Jitter, Problem, Profile, Regression, Task};
-use crate::observation::{Basis, Noise};
+use crate::observation::{Basis, Noise, Observation};
 use crate::sites::{Approximation, Sites, TYPICAL_ITERATIONS};
 use crate::watch::Watch;
 
@@ -104,7 +104,10 @@ impl Model<'_> {
     /// Checks that, having started, it fits data with these numbers of input and target columns.
     pub fn check_shape(&self, columns: usize, targets: usize) -> Result<(), GpError> {
         let functions = self.likelihood().map_or(targets, |likelihood| likelihood.latents());
-        Ok(self.observation.check_shape(columns, functions)?)
+        self.observation.check_shape(columns, functions)?;
+        let Observation { mean, input_moments, .. } = &self.observation;
+        let needed = if self.integrates_mean { mean.centre.len() } else { input_moments.len() };
+        Ok(KernelError::check_size("columns of the slopes' prior", needed, input_moments.len())?)
     }
 
     pub fn task<'a>(&'a self, data: &'a Data) -> Task<'a> {

@@ -79,6 +79,9 @@ impl Mean {
         y: MatRef<'_, f64>,
         longitudes: &[usize],
     ) -> Result<Vec<Moments>, GpError> {
+        if self.level.is_empty() && self.slope.is_empty() {
+            return Ok(Vec::new());
+        }
         let outputs: Vec<Moments> = y.col_iter().map(mean_and_spread).collect();
         let mut inputs = Vec::new();
         if !self.slope.is_empty() {

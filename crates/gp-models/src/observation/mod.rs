@@ -58,7 +58,7 @@ impl Observation {
         }
         self.check_shape(x.ncols(), y.ncols())?;
         let is_constant: Vec<bool> =
-            y.col_iter().map(|column| mean_and_spread(column).1 == 0.0).collect();
+            y.col_iter().map(|column| column.iter().all(|value| *value == column[0])).collect();
         if let Some(column) = is_constant.iter().position(|constant| *constant)
             && is_constant.contains(&false)
             && self.scales.iter().any(Param::is_automatic)

@@ -38,40 +38,31 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
             ((old..old + more.rows()).collect(), more.clone())
         };
         if kept.rows() > 0 {
-            let members = self.members_after(&kept)?;
             self.state.append(&mut self.model.0, &kept)?;
-            members.into_iter().zip(&mut self.members).for_each(|((weight, state), member)| {
-                (member.weight, member.state) = (weight, state)
-            });
-            self.members.retain(|member| member.weight > 0.0);
+            self.append_to_members(&kept);
         }
-        if self.copies.is_none() && kept.rows() < more.rows() {
-            let sources: Vec<usize> = (0..old).collect();
-            self.copies = Some(Copies { all: self.state.data.select(&sources), sources });
-        }
-        if let Some(copies) = &mut self.copies {
-            copies.all.extend(&more);
-            copies.sources.extend(sources);
+        Copies::note_more(&mut self.copies, &self.state.data, &more, sources, kept.rows());
+        if let Some(copies) = &self.copies {
             self.state.report.copies = copies.all.rows() - self.state.data.rows();
         }
         Ok(())
     }
 
-    /// Each member's state with these rows too, and its weight by Bayes's rule.
-    fn members_after(&mut self, more: &Data) -> Result<Vec<(f64, State)>, GpError> {
-        let grow = |member: &mut Member<K, L>| {
-            let mut state = member.state.clone();
-            state.append(&mut member.model.0, more)?;
-            Ok((member.weight.ln() + state.log_evidence() - member.state.log_evidence(), state))
+    /// Weighs each member by Bayes's rule. One under which the rows cannot be solved for has no weight.
+    fn append_to_members(&mut self, more: &Data) {
+        let log_weight = |Member { weight, model, state }: &mut Member<K, L>| {
+            let before = state.log_evidence();
+            let outcome = state.append(&mut model.0, more);
+            outcome.map_or(f64::NEG_INFINITY, |()| weight.ln() + state.log_evidence() - before)
         };
-        let mut grown = self.members.iter_mut().map(grow).collect::<Result<Vec<_>, GpError>>()?;
-        let best = grown.iter().fold(f64::MIN, |best, (log_weight, _)| best.max(*log_weight));
-        for (weight, _) in &mut grown {
-            *weight = if *weight > best - HOPELESS { (*weight - best).exp() } else { 0.0 };
+        let log_weights: Vec<f64> = self.members.iter_mut().map(log_weight).collect();
+        let best = log_weights.iter().copied().fold(f64::MIN, f64::max);
+        for (member, own) in self.members.iter_mut().zip(log_weights) {
+            member.weight = if own > best - HOPELESS { (own - best).exp() } else { 0.0 };
         }
-        let total: f64 = grown.iter().map(|(weight, _)| weight).sum();
-        grown.iter_mut().for_each(|(weight, _)| *weight /= total);
-        Ok(grown)
+        self.members.retain(|member| member.weight > 0.0);
+        let total: f64 = self.members.iter().map(|member| member.weight).sum();
+        self.members.iter_mut().for_each(|member| member.weight /= total);
     }
 }
 
@@ -133,10 +124,10 @@ impl State {
         push_rows(&mut regression.residuals, added.residuals.as_ref());
         push_rows(&mut regression.noise, added.noise.as_ref());
         let common = model.common(self.data.x.as_ref(), self.report.jitter, &UNWATCHED);
-        let outcome = model.profile(&self.data).and_then(|profile| {
-            let keeps_solver = profile.kind == self.report.solver;
-            if keeps_solver { parts[0].extend(regression.problem(common, 0)) } else { Ok(None) }
-        });
+        let keeps_solver =
+            model.profile(&self.data).is_ok_and(|own| own.kind == self.report.solver);
+        let outcome =
+            if keeps_solver { parts[0].extend(regression.problem(common, 0)) } else { Ok(None) };
         if let Ok(Some(mut estimate)) = outcome {
             estimate.value += model.observation.log_jacobian(self.data.rows());
             self.report.record(estimate);
@@ -145,6 +136,10 @@ impl State {
         self.data.truncate(old);
         for matrix in [&mut regression.residuals, &mut regression.noise] {
             matrix.truncate(old, matrix.ncols());
+        }
+        if outcome.is_err() {
+            // The solver may have taken the rows before the mean's part failed.
+            self.solve(model, model.solver, None, &UNWATCHED)?;
         }
         outcome.map(|_| false)
     }

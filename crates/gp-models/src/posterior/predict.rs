@@ -4,7 +4,7 @@ use faer::{Mat, MatMut, MatRef};
 use gp_kernels::{Kernel, KernelError, Points};
 
 use super::mixture::average;
-use super::part::Part;
+
 use super::{Posterior, Prediction, State};
 use crate::data::{AsMatrix, Data};
 use crate::error::GpError;
@@ -114,6 +114,9 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
     }
 
     fn latent_means(&self, x: MatRef<'_, f64>) -> Result<Vec<f64>, GpError> {
+        if self.members.is_empty() {
+            return self.state.latent_means(&self.model.0, x);
+        }
         let members = self.each(x.nrows(), |model, state| state.latent_means(&model.0, x))?;
         let at = |i: usize| average(members.iter().map(|(weight, means)| (*weight, means[i])));
         Ok((0..members[0].1.len()).map(at).collect())
@@ -153,11 +156,16 @@ impl State {
         x: MatRef<'_, f64>,
     ) -> Result<Vec<f64>, GpError> {
         let queries = self.queries(model, x)?;
-        let of_part =
-            |part: &Part| Ok(Marginals { means: part.means(queries)?, variances: Vec::new() });
-        let parts =
-            self.solved(model)?.parts.iter().map(of_part).collect::<Result<Vec<_>, GpError>>()?;
-        Ok(assemble(model, &parts, |_| 0.0)?.shifted(model, x)?.mean)
+        let targets = model.observation.targets();
+        let mut means = Vec::with_capacity(x.nrows() * targets);
+        let parts = self.solved(model)?.parts.iter().map(|part| part.means(queries));
+        let parts = parts.collect::<Result<Vec<_>, GpError>>()?;
+        let columns = parts.iter().flat_map(|part| (0..part.ncols()).map(|j| part.col_as_slice(j)));
+        for (target, column) in columns.enumerate() {
+            let scale = model.observation.scale(target);
+            means.extend(column.iter().map(|mean| scale * mean));
+        }
+        add_mean_function(model, x, &mut means).map(|()| means)
     }
 
     fn leave_one_out(&self, model: &Model<'_>) -> Result<Prediction, GpError> {
@@ -205,6 +213,18 @@ fn assemble(
     })
 }
 
+/// `means` are those at `x`, target after target.
+fn add_mean_function(
+    model: &Model<'_>,
+    x: MatRef<'_, f64>,
+    means: &mut [f64],
+) -> Result<(), GpError> {
+    let mut means =
+        MatMut::from_column_major_slice_mut(means, x.nrows(), model.observation.targets());
+    model.observation.mean.add_to(x, 1.0, means.as_mut());
+    Ok(KernelError::check_finite("the predicted mean", means.as_ref())?)
+}
+
 impl Prediction {
     /// Adds the mean function at `x`.
     pub(super) fn shifted(
@@ -212,10 +232,7 @@ impl Prediction {
         model: &Model<'_>,
         x: MatRef<'_, f64>,
     ) -> Result<Self, GpError> {
-        let mut means =
-            MatMut::from_column_major_slice_mut(&mut self.mean, x.nrows(), self.functions);
-        model.observation.mean.add_to(x, 1.0, means.as_mut());
-        KernelError::check_finite("the predicted mean", means.as_ref())?;
+        add_mean_function(model, x, &mut self.mean)?;
         self.latent_mean.copy_from_slice(&self.mean);
         Ok(self)
     }

@@ -129,12 +129,12 @@ pub(super) fn patches<'d>(
 }
 
 /// The same in a few long stretches, which also show what is slow. Only a solver in linear time gains by that.
-pub(crate) fn stretches<'d>(
+pub(crate) fn long_patches<'d>(
     model: &Model<'_>,
     data: &'d Data,
     most: usize,
 ) -> Result<Cow<'d, Data>, GpError> {
-    some_groups(model, data, most, most / policy::STRETCHES)
+    some_groups(model, data, most, most / policy::LONG_PATCHES)
 }
 
 fn some_groups<'d>(

@@ -20,7 +20,7 @@ mod run;
 mod search;
 mod shuffle;
 
-pub(crate) use blocks::{Blocks, neighbourhoods, stretches};
+pub(crate) use blocks::{Blocks, long_patches, neighbourhoods};
 pub use run::Progress;
 pub(crate) use run::{AnyMinimiser, Run};
 pub(crate) use shuffle::Batches;

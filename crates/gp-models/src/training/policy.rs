@@ -73,7 +73,7 @@ pub const MOST_DISTORTION: f64 = 3.0;
 /// A series learns its few parameters from this many rows, in this many stretches. With ten times more rows, that
 /// loses about 4 nats a parameter, which no prediction shows.
 pub const MOST_SERIES_ROWS: usize = 1_000_000;
-pub const STRETCHES: usize = 10;
+pub const LONG_PATCHES: usize = 10;
 
 /// A bound learns its few parameters from this many rows, and is conditioned on them all.
 pub const MOST_SPARSE_ROWS: usize = 100_000;
@@ -117,14 +117,14 @@ pub fn starting_work(data: &Data) -> f64 {
 pub fn is_direct(model: &Model<'_>, profile: Profile) -> bool {
     let most_rows =
         if model.likelihood().is_some() { MOST_DIRECT_ROWS_WITH_SITES } else { MOST_DIRECT_ROWS };
-    let is_cheap = profile.is_linear || profile.work <= work([most_rows; 3]) / 2.0;
+    let is_cheap = profile.is_quick_by_row || profile.work <= work([most_rows; 3]) / 2.0;
     !profile.is_noisy && (is_cheap || model.objective == Objective::LeaveOneOut)
 }
 
 /// The gain that ends training on the objective itself. Many rows make its ridges so narrow that the usual gain
 /// would stop far from the top, and in linear time the further steps are cheap.
 pub fn final_gain(profile: Profile, rows: usize) -> f64 {
-    if profile.is_linear { FINAL_GAIN.min(TIE / rows as f64) } else { FINAL_GAIN }
+    if profile.is_quick_by_row { FINAL_GAIN.min(TIE / rows as f64) } else { FINAL_GAIN }
 }
 
 /// Whether training on a sample of this many rows is likely to suit `wider` of them.

@@ -3,10 +3,10 @@
 use gp_kernels::{Parameters, Role, VectorWidth};
 use rayon::prelude::*;
 
-use super::Run;
 use super::policy::{
     self, MOST_LENGTHENING, ROUGH_GAIN, SCREENING_ROWS, SHORTLIST_ROWS, SHORTLISTED, TIE,
 };
+use super::{Run, long_patches};
 use crate::data::Data;
 use crate::error::GpError;
 use crate::model::{Components, Model, Spec};
@@ -63,9 +63,17 @@ impl<C: Components + Clone> Candidate<C> {
 /// The loss at the model's parameters, without a gradient. Sites need only rank it.
 fn loss(model: &Model<'_>, data: &Data, run: &mut Run<'_>) -> Result<f64, GpError> {
     run.evaluations += 1;
-    let mut evaluator = Evaluator::exact(model, data)?;
+    loss_of(Evaluator::exact(model, data)?, model, data, &UNWATCHED)
+}
+
+fn loss_of(
+    mut evaluator: Evaluator,
+    model: &Model<'_>,
+    data: &Data,
+    watch: &Watch,
+) -> Result<f64, GpError> {
     evaluator.site_tolerance = ROUGH_GAIN;
-    Ok(-evaluator.value(model, data, &UNWATCHED)?.value - model.log_prior(&mut |_, _| {}))
+    Ok(-evaluator.value(model, data, watch)?.value - model.log_prior(&mut |_, _| {}))
 }
 
 impl Run<'_> {
@@ -104,18 +112,30 @@ impl Run<'_> {
         ranked.into_iter().next().map_or_else(|| first.clone(), |best| best.model)
     }
 
-    /// Whichever model has the lower loss on all of `data`, or the first if they tie.
-    pub(super) fn better_of<C: Components>(
+    /// Samples miss what is fine, and blocks what is slow. The model from blocks stands, unless both are quick to
+    /// evaluate on all the rows, and it loses there.
+    pub(super) fn better_on_all_rows<C: Components>(
         &mut self,
-        [first, second]: [Spec<C>; 2],
+        [from_samples, from_blocks]: [Spec<C>; 2],
         data: &Data,
     ) -> Spec<C> {
-        if self.interrupted || first.values() == second.values() {
-            return first;
+        let is_quick = |model: &Model<'_>| model.profile(data).is_ok_and(|own| own.is_quick_by_row);
+        let differ = from_samples.values() != from_blocks.values();
+        if self.interrupted || !(differ && is_quick(&from_samples) && is_quick(&from_blocks)) {
+            return from_blocks;
         }
-        let [own, other] =
-            [&first, &second].map(|model| loss(model, data, self).unwrap_or(f64::INFINITY));
-        if other < own - TIE { second } else { first }
+        self.evaluations += 2;
+        let job = |watch: &Watch| {
+            let rows = long_patches(&from_blocks, data, policy::MOST_SERIES_ROWS)?;
+            let own =
+                |model: &Model<'_>| loss_of(Evaluator::own(model, &rows)?, model, &rows, watch);
+            Ok(own(&from_samples)? < own(&from_blocks).unwrap_or(f64::INFINITY) - TIE)
+        };
+        if self.attend(policy::starting_work(data), false, job).unwrap_or(false) {
+            from_samples
+        } else {
+            from_blocks
+        }
     }
 
     /// The distinct optima that the candidates reach, best first.

@@ -3,7 +3,7 @@
 use gp_kernels::{Parameters, Survey};
 use rand::RngExt;
 
-use super::blocks::{patches, stretches};
+use super::blocks::{long_patches, patches};
 use super::policy::{
     self, BLOCK_ROWS, MOST_SERIES_ROWS, MOST_SPARSE_ROWS, MOST_SPARSE_STEPS, MOST_STARTING_BLOCKS,
     ROUGH_GAIN,
@@ -58,8 +58,8 @@ impl Run<'_> {
             self.train_on_bound(model, data)
         } else if policy::is_direct(model, profile) {
             self.begin("training");
-            let most = if profile.is_linear { MOST_SERIES_ROWS } else { usize::MAX };
-            let rows = stretches(model, data, most)?;
+            let most = if profile.is_quick_by_row { MOST_SERIES_ROWS } else { usize::MAX };
+            let rows = long_patches(model, data, most)?;
             let evaluator = Evaluator::own(model, &rows)?;
             self.refine(
                 model,
@@ -121,17 +121,13 @@ impl Run<'_> {
         let model = self.most_promising(&starts, data, is_warm);
         let profile = model.erased().profile(data)?;
         let patches = patches(&model, data, MOST_STARTING_BLOCKS * BLOCK_ROWS)?;
-        let from_samples = profile.is_linear.then(|| model.clone());
+        let from_samples = model.clone();
         let mut model = self.take_to_blocks(model, starts, profile, &patches)?;
-        if let Some(from_samples) = from_samples {
-            // Samples miss what is fine, and blocks what is long. All the rows can afford to judge.
-            model = self.better_of([from_samples, model], data);
+        if count > 1 {
+            model = self.seek_detail(&fresh, model, &patches)?;
+            model = self.lift_noise(model, &patches);
         }
-        if count == 1 {
-            return Ok(model);
-        }
-        let model = self.seek_detail(&fresh, model, &patches)?;
-        Ok(self.lift_noise(model, &patches))
+        Ok(self.better_on_all_rows([from_samples, model], data))
     }
 
     /// Where the objective is costly, trains the best of `model` and the `starts` on blocks.
@@ -143,7 +139,7 @@ impl Run<'_> {
         data: &Data,
     ) -> Result<Spec<C>, GpError> {
         let is_approximate = profile.inducing.is_some() || profile.has_neighbours;
-        let needs_blocks = if profile.is_linear {
+        let needs_blocks = if profile.is_quick_by_row {
             data.rows() > policy::affordable_rows(&model, policy::MOST_DIRECT_ROWS)
         } else if is_approximate {
             data.rows() > policy::affordable_rows(&model, policy::SHORTLIST_ROWS)

@@ -7,7 +7,7 @@ use gp_linalg::dense::symmetric_eigen;
 use crate::data::Data;
 use crate::error::GpError;
 use crate::model::Model;
-use crate::training::{Blocks, Run, policy, stretches};
+use crate::training::{Blocks, Run, long_patches, policy};
 use crate::watch::Watch;
 
 /// The step in a free value: long enough to rise above the rounding of a noiseless fit's gradient.
@@ -53,8 +53,8 @@ impl Run<'_> {
         }
         let mut blocks = if data.rows() <= policy::affordable_rows(model, EXACT_ROWS) {
             Blocks::new(model, vec![data.clone()])?
-        } else if model.profile(data)?.is_linear {
-            Blocks::new(model, vec![stretches(model, data, SERIES_ROWS)?.into_owned()])?
+        } else if model.profile(data)?.is_quick_by_row {
+            Blocks::new(model, vec![long_patches(model, data, SERIES_ROWS)?.into_owned()])?
         } else {
             Blocks::of_neighbours(
                 model,

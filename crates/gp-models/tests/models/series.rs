@@ -148,6 +148,48 @@ fn two_distant_halves_are_independent_series() {
     }
 }
 
+/// Across the gap the walk gains 10²⁰ times the noise's variance, so the later half starts as if from nothing. An
+/// origin 3,000 units back all but does that too, and keeps enough digits for Cholesky.
+#[test]
+fn a_trend_keeps_its_digits_after_a_vast_gap() {
+    let near: Vec<f64> = (0..100).map(f64::from).collect();
+    let y: Vec<f64> = near.iter().map(|t| (t / 9.0).sin() + 0.1 * (t * t).sin()).collect();
+    let x: Vec<f64> =
+        [0.0, 3e7].iter().flat_map(|start| near.iter().map(move |t| start + t)).collect();
+    let kernel = "integrated_random_walk(variance=1e-4, origin=-3000) + matern12(lengthscale=3, variance=0.01)";
+    let [ours, dense] = both(model(kernel).with_noise(0.1).with_mean(Mean::zero()));
+    let ours = ours.condition(&x, [&y[..], &y].concat()).unwrap();
+    assert_eq!(ours.report().jitter, 0.0);
+    let queries = [0.0, 0.5, 1.5, 50.2, 110.0];
+    let truth = dense.condition(&near, &y).unwrap();
+    let truth = truth.predict(queries).unwrap();
+    let later = ours.predict(queries.map(|t| 3e7 + t)).unwrap();
+    assert_close(&later.mean, &truth.mean, 2e-3);
+    assert_close(&later.variance, &truth.variance, 2e-3);
+    assert!((ours.predict_mean([3e7 - 1.0]).unwrap()[0] - later.mean[0]).abs() < 0.2);
+}
+
+#[test]
+fn a_steep_straight_trend_is_not_taken_for_a_rough_one() {
+    let x: Vec<f64> = (0..300).map(f64::from).collect();
+    let noise = normal(300, 1, 0);
+    let y: Vec<f64> = (0..300).map(|i| 10.0 * x[i] + noise[(i, 0)]).collect();
+    let fit = Gp::new(IntegratedRandomWalk::new()).fit(&x, &y).unwrap();
+    let forecast = fit.predict([400.0]).unwrap();
+    assert!((forecast.mean[0] - 4000.0).abs() < 3.0 && forecast.std()[0] < 4.0, "{forecast:?}");
+}
+
+#[test]
+fn a_wandering_rate_of_counts_is_followed() {
+    let x: Vec<f64> = (0..3000).map(f64::from).collect();
+    let log_rates: Vec<f64> = x.iter().map(|t| 3.0 + (t / 30.0).sin()).collect();
+    let counts: Vec<f64> = log_rates.iter().map(|own| own.exp().round()).collect();
+    let fit =
+        Gp::new(IntegratedRandomWalk::new()).with_likelihood(Poisson).fit(&x, &counts).unwrap();
+    assert_eq!(fit.report().solver, SolverKind::StateSpace);
+    assert_close(&fit.predict(&x[50..2950]).unwrap().latent_mean, &log_rates[50..2950], 0.02);
+}
+
 #[test]
 fn noise_may_be_given_by_row_or_be_zero() {
     let x = Mat::from_fn(
@@ -260,11 +302,17 @@ fn the_automatic_choice_takes_it_where_it_applies_and_pays() {
     };
     assert_eq!(chosen("matern52[0] + linear[1]", 20_000), SolverKind::StateSpace);
     assert_eq!(chosen("matern52[0]", 20), SolverKind::Cholesky);
-    for kernel in ["matern52", "rbf[0]", "matern12[0] + matern12[1]", "(random_walk * matern12)[0]"]
-    {
+    let causes = [
+        ("matern52", "as in `matern52[0]`"),
+        ("rbf[0]", "may hold only"),
+        ("matern12[0] + matern12[1]", "same one column"),
+        ("(random_walk * matern12)[0]", "may be multiplied only"),
+        ("periodic", "over 256"),
+    ];
+    for (kernel, cause) in causes {
         assert_eq!(chosen(kernel, 300), SolverKind::Cholesky);
         let x = inputs(10, 0);
         let refusal = model(kernel).with_solver(Solver::StateSpace).condition(&x, targets(&x));
-        assert!(refusal.unwrap_err().to_string().contains("moves along one column"));
+        assert!(refusal.unwrap_err().to_string().contains(cause));
     }
 }

@@ -11,10 +11,6 @@ use crate::error::GpError;
 const SEGMENT_NUMBERS: usize = 1 << 15;
 const SEGMENT_ROWS: [usize; 2] = [48, 1000];
 
-const NO_FORM: &str = "the state-space solver needs a kernel that moves along one column: sums and products of \
-     matern12, matern32, matern52, oscillator, periodic, linear, constant and white, or the random walks, with at \
-     most 256 states in all";
-
 #[derive(Clone, Debug)]
 pub(super) struct Dynamics {
     pub form: StateSpace,
@@ -31,7 +27,7 @@ impl Dynamics {
             values[1]
         };
         let origin: Vec<f64> = (0..x.ncols()).map(typical).collect();
-        let form = kernel.state_space(&origin).ok_or(GpError::Setting(NO_FORM))?;
+        let form = kernel.state_space(&origin)?;
         let blocks: Vec<_> = form.blocks().map(|(order, copies)| Block { order, copies }).collect();
         Ok(Self { layout: Layout::new(&blocks), form })
     }

@@ -8,7 +8,7 @@ use gp_linalg::state_space::Simulation;
 use gp_linalg::{Probes, work};
 use rand::Rng;
 
-use super::posterior::Smoothed;
+use super::posterior::SeriesPosterior;
 use super::series::{scatter, sort};
 use crate::error::GpError;
 use crate::inference::{Expansion, Queries};
@@ -23,7 +23,7 @@ fn groups(columns: usize, rows: usize) -> impl Iterator<Item = (usize, usize)> {
     (0..columns).step_by(most).map(move |first| (first, most.min(columns - first)))
 }
 
-impl Smoothed {
+impl SeriesPosterior {
     pub(super) fn joint_covariance(&self, queries: Queries<'_>) -> Result<Mat<f64>, GpError> {
         let m = queries.x.nrows();
         queries.budget.check("the joint covariance", work([2, m, m]))?;

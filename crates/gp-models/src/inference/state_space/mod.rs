@@ -12,7 +12,7 @@ use faer::{Mat, MatRef};
 use gp_kernels::{Kernel, Points};
 use gp_linalg::state_space::{Past, Segment};
 use gp_linalg::work;
-use posterior::Smoothed;
+use posterior::SeriesPosterior;
 use series::{Piece, Series, scatter, sort};
 
 use super::{
@@ -26,17 +26,20 @@ const WORK_TO_START: f64 = 4e5;
 const WORK_A_COORDINATE: f64 = 2000.0;
 const WORK_A_PAIR: f64 = 150.0;
 
+/// With a larger state than this, a row costs several times what it does in a dense block, or by neighbours.
+const MOST_QUICK_STATES: usize = 64;
+
 /// The dense solver also evaluates the kernel, which on few rows is most of its work.
 const DENSE_WORK_AN_ENTRY: f64 = 300.0;
 
 struct Kalman {
-    work: f64,
+    profile: Profile,
     order: Vec<usize>,
     /// From the last evaluation.
-    filtered: Option<Filtered>,
+    filtered: Option<Evaluation>,
 }
 
-struct Filtered {
+struct Evaluation {
     dynamics: Dynamics,
     jitter: f64,
     pasts: Vec<Past>,
@@ -55,6 +58,15 @@ pub(super) fn pays(kernel: &dyn Kernel, x: MatRef<'_, f64>) -> bool {
     dense > WORK_TO_START && Dynamics::new(kernel, x).is_ok_and(|own| cost(&own, rows) < dense)
 }
 
+fn is_small(dynamics: &Dynamics) -> bool {
+    dynamics.layout.size() <= MOST_QUICK_STATES
+}
+
+/// Whether it can serve, with a state so small that no approximation is worth trying.
+pub(super) fn is_quick(kernel: &dyn Kernel, x: MatRef<'_, f64>) -> bool {
+    x.nrows() > 0 && Dynamics::new(kernel, x).is_ok_and(|own| is_small(&own))
+}
+
 pub(super) fn new(task: Task<'_>) -> Result<Box<dyn Inference>, GpError> {
     let dynamics = Dynamics::checked(task.kernel, task.x)?;
     let rows = task.x.nrows();
@@ -66,7 +78,11 @@ pub(super) fn new(task: Task<'_>) -> Result<Box<dyn Inference>, GpError> {
         work([2, kept, size, size, task.solvers()]),
         "use a kernel with fewer states",
     )?;
-    Ok(Box::new(Kalman { work: cost(&dynamics, rows), order: Vec::new(), filtered: None }))
+    let profile = Profile {
+        is_quick_by_row: is_small(&dynamics),
+        ..Profile::plain(SolverKind::StateSpace, cost(&dynamics, rows))
+    };
+    Ok(Box::new(Kalman { profile, order: Vec::new(), filtered: None }))
 }
 
 fn series<'a>(
@@ -102,11 +118,11 @@ impl Kalman {
             let series = series(problem, &dynamics, &self.order, added);
             series.filter(0, series.start(), &read)
         })?;
-        self.filtered = Some(Filtered { dynamics, jitter, pasts });
+        self.filtered = Some(Evaluation { dynamics, jitter, pasts });
         Ok(readings)
     }
 
-    fn filtered<'a>(&'a self, problem: Problem<'a>) -> (Series<'a>, &'a Filtered) {
+    fn filtered<'a>(&'a self, problem: Problem<'a>) -> (Series<'a>, &'a Evaluation) {
         let filtered = self.filtered.as_ref().expect("an evaluation comes first");
         (series(problem, &filtered.dynamics, &self.order, filtered.jitter), filtered)
     }
@@ -114,7 +130,7 @@ impl Kalman {
 
 impl Inference for Kalman {
     fn profile(&self) -> Profile {
-        Profile { is_linear: true, ..Profile::plain(SolverKind::StateSpace, self.work) }
+        self.profile
     }
 
     fn evaluate(&mut self, problem: Problem<'_>) -> Result<Estimate, GpError> {
@@ -167,7 +183,8 @@ impl Inference for Kalman {
     ) -> Result<(Box<dyn Conditioned>, Estimate), GpError> {
         let totals = self.filter(problem, posterior::Totals::of)?;
         let filtered = self.filtered.take().expect("it has just been filtered");
-        let posterior = Smoothed::new(problem, filtered, std::mem::take(&mut self.order), totals);
+        let posterior =
+            SeriesPosterior::new(problem, filtered, std::mem::take(&mut self.order), totals);
         let estimate = posterior.estimate()?;
         Ok((Box::new(posterior), estimate))
     }

@@ -9,25 +9,24 @@ use gp_linalg::rows::push_rows;
 use gp_linalg::state_space::{Past, Segment};
 use rand::Rng;
 
-use super::Filtered;
+use super::Evaluation;
 use super::dynamics::Dynamics;
 use super::queries::{Futures, Smoother};
-use super::series::Series;
+use super::series::{Series, sort};
 use crate::error::GpError;
 use crate::inference::{
-    Conditioned, Estimate, Expansion, Marginals, Predictor, Problem, Queries, Slopes,
+    Conditioned, Estimate, Expansion, Jitter, Marginals, Predictor, Problem, Queries, Slopes,
 };
 use crate::watch::UNWATCHED;
 
 #[derive(Clone, Debug)]
-pub(super) struct Smoothed {
+pub(super) struct SeriesPosterior {
     dynamics: Dynamics,
     x: Mat<f64>,
     residuals: Mat<f64>,
     noise: Vec<f64>,
     order: Vec<usize>,
-    /// The model's own jitter, and what was added to it.
-    jitter: [f64; 2],
+    jitter: Jitter,
     pasts: Vec<Past>,
     /// Clones share them, until one gains rows.
     futures: Arc<Futures>,
@@ -62,10 +61,10 @@ impl Totals {
     }
 }
 
-impl Smoothed {
+impl SeriesPosterior {
     pub fn new(
         problem: Problem<'_>,
-        filtered: Filtered,
+        filtered: Evaluation,
         order: Vec<usize>,
         totals: Vec<Totals>,
     ) -> Self {
@@ -75,7 +74,7 @@ impl Smoothed {
             residuals: problem.residuals.to_owned(),
             noise: problem.noise.to_vec(),
             order,
-            jitter: [problem.jitter.given, filtered.jitter],
+            jitter: Jitter::new(problem.jitter.given, filtered.jitter),
             pasts: filtered.pasts,
             futures: Arc::default(),
             totals: totals.into_iter().reduce(Totals::plus).expect("there is a row"),
@@ -88,7 +87,7 @@ impl Smoothed {
             x: self.x.as_ref(),
             residuals: self.residuals.as_ref(),
             noise: &self.noise,
-            jitter: self.jitter.iter().sum(),
+            jitter: self.jitter.given + self.jitter.added,
             order: &self.order,
             watch: &UNWATCHED,
         }
@@ -96,7 +95,7 @@ impl Smoothed {
 
     pub fn estimate(&self) -> Result<Estimate, GpError> {
         let value = self.totals.log_density(self.series())?;
-        Ok(Estimate { value, jitter: self.jitter[1], ..Estimate::default() })
+        Ok(Estimate { value, jitter: self.jitter.added, ..Estimate::default() })
     }
 
     fn smoother(&self) -> Smoother<'_> {
@@ -115,7 +114,7 @@ impl Smoothed {
     }
 }
 
-impl Predictor for Smoothed {
+impl Predictor for SeriesPosterior {
     fn means(&self, queries: Queries<'_>) -> Result<Mat<f64>, GpError> {
         Ok(self.smoother().marginals(queries.x, None)?.means)
     }
@@ -141,7 +140,7 @@ impl Predictor for Smoothed {
 }
 
 /// Its weights are residuals, and each use smooths them.
-impl Expansion for Smoothed {
+impl Expansion for SeriesPosterior {
     fn values(&self, queries: Queries<'_>, weights: MatRef<'_, f64>) -> Result<Mat<f64>, GpError> {
         self.given(weights, |smoother| Ok(smoother.marginals(queries.x, None)?.means))
     }
@@ -155,7 +154,7 @@ impl Expansion for Smoothed {
     }
 }
 
-impl Conditioned for Smoothed {
+impl Conditioned for SeriesPosterior {
     fn deviations(
         &self,
         problem: Problem<'_>,
@@ -181,12 +180,12 @@ impl Conditioned for Smoothed {
         let old = self.order.len();
         let times = self.dynamics.times(problem.x);
         let mut new = Vec::new();
-        super::series::sort(times.get(old..), &mut new);
+        sort(times.get(old..), &mut new);
         if times[old + new[0]] < self.series().time(old - 1) {
             return Ok(None);
         }
         self.order.extend(new.iter().map(|row| old + row));
-        let series = super::series(problem, &self.dynamics, &self.order, self.jitter[1]);
+        let series = super::series(problem, &self.dynamics, &self.order, self.jitter.added);
         let last = self.pasts.last().expect("there is a row").clone();
         let grown = series.filter(old, last, Totals::of).and_then(|(pasts, totals)| {
             let totals = totals.into_iter().fold(self.totals.clone(), Totals::plus);

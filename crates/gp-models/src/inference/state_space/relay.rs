@@ -69,7 +69,7 @@ struct Baton {
 }
 
 impl Baton {
-    /// Whether the item's turn came. A wait is a few microseconds, which is less than waking from sleep takes.
+    /// Whether the item's turn came. With a small state, a wait is shorter than waking from sleep would take.
     fn wait_for(&self, item: usize) -> bool {
         while self.turn.load(Ordering::Acquire) != item {
             if self.is_dropped.load(Ordering::Relaxed) {
