@@ -95,7 +95,14 @@ impl KernelError {
     /// `Ok` if every value is finite, and otherwise an error that points at the first that is not.
     #[doc(hidden)]
     pub fn check_finite(what: &'static str, values: MatRef<'_, f64>) -> Result<(), KernelError> {
-        if values.is_all_finite() {
+        // With no early exit, the loop over a column is vectorised.
+        let is_finite =
+            |column: &[f64]| column.iter().fold(true, |all, value| all & value.is_finite());
+        let is_all_finite = match values.try_as_col_major() {
+            Some(values) => values.col_iter().all(|column| is_finite(column.as_slice())),
+            None => values.is_all_finite(),
+        };
+        if is_all_finite {
             return Ok(());
         }
         for (row, entries) in values.row_iter().enumerate() {

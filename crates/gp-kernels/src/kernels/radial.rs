@@ -83,6 +83,12 @@ fn start(
 ) -> Result<(), KernelError> {
     lengthscale.shared |= data.is_isotropic && lengthscale.params.len() == 1;
     lengthscale.expand("lengthscales", data.x.ncols())?;
+    suggest_variance(variance, data.variance);
+    if lengthscale.params.iter().all(Param::is_given) {
+        // The rows need no survey, though a later kernel on them must still start shorter.
+        data.claim("lengthscale");
+        return Ok(());
+    }
     let typical = data.typical_lengths(lengthscale.shared);
     // A constant column is given no effect, in any unit, unless there is no other.
     let unused = if typical.iter().any(Option::is_some) { 1e100 } else { 1.0 };
@@ -97,7 +103,6 @@ fn start(
             None => param.leave_undetermined(unused),
         }
     }
-    suggest_variance(variance, data.variance);
     Ok(())
 }
 

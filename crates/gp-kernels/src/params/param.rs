@@ -176,6 +176,11 @@ impl Param {
         self.limits = [limit(lower, lower <= self.value), limit(upper, upper >= self.value)];
     }
 
+    /// Whether the user gave its value, so that no [suggestion](Self::suggest) has any effect.
+    pub(crate) fn is_given(&self) -> bool {
+        self.source == Source::Given
+    }
+
     /// Holds an automatic parameter at `value` for now, because the data says nothing about it.
     pub(crate) fn leave_undetermined(&mut self, value: f64) {
         if self.is_automatic() {

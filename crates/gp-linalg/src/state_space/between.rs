@@ -18,9 +18,6 @@ use crate::error::check_size;
 pub struct Between<'a> {
     segment: &'a Segment,
     next_rows: &'a [usize],
-    /// Packed steps. The second has only transitions.
-    arriving: Vec<f64>,
-    leaving: Vec<f64>,
 }
 
 impl Segment {
@@ -33,24 +30,22 @@ impl Segment {
     /// # Panics
     /// Later, if a row is out of range.
     pub fn between<'a>(
-        &'a self,
+        &'a mut self,
         next_rows: &'a [usize],
         arriving: &Steps,
         leaving: &Mat<f64>,
     ) -> Result<Between<'a>, LinalgError> {
-        let pack = |matrices: &[&Mat<f64>]| {
-            let mut packed = Vec::new();
-            let rows = self.layout.pack(matrices, &mut packed)?;
-            check_size("rows of the steps", next_rows.len(), rows).map(|()| packed)
-        };
-        let arriving = pack(&arriving.matrices())?;
-        Ok(Between { segment: self, next_rows, arriving, leaving: pack(&[leaving])? })
+        let arrivals = self.layout.pack(&arriving.matrices(), &mut self.arriving)?;
+        let departures = self.layout.pack(&[leaving], &mut self.leaving)?;
+        check_size("rows of the arriving steps", next_rows.len(), arrivals)?;
+        check_size("rows of the leaving transitions", next_rows.len(), departures)?;
+        Ok(Between { segment: self, next_rows })
     }
 }
 
 impl Between<'_> {
     /// The posterior means of hᵀx, with a row for each point and a column for each column of targets, and
-    /// its variances.
+    /// its variances. There are none of those after [`Future::of_means`](super::Future::of_means).
     pub fn marginals(&self) -> (Mat<f64>, Vec<f64>) {
         in_space!(&self.segment.layout, marginals(points: &'a Between<'a> = self) -> (Mat<f64>, Vec<f64>))
     }
@@ -67,41 +62,44 @@ impl Between<'_> {
 
 #[inline(always)]
 fn marginals(space: impl Space, points: &Between<'_>) -> (Mat<f64>, Vec<f64>) {
-    let Segment { filtered, smoothed, columns, .. } = points.segment;
+    let Segment { filtered, smoothed, columns, arriving, leaving, .. } = points.segment;
     let size = space.size();
     let mut means = Mat::zeros(points.next_rows.len(), *columns);
-    let mut variances = vec![0.0; points.next_rows.len()];
+    let mut variances = Vec::new();
     let mut scratch = [space.vector(), space.vector()];
     let [mut back, mut cross, mut ahead] = [space.vector(), space.vector(), space.vector()];
     for (point, &row) in points.next_rows.iter().enumerate() {
-        let step = space.step(&points.arriving, point);
+        let step = space.step(arriving, point);
         let covariance = nth(&filtered.covariances, size * size, row);
         predicted_times(space, &step, covariance, step.loading, &mut cross, &mut scratch);
         space.apply_transposed(step.transition, step.loading, 1, &mut back);
-        space.apply(space.step(&points.leaving, point).transition, &cross, 1, &mut ahead);
+        space.apply(space.step(leaving, point).transition, &cross, 1, &mut ahead);
         for column in 0..*columns {
             let at = row * columns + column;
             means[(point, column)] = space.dot(&back, nth(&filtered.means, size, at))
                 + space.dot(&ahead, nth(&smoothed.scores, size, at));
         }
+        if smoothed.information.is_empty() {
+            continue;
+        }
         space.times(nth(&smoothed.information, size * size, row), &ahead, &mut back);
         // A variance is never claimed to be below the rounding of the one that it was left from.
         let before = space.dot(step.loading, &cross).max(0.0);
-        variances[point] = (before - space.dot(&ahead, &back)).max(f64::EPSILON * before);
+        variances.push((before - space.dot(&ahead, &back)).max(f64::EPSILON * before));
     }
     (means, variances)
 }
 
 #[inline(always)]
 fn derivatives(space: impl Space, points: &Between<'_>) -> Vec<Steps> {
-    let Segment { layout, filtered, smoothed, columns, .. } = points.segment;
+    let Segment { layout, filtered, smoothed, columns, arriving, leaving, .. } = points.segment;
     let size = space.size();
-    let mut packed = vec![vec![0.0; points.arriving.len()]; columns + 1];
+    let mut packed = vec![vec![0.0; arriving.len()]; columns + 1];
     let mut scratch = [space.vector(), space.vector()];
     let [mut cross, mut score, mut state, mut other] = [(); 4].map(|()| space.vector());
     for (point, &row) in points.next_rows.iter().enumerate() {
-        let step = space.step(&points.arriving, point);
-        let onward = space.step(&points.leaving, point).transition;
+        let step = space.step(arriving, point);
+        let onward = space.step(leaving, point).transition;
         let covariance = nth(&filtered.covariances, size * size, row);
         // The mean is hᵀx̂, where x̂ = A m + P Bᵀr moves at the rate F x̂ + W Bᵀr.
         for (column, packed) in packed[..*columns].iter_mut().enumerate() {

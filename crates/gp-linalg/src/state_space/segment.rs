@@ -18,6 +18,9 @@ pub struct Segment {
     pub(super) steps: Vec<f64>,
     pub(super) filtered: Filtered,
     pub(super) smoothed: Smoothed,
+    /// The packed steps to the points [between](Self::between) the rows, and the transitions from them.
+    pub(super) arriving: Vec<f64>,
+    pub(super) leaving: Vec<f64>,
 }
 
 /// What the filter leaves, row after row.
@@ -57,6 +60,8 @@ impl Segment {
             steps: Vec::new(),
             filtered: Filtered::default(),
             smoothed: Smoothed::default(),
+            arriving: Vec::new(),
+            leaving: Vec::new(),
         }
     }
 
@@ -96,8 +101,7 @@ impl Segment {
 
     /// These rows of K⁻¹Y, after smoothing.
     pub fn solution(&self) -> MatRef<'_, f64> {
-        let Smoothed { solution, precisions, .. } = &self.smoothed;
-        MatRef::from_row_major_slice(solution, precisions.len(), self.columns)
+        MatRef::from_row_major_slice(&self.smoothed.solution, self.rows, self.columns)
     }
 
     /// These entries of the diagonal of K⁻¹, after smoothing.

@@ -28,6 +28,11 @@ impl Future {
         let size = layout.size();
         Self { scores: vec![0.0; columns * size], information: vec![0.0; size * size] }
     }
+
+    /// The same without N. Smoothing is then quicker, and gives only the solution and the means.
+    pub fn of_means(layout: &Layout, columns: usize) -> Self {
+        Self { information: Vec::new(), ..Self::new(layout, columns) }
+    }
 }
 
 impl Segment {
@@ -42,12 +47,14 @@ impl Segment {
         assert_eq!(future.scores.len(), self.columns * size, "the future has another shape");
         let out = &mut self.smoothed;
         out.solution.resize(self.rows * self.columns, 0.0);
-        out.precisions.resize(self.rows, 0.0);
-        out.weighted_gains.resize(self.rows * size, 0.0);
+        let informed = if future.information.is_empty() { 0 } else { self.rows };
+        out.precisions.resize(informed, 0.0);
+        out.weighted_gains.resize(informed * size, 0.0);
         out.scores.resize(states * future.scores.len(), 0.0);
-        out.information.resize(states * size * size, 0.0);
+        out.information.resize(states * future.information.len(), 0.0);
         nth_mut(&mut out.scores, future.scores.len(), self.rows).copy_from_slice(&future.scores);
-        nth_mut(&mut out.information, size * size, self.rows).copy_from_slice(&future.information);
+        nth_mut(&mut out.information, future.information.len(), self.rows)
+            .copy_from_slice(&future.information);
         in_space!(
             &self.layout,
             smooth(steps: &'a [f64] = &self.steps, filtered: &'a Filtered = &self.filtered, future: &'a mut Future = future, out: &'a mut Smoothed = out) -> ()
@@ -67,7 +74,10 @@ fn smooth(
     let columns = future.scores.len() / size;
     let [mut information, mut half, mut turned] = [space.matrix(), space.matrix(), space.matrix()];
     let [mut weighted, mut score] = [space.vector(), space.vector()];
-    information.copy_from_slice(&future.information);
+    let has_information = !future.information.is_empty();
+    if has_information {
+        information.copy_from_slice(&future.information);
+    }
     for (row, variance) in filtered.variances.iter().enumerate().rev() {
         let step = space.step(steps, row);
         let gain = nth(&filtered.gains, size, row);
@@ -88,6 +98,10 @@ fn smooth(
             space.apply_transposed(step.transition, &score, 1, later);
             out.solution[at] = alpha;
             nth_mut(&mut out.scores, size, at).copy_from_slice(&score);
+        }
+
+        if !has_information {
+            continue;
         }
 
         space.times(&information, gain, &mut weighted);
@@ -114,5 +128,7 @@ fn smooth(
         space.transpose(&half, &mut turned);
         space.apply_transposed(step.transition, &turned, size, &mut information);
     }
-    future.information.copy_from_slice(&information);
+    if has_information {
+        future.information.copy_from_slice(&information);
+    }
 }

@@ -13,7 +13,7 @@ use gp_kernels::{Kernel, Points};
 use gp_linalg::state_space::{Past, Segment};
 use gp_linalg::work;
 use posterior::SeriesPosterior;
-use series::{Piece, Series, scatter, sort};
+use series::{Piece, Series, Wanted, scatter, sort};
 
 use super::{
     Conditioned, Cotangents, Estimate, Inference, Problem, Profile, SolverKind, Task, cholesky,
@@ -144,13 +144,13 @@ impl Inference for Kalman {
 
     fn variances(&mut self, problem: Problem<'_>) -> Result<Vec<f64>, GpError> {
         let (series, filtered) = self.filtered(problem);
-        Ok(problem.own_variances(&series.solve(&filtered.pasts)?.1))
+        Ok(problem.own_variances(&series.solve(&filtered.pasts, Wanted::Everything)?.1))
     }
 
     fn means(&mut self, problem: Problem<'_>) -> Result<Mat<f64>, GpError> {
         self.filter(problem, |_| ())?;
         let (series, filtered) = self.filtered(problem);
-        Ok(problem.own_means(series.solve(&filtered.pasts)?.0.as_ref()))
+        Ok(problem.own_means(series.solve(&filtered.pasts, Wanted::Means)?.0.as_ref()))
     }
 
     fn pull_back(&mut self, problem: Problem<'_>, out: Cotangents<'_>) -> Result<(), GpError> {
@@ -171,7 +171,7 @@ impl Inference for Kalman {
             form.pull_back(piece.ends(), piece.x.as_ref(), by_steps.matrices(), &mut gradient);
             gradient
         };
-        for gradient in series.smooth(&filtered.pasts, store, gradient)? {
+        for gradient in series.smooth(&filtered.pasts, Wanted::Everything, store, gradient)? {
             out.kernel.iter_mut().zip(gradient).for_each(|(sum, slope)| *sum += slope);
         }
         Ok(())

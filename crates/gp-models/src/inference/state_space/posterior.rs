@@ -12,7 +12,7 @@ use rand::Rng;
 use super::Evaluation;
 use super::dynamics::Dynamics;
 use super::queries::{Futures, Smoother};
-use super::series::{Series, sort};
+use super::series::{Series, Wanted, sort};
 use crate::error::GpError;
 use crate::inference::{
     Conditioned, Estimate, Expansion, Jitter, Marginals, Predictor, Problem, Queries, Slopes,
@@ -28,8 +28,8 @@ pub(super) struct SeriesPosterior {
     order: Vec<usize>,
     jitter: Jitter,
     pasts: Vec<Past>,
-    /// Clones share them, until one gains rows.
-    futures: Arc<Futures>,
+    /// For each of what may be [`Wanted`]. Clones share them, until one gains rows.
+    futures: Arc<[Futures; 2]>,
     totals: Totals,
 }
 
@@ -98,29 +98,31 @@ impl SeriesPosterior {
         Ok(Estimate { value, jitter: self.jitter.added, ..Estimate::default() })
     }
 
-    fn smoother(&self) -> Smoother<'_> {
-        Smoother { series: self.series(), pasts: &self.pasts, futures: &self.futures }
+    fn smoother(&self, wanted: Wanted) -> Smoother<'_> {
+        let futures = &self.futures[wanted as usize];
+        Smoother { series: self.series(), pasts: &self.pasts, futures, wanted }
     }
 
     /// Runs `work` on the posterior that other residuals would give.
-    pub fn given<T>(
+    fn given<T>(
         &self,
         residuals: MatRef<'_, f64>,
+        wanted: Wanted,
         work: impl FnOnce(Smoother<'_>) -> Result<T, GpError>,
     ) -> Result<T, GpError> {
         let series = Series { residuals, ..self.series() };
         let (pasts, _) = series.filter(0, series.start(), |_| ())?;
-        work(Smoother { series, pasts: &pasts, futures: &Futures::default() })
+        work(Smoother { series, pasts: &pasts, futures: &Futures::default(), wanted })
     }
 }
 
 impl Predictor for SeriesPosterior {
     fn means(&self, queries: Queries<'_>) -> Result<Mat<f64>, GpError> {
-        Ok(self.smoother().marginals(queries.x, None)?.means)
+        Ok(self.smoother(Wanted::Means).marginals(queries.x, None)?.means)
     }
 
     fn marginals(&self, queries: Queries<'_>, term: Option<usize>) -> Result<Marginals, GpError> {
-        let mut marginals = self.smoother().marginals(queries.x, term)?;
+        let mut marginals = self.smoother(Wanted::Everything).marginals(queries.x, term)?;
         let jitter = if term.is_none() { self.series().jitter } else { 0.0 };
         marginals.variances.iter_mut().for_each(|variance| *variance += jitter);
         Ok(marginals)
@@ -131,7 +133,7 @@ impl Predictor for SeriesPosterior {
     }
 
     fn slopes(&self, queries: Queries<'_>) -> Result<Slopes, GpError> {
-        self.smoother().slopes(queries.x)
+        self.smoother(Wanted::Everything).slopes(queries.x)
     }
 
     fn expansion(&self, _: Problem<'_>) -> Result<(Arc<dyn Expansion>, Mat<f64>), GpError> {
@@ -142,7 +144,9 @@ impl Predictor for SeriesPosterior {
 /// Its weights are residuals, and each use smooths them.
 impl Expansion for SeriesPosterior {
     fn values(&self, queries: Queries<'_>, weights: MatRef<'_, f64>) -> Result<Mat<f64>, GpError> {
-        self.given(weights, |smoother| Ok(smoother.marginals(queries.x, None)?.means))
+        self.given(weights, Wanted::Means, |smoother| {
+            Ok(smoother.marginals(queries.x, None)?.means)
+        })
     }
 
     fn gradients(
@@ -150,7 +154,9 @@ impl Expansion for SeriesPosterior {
         queries: Queries<'_>,
         weights: MatRef<'_, f64>,
     ) -> Result<Mat<f64>, GpError> {
-        self.given(weights, |smoother| Ok(smoother.slopes(queries.x)?.swap_remove(0)))
+        self.given(weights, Wanted::Everything, |smoother| {
+            Ok(smoother.slopes(queries.x)?.swap_remove(0))
+        })
     }
 }
 
@@ -171,7 +177,7 @@ impl Conditioned for SeriesPosterior {
     }
 
     fn leave_one_out(&self, problem: Problem<'_>) -> Result<Marginals, GpError> {
-        let (alpha, precisions) = self.series().solve(&self.pasts)?;
+        let (alpha, precisions) = self.series().solve(&self.pasts, Wanted::Everything)?;
         Ok(Marginals::leaving_out(problem, alpha.as_ref(), &precisions))
     }
 

@@ -9,7 +9,7 @@ use gp_linalg::rows::select_rows;
 use gp_linalg::state_space::{Between, Future, Past};
 
 use super::relay::relay;
-use super::series::{Piece, Series, scatter, sort};
+use super::series::{Piece, Series, Wanted, scatter, sort};
 use crate::error::GpError;
 use crate::inference::{Marginals, Slopes};
 
@@ -31,6 +31,7 @@ pub(super) struct Smoother<'a> {
     pub series: Series<'a>,
     pub pasts: &'a [Past],
     pub futures: &'a Futures,
+    pub wanted: Wanted,
 }
 
 /// A segment, and the places in time of the queries that come just before one of its rows.
@@ -39,7 +40,7 @@ type Batch = (usize, Range<usize>);
 impl Smoother<'_> {
     pub fn marginals(self, x: MatRef<'_, f64>, term: Option<usize>) -> Result<Marginals, GpError> {
         let mut means = Mat::zeros(x.nrows(), self.series.residuals.ncols());
-        let mut variances = vec![0.0; x.nrows()];
+        let mut variances = vec![0.0; if self.wanted == Wanted::Means { 0 } else { x.nrows() }];
         let store = |rows: &[usize], (own_means, own_variances): (Mat<f64>, Vec<f64>)| {
             scatter(rows, own_means.as_ref(), 1.0, &mut means);
             rows.iter().zip(own_variances).for_each(|(&row, variance)| variances[row] = variance);
@@ -78,7 +79,7 @@ impl Smoother<'_> {
         let predict = |piece: &mut Piece<'_>, item: usize| {
             let rows = &order[batches[item].1.clone()];
             if !rows.is_empty() {
-                let result = self.among(piece, select_rows(x, rows).as_ref(), term, &work)?;
+                let result = self.among(piece, &select_rows(x, rows), term, &work)?;
                 store.lock().expect("storing does not panic")(rows, result);
             }
             Ok(())
@@ -128,7 +129,7 @@ impl Smoother<'_> {
     fn smooth(self, piece: &mut Piece<'_>, segment: usize) {
         let from_end = self.series.segments().saturating_sub(segment + 1);
         let known = from_end.checked_sub(1).map(|index| self.futures.known()[index].clone());
-        let mut future = known.unwrap_or_else(|| self.series.end());
+        let mut future = known.unwrap_or_else(|| self.series.end(self.wanted));
         piece.segment.smooth(&mut future);
         let mut known = self.futures.known();
         if known.len() == from_end && (1..self.series.segments()).contains(&segment) {
@@ -139,31 +140,40 @@ impl Smoother<'_> {
     /// Runs `work` on queries that are sorted, and lie among the rows of a smoothed piece.
     fn among<T>(
         self,
-        piece: &Piece<'_>,
-        x: MatRef<'_, f64>,
+        piece: &mut Piece<'_>,
+        x: &Mat<f64>,
         term: Option<usize>,
         work: impl Fn(&Between<'_>, MatRef<'_, f64>) -> T,
     ) -> Result<T, GpError> {
         let dynamics = self.series.dynamics;
-        let times: Vec<f64> = dynamics.times(x).iter().copied().collect();
+        let times = x.col_as_slice(dynamics.form.time_column());
         let [_, own] = piece.ends();
-        let mut next = 0;
-        let next_row = |time: &f64| {
-            next += own[next..].iter().take_while(|own| *own <= time).count();
-            next
-        };
-        let next_rows: Vec<usize> = times.iter().map(next_row).collect();
+        let next_rows = ranks(times, own);
         let from: Vec<f64> = next_rows.iter().map(|&row| piece.times[row]).collect();
         let onward = |(&row, time): (&usize, &f64)| *own.get(row).unwrap_or(time);
-        let to: Vec<f64> = next_rows.iter().zip(&times).map(onward).collect();
+        let to: Vec<f64> = next_rows.iter().zip(times).map(onward).collect();
 
-        let mut arriving = dynamics.steps(&from, &times, x);
+        let mut arriving = dynamics.steps(&from, times, x.as_ref());
         for (mut loading, own) in arriving.loadings.col_iter_mut().zip(dynamics.form.terms()) {
             if term.is_some_and(|term| term != own) {
                 loading.fill(0.0);
             }
         }
-        let leaving = dynamics.form.transitions(&times, &to);
-        Ok(work(&piece.segment.between(&next_rows, &arriving, &leaving)?, x))
+        let leaving = dynamics.form.transitions(times, &to);
+        Ok(work(&piece.segment.between(&next_rows, &arriving, &leaving)?, x.as_ref()))
     }
+}
+
+/// For each of `times`, how many of `others` are no later. Both are sorted, and are merged without a branch, which
+/// would be mispredicted half the time.
+fn ranks(times: &[f64], others: &[f64]) -> Vec<usize> {
+    let mut ranks = vec![others.len(); times.len()];
+    let [mut own, mut passed] = [0, 0];
+    while own < times.len() && passed < others.len() {
+        let is_passed = others[passed] <= times[own];
+        passed += usize::from(is_passed);
+        ranks[own] = passed;
+        own += usize::from(!is_passed);
+    }
+    ranks
 }

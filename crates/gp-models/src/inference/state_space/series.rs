@@ -31,6 +31,13 @@ pub(super) fn sort(times: ColRef<'_, f64>, order: &mut Vec<usize>) {
     order.iter_mut().zip(keyed).for_each(|(row, (_, sorted))| *row = sorted);
 }
 
+/// What smoothing is for. Means alone take less than half the time.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Wanted {
+    Means,
+    Everything,
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Series<'a> {
     pub dynamics: &'a Dynamics,
@@ -163,18 +170,20 @@ impl<'a> Series<'a> {
         }
     }
 
-    pub fn end(self) -> Future {
-        Future::new(&self.dynamics.layout, self.residuals.ncols())
+    pub fn end(self, wanted: Wanted) -> Future {
+        let new = if wanted == Wanted::Means { Future::of_means } else { Future::new };
+        new(&self.dynamics.layout, self.residuals.ncols())
     }
 
     /// Smooths every segment, from the last back. `store` sees one at a time, and `read` several at once.
     pub fn smooth<T: Send>(
         self,
         pasts: &[Past],
+        wanted: Wanted,
         mut store: impl FnMut(&Piece<'_>) + Send,
         read: impl Fn(&Piece<'_>) -> T + Sync,
     ) -> Result<Vec<T>, GpError> {
-        let mut future = self.end();
+        let mut future = self.end(wanted);
         relay(
             self.segments(),
             || self.piece(),
@@ -188,8 +197,8 @@ impl<'a> Series<'a> {
         )
     }
 
-    /// K⁻¹r and the diagonal of K⁻¹.
-    pub fn solve(self, pasts: &[Past]) -> Result<(Mat<f64>, Vec<f64>), GpError> {
+    /// K⁻¹r, and the diagonal of K⁻¹ if everything is wanted.
+    pub fn solve(self, pasts: &[Past], wanted: Wanted) -> Result<(Mat<f64>, Vec<f64>), GpError> {
         let mut alpha = Mat::zeros(self.order.len(), self.residuals.ncols());
         let mut precisions = vec![0.0; self.order.len()];
         let store = |piece: &Piece<'_>| {
@@ -197,7 +206,7 @@ impl<'a> Series<'a> {
             let own = piece.rows.iter().zip(piece.segment.precisions());
             own.for_each(|(&row, precision)| precisions[row] = *precision);
         };
-        self.smooth(pasts, store, |_| ())?;
+        self.smooth(pasts, wanted, store, |_| ())?;
         Ok((alpha, precisions))
     }
 
