@@ -95,10 +95,11 @@ fn widest(coordinates: MatRef<'_, f64>, rows: &[(f64, usize)]) -> Option<usize> 
         let mean = values.sum() / rows.len() as f64;
         values.map(|value| value - mean).norm_l2()
     };
-    match coordinates.ncols() {
-        1 => Some(0),
-        columns => {
-            (0..columns).map(|k| (std(k), k)).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, k)| k)
-        }
+    if coordinates.ncols() == 1 {
+        return Some(0);
     }
+    let stds: Vec<f64> = (0..coordinates.ncols()).map(std).collect();
+    let most = stds.iter().copied().fold(0.0, f64::max);
+    // Standardised columns tie, and rounding must not choose among them.
+    stds.iter().position(|std| *std >= (1.0 - 1e-9) * most)
 }

@@ -10,6 +10,9 @@ use crate::table::Rows;
 /// The most rows that are predicted just to be plotted.
 const MOST_POINTS: usize = 3000;
 
+/// How many points a curve usually has, and the most.
+const CURVE_POINTS: [usize; 2] = [600, 20_000];
+
 fn range(values: &[f64]) -> [f64; 2] {
     values
         .iter()
@@ -108,7 +111,10 @@ fn curves(file: &ModelFile, train: &Rows, test: Option<&Rows>) -> Result<Chart> 
     let test_x = test.map_or(&[][..], |test| test.x.col_as_slice(0));
     let [low, high] = range(&[x, test_x].concat());
     let input = &file.columns.inputs[0].features()[0];
-    let queries = grid(low, high, 600);
+    // A long series has detail that a coarse grid would miss, and is cheap to predict.
+    let is_series = file.posterior.kernel().state_space(&[low]).is_ok();
+    let [usual, most] = CURVE_POINTS;
+    let queries = grid(low, high, if is_series { x.len().clamp(usual, most) } else { usual });
     let Forecast { moments, classes, .. } =
         file.posterior.forecast(&Rows::at(queries.as_matrix().to_owned()))?;
     if let Some((_, probabilities)) = classes {

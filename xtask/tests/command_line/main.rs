@@ -167,7 +167,7 @@ fn the_demos_run_and_plot() {
     assert_eq!(std::fs::read_dir(folder.0.path().join("plots")).unwrap().count(), 4);
 }
 
-/// Two significant digits: the trend's variance and lengthscale trade off along a flat ridge.
+/// Two significant digits: the season's variance and lengthscales trade off along a flat ridge.
 #[test]
 fn the_co2_fit() {
     let figures = Folder::with(&[]).json("demo co2 --out plots");
