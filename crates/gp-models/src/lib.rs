@@ -61,7 +61,7 @@ pub mod prelude {
     pub use rand::rngs::Xoshiro256PlusPlus;
     pub use rand::{RngExt, SeedableRng};
 
-    pub use crate::likelihood::{Bernoulli, Poisson, Softmax, StudentT};
+    pub use crate::likelihood::{Bernoulli, Gamma, NegativeBinomial, Poisson, Softmax, StudentT};
     pub use crate::{
         AnyKernel, BatchTraining, Deep, DeepRecipe, Folds, Gp, GpError, Mean, NetworkTraining,
         Noise, Objective, Posterior, Prediction, Solver, Sparse, Training, VariationalPosterior,

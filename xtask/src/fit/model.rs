@@ -71,7 +71,11 @@ enum LikelihoodName {
     /// Several classes
     Softmax,
     /// Counts
+    NegativeBinomial,
+    /// Counts whose variance is known to equal their mean
     Poisson,
+    /// Positive numbers whose noise grows with their size
+    Gamma,
     /// Numbers with outliers
     StudentT,
 }
@@ -93,10 +97,12 @@ enum SolverName {
 impl Options {
     pub fn target(&self) -> Target {
         match self.likelihood {
-            LikelihoodName::Gaussian | LikelihoodName::StudentT => Target::Number,
+            LikelihoodName::Gaussian | LikelihoodName::StudentT | LikelihoodName::Gamma => {
+                Target::Number
+            }
             LikelihoodName::Bernoulli => Target::Classes { most: 2 },
             LikelihoodName::Softmax => Target::Classes { most: 256 },
-            LikelihoodName::Poisson => Target::Count,
+            LikelihoodName::NegativeBinomial | LikelihoodName::Poisson => Target::Count,
         }
     }
 
@@ -188,6 +194,10 @@ impl Options {
             LikelihoodName::Gaussian => return self.train(&recipe, rows).map(Fitted::Gaussian),
             LikelihoodName::Bernoulli => AnyLikelihood::Bernoulli(Bernoulli),
             LikelihoodName::Softmax => AnyLikelihood::Softmax(Softmax::new(classes)),
+            LikelihoodName::NegativeBinomial => {
+                AnyLikelihood::NegativeBinomial(NegativeBinomial::default())
+            }
+            LikelihoodName::Gamma => AnyLikelihood::Gamma(Gamma::default()),
             LikelihoodName::Poisson => AnyLikelihood::Poisson(Poisson),
             LikelihoodName::StudentT => AnyLikelihood::StudentT(StudentT::default()),
         };

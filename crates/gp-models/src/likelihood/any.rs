@@ -2,7 +2,10 @@ use gp_kernels::Parameters;
 use gp_kernels::params::{EntryMut, Walk};
 use serde::{Deserialize, Serialize};
 
-use super::{Bernoulli, Gaussian, Latent, LatentSlopes, Likelihood, Poisson, Softmax, StudentT};
+use super::{
+    Bernoulli, Gamma, Gaussian, Latent, LatentSlopes, Likelihood, NegativeBinomial, Poisson,
+    Softmax, StudentT,
+};
 
 /// Any built-in likelihood, chosen at run time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,6 +18,8 @@ pub enum AnyLikelihood {
     Softmax(Softmax),
     Poisson(Poisson),
     StudentT(StudentT),
+    NegativeBinomial(NegativeBinomial),
+    Gamma(Gamma),
 }
 
 /// Writes each method as a call to the same method of whichever likelihood is inside.
@@ -28,6 +33,8 @@ macro_rules! forward {
                     Self::Softmax(inner) => $trait::$method(inner $(, $arg)*),
                     Self::Poisson(inner) => $trait::$method(inner $(, $arg)*),
                     Self::StudentT(inner) => $trait::$method(inner $(, $arg)*),
+                    Self::NegativeBinomial(inner) => $trait::$method(inner $(, $arg)*),
+                    Self::Gamma(inner) => $trait::$method(inner $(, $arg)*),
                 }
             }
         )*}

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use statrs::function::beta::checked_beta_reg;
 use statrs::function::gamma::digamma;
 
-use super::Univariate;
+use super::{STARTING_NOISE, Univariate};
 use crate::normal;
 
 /// y = f + noise, with a standard deviation `std`. For a [`Gp`](crate::Gp) this is built in; here
@@ -62,7 +62,7 @@ impl Univariate for Gaussian {
 fn suggest_noise(param: &mut Param, y: &[f64]) {
     let (level, std) = mean_and_spread(ColRef::from_slice(y));
     let size = [std, level.abs()].into_iter().find(|size| *size > 0.0).unwrap_or(1.0);
-    param.suggest(0.3 * size, 1e-4 * size, 10.0 * size);
+    param.suggest(STARTING_NOISE * size, 1e-4 * size, 10.0 * size);
 }
 
 /// y = f + scale · t, where t has Student's distribution. Its heavy tails let a fit ignore outliers.
@@ -82,26 +82,30 @@ impl Univariate for StudentT {
     const HEAVY_TAILED: bool = true;
 
     fn log_density(&self, y: f64, f: f64) -> f64 {
+        self.given(y)(f, &mut [0.0; 2]).0
+    }
+
+    fn slope(&self, y: f64, f: f64, by_parameters: &mut [f64]) -> f64 {
+        self.given(y)(f, by_parameters).1
+    }
+
+    fn given(&self, y: f64) -> impl Fn(f64, &mut [f64]) -> (f64, f64) {
         let scale = self.scale.value();
         let nu = self.degrees_of_freedom.value();
         let constant = libm::lgamma(0.5 * (nu + 1.0))
             - libm::lgamma(0.5 * nu)
             - 0.5 * (nu * std::f64::consts::PI).ln()
             - scale.ln();
-        constant - (nu + 1.0) * ((y - f) / (scale * nu.sqrt())).hypot(1.0).ln()
-    }
-
-    fn slope(&self, y: f64, f: f64, by_parameters: &mut [f64]) -> f64 {
-        let scale = self.scale.value();
-        let nu = self.degrees_of_freedom.value();
-        let u = (y - f) / (scale * nu.sqrt());
-        let length = u.hypot(1.0);
-        let share = (u / u.hypot(1.0)).powi(2);
-        by_parameters[0] = ((nu + 1.0) * share - 1.0) / scale;
-        by_parameters[1] = 0.5
-            * (digamma(0.5 * (nu + 1.0)) - digamma(0.5 * nu) + ((nu + 1.0) * share - 1.0) / nu)
-            - length.ln();
-        (nu + 1.0) * u / length / length / (scale * nu.sqrt())
+        let by_nu = digamma(0.5 * (nu + 1.0)) - digamma(0.5 * nu);
+        let width = scale * nu.sqrt();
+        move |f, by_parameters| {
+            let u = (y - f) / width;
+            let length = u.hypot(1.0);
+            let by_log_scale = (nu + 1.0) * (u / length).powi(2) - 1.0;
+            by_parameters[0] = by_log_scale / scale;
+            by_parameters[1] = 0.5 * (by_nu + by_log_scale / nu) - length.ln();
+            (constant - (nu + 1.0) * length.ln(), (nu + 1.0) * u / length / length / width)
+        }
     }
 
     fn start(&mut self, y: &[f64]) {

@@ -5,7 +5,8 @@ use statrs::function::gamma::checked_gamma_ur;
 use super::Univariate;
 use crate::normal;
 
-/// Counts, with the rate eᶠ.
+/// Counts, with the rate eᶠ. Their variance equals their mean, which is too little for most real counts; see
+/// [`NegativeBinomial`](super::NegativeBinomial).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Poisson;
 parameters!(Poisson {});
@@ -53,6 +54,6 @@ impl Univariate for Poisson {
 }
 
 /// Held where its square is still finite.
-fn rate(f: f64) -> f64 {
+pub(super) fn rate(f: f64) -> f64 {
     f.min(300.0).exp()
 }

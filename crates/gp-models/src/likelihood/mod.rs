@@ -1,21 +1,27 @@
 //! How targets that are not Gaussian depend on the latent function.
 
 mod any;
+mod check;
 mod classes;
 mod continuous;
 mod counts;
 mod expectations;
+mod gamma;
+mod negative_binomial;
 mod outliers;
 mod quadrature;
 mod quantile;
 mod univariate;
 
 pub use any::AnyLikelihood;
+pub use check::check_gradient;
 pub use classes::{Bernoulli, Softmax};
 pub use continuous::{Gaussian, StudentT};
 pub use counts::Poisson;
 pub(crate) use expectations::Expectations;
+pub use gamma::Gamma;
 use gp_kernels::Parameters;
+pub use negative_binomial::NegativeBinomial;
 pub(crate) use quadrature::log_sum_exp;
 pub(crate) use quantile::quantile;
 pub use univariate::Univariate;
@@ -25,6 +31,9 @@ use crate::error::GpError;
 
 /// A likelihood may divide by a latent standard deviation, so none is quite zero.
 pub(crate) const LEAST_VARIANCE: f64 = 1e-200;
+
+/// Noise starts as this share of the spread of the latent values that the targets suggest.
+const STARTING_NOISE: f64 = 0.3;
 
 /// The posterior of the latent functions at one point, each an independent normal.
 #[derive(Clone, Copy, Debug)]

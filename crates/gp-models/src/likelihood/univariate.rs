@@ -22,6 +22,8 @@ use super::{Latent, LatentSlopes, Likelihood};
 ///     fn slope(&self, y: f64, f: f64, _: &mut [f64]) -> f64 { y * (-f).exp() - 1.0 }
 /// }
 ///
+/// gp_models::likelihood::check_gradient(&Exponential {}, &[0.5, 2.0, 7.0])?;
+///
 /// let x: Vec<f64> = (0..100).map(f64::from).collect();
 /// let y: Vec<f64> = x.iter().map(|x| (x / 50.0).exp() * (1.0 + 0.9 * (x * x).sin())).collect();
 /// let fit = Gp::default().with_likelihood(Exponential {}).fit(&x, &y)?;
@@ -43,6 +45,12 @@ pub trait Univariate: Parameters + Send + Sync {
 
     /// Returns its derivative by `f`, and writes those by its own parameters, if it has any.
     fn slope(&self, y: f64, f: f64, by_parameters: &mut [f64]) -> f64;
+
+    /// Both of those for one target, as a function of `f`. Quadrature calls it at many values, so override this
+    /// where costly terms depend on `y` alone.
+    fn given(&self, y: f64) -> impl Fn(f64, &mut [f64]) -> (f64, f64) {
+        move |f, by_parameters| (self.log_density(y, f), self.slope(y, f, by_parameters))
+    }
 
     /// `Ok` if `y` is a possible target, and otherwise what a target must be.
     fn check(&self, _y: f64) -> Result<(), &'static str> {
@@ -107,9 +115,10 @@ pub trait Univariate: Parameters + Send + Sync {
 
     /// ln E[p(y | f)] for a normal f. Override the quadrature where there is a closed form.
     fn log_marginal(&self, y: f64, mean: f64, variance: f64) -> f64 {
-        let mut unused = vec![0.0; self.parameter_count()];
-        let log_density = |f| self.log_density(y, f);
-        let slope = |f| self.slope(y, f, &mut unused);
+        let given = self.given(y);
+        let count = self.parameter_count();
+        let log_density = |f| given(f, &mut vec![0.0; count]).0;
+        let slope = |f| given(f, &mut vec![0.0; count]).1;
         Normal { mean, std: variance.sqrt() }.log_expectation(log_density, slope, self.link(y))
     }
 
@@ -163,15 +172,15 @@ impl<U: Univariate> Likelihood for U {
     fn expected_log_density(&self, y: f64, f: Latent<'_>, slopes: LatentSlopes<'_>) -> f64 {
         let std = f.variance[0].sqrt();
         let mut by_parameters = vec![0.0; slopes.parameters.len()];
+        let given = self.given(y);
         let mut value = 0.0;
         let mut by_mean = 0.0;
         let mut by_std = 0.0;
         for &(node, weight) in &*HERMITE {
-            let at = f.mean[0] + std * node;
-            let slope = weight * self.slope(y, at, &mut by_parameters);
-            value += weight * self.log_density(y, at);
-            by_mean += slope;
-            by_std += slope * node;
+            let (own, slope) = given(f.mean[0] + std * node, &mut by_parameters);
+            value += weight * own;
+            by_mean += weight * slope;
+            by_std += weight * slope * node;
             slopes
                 .parameters
                 .iter_mut()

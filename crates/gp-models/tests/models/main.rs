@@ -15,6 +15,7 @@ mod hostile;
 mod iterative;
 mod labels;
 mod layers;
+mod likelihoods;
 mod neighbours;
 mod posterior;
 mod quadrature;

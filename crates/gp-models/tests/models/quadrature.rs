@@ -50,6 +50,14 @@ fn expectations_hold_for_wide_and_narrow_likelihoods() {
             std,
         );
         assert_matches_the_grid(&Poisson, f.min(6.0).exp().round(), mean, std);
+        let counts = NegativeBinomial { dispersion: (scale * scale).min(3.0).into() };
+        assert_matches_the_grid(&counts, f.min(6.0).exp().round(), mean, std);
+        assert_matches_the_grid(
+            &Gamma { shape: scale.powi(-2).clamp(0.3, 1e5).into() },
+            f.exp(),
+            mean,
+            std,
+        );
         assert_matches_the_grid(&Bernoulli, f64::from(f > 0.0), mean, 10.0 * std);
     }
 }
