@@ -84,7 +84,7 @@ fn marginals(space: impl Space, points: &Between<'_>) -> (Mat<f64>, Vec<f64>) {
         }
         space.times(nth(&smoothed.information, size * size, row), &ahead, &mut back);
         // A variance is never claimed to be below the rounding of the one that it was left from.
-        let before = space.dot(step.loading, &cross).max(0.0);
+        let before = space.dot(step.loading, &cross).abs();
         variances.push((before - space.dot(&ahead, &back)).max(f64::EPSILON * before));
     }
     (means, variances)

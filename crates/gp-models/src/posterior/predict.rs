@@ -201,6 +201,7 @@ fn assemble(
         );
     }
     KernelError::check_finite("the predicted variance", variance.as_matrix())?;
+    KernelError::check_finite("the predicted mean", mean.as_matrix())?;
     let functions = model.observation.targets();
     Ok(Prediction {
         latent_mean: mean.clone(),

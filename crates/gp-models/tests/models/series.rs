@@ -191,6 +191,16 @@ fn a_wandering_rate_of_counts_is_followed() {
 }
 
 #[test]
+fn a_query_that_overflows_is_an_error() {
+    let x = inputs(30, 0);
+    let model = model("linear(variance=1e30) + matern12[0]").with_noise(1e10);
+    let fit = model.with_solver(Solver::StateSpace).condition(&x, targets(&x)).unwrap();
+    assert!(
+        fit.predict([[1e300, -1e300]]).is_err() && fit.predict_terms([[1e300, -1e300]]).is_err()
+    );
+}
+
+#[test]
 fn noise_may_be_given_by_row_or_be_zero() {
     let x = Mat::from_fn(
         40,
