@@ -46,6 +46,7 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
                 }
             }
         }
+        KernelError::check_finite("the variance's gradient", sums.variance.as_ref())?;
         Ok(sums)
     }
 }

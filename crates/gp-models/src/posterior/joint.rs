@@ -1,7 +1,7 @@
 //! Many points together: their full covariance, and draws of the function.
 
 use faer::{Mat, MatRef, unzip, zip};
-use gp_kernels::{Kernel, Param};
+use gp_kernels::{Kernel, KernelError, Param};
 use gp_linalg::rows::stacked;
 use gp_linalg::{Threads, work};
 use rand::Rng;
@@ -93,7 +93,7 @@ impl<K: Kernel + Clone, L: Observed + Clone> Gp<K, L> {
         check_samples(&model, x, count)?;
         let queries = Queries { kernel: model.kernel(), x, budget: model.budget };
         let deviations = draw(queries, model.kernel().gram(x)?, zeros.ncols(), count, rng)?;
-        Ok(around(&model, model.observation.means(x).as_ref(), deviations))
+        around(&model, model.observation.means(x).as_ref(), deviations)
     }
 }
 
@@ -117,11 +117,11 @@ impl State {
                 rng,
             )?);
         }
-        Ok(around(
+        around(
             model,
             MatRef::from_column_major_slice(&means, x.nrows(), deviations.len()),
             deviations,
-        ))
+        )
     }
 }
 
@@ -132,10 +132,16 @@ fn check_samples(model: &Model<'_>, x: MatRef<'_, f64>, count: usize) -> Result<
 }
 
 /// Takes each target's deviations to its units, and adds its column of `means`.
-fn around(model: &Model<'_>, means: MatRef<'_, f64>, mut deviations: Vec<Mat<f64>>) -> Mat<f64> {
+fn around(
+    model: &Model<'_>,
+    means: MatRef<'_, f64>,
+    mut deviations: Vec<Mat<f64>>,
+) -> Result<Mat<f64>, GpError> {
     for (target, draws) in deviations.iter_mut().enumerate() {
         *draws *= model.observation.scale(target);
         draws.col_iter_mut().for_each(|mut draw| draw += means.col(target));
     }
-    stacked(deviations.iter(), deviations[0].ncols())
+    let samples = stacked(deviations.iter(), deviations[0].ncols());
+    KernelError::check_finite("the samples", samples.as_ref())?;
+    Ok(samples)
 }
