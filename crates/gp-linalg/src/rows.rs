@@ -7,7 +7,7 @@ pub fn select_rows(matrix: MatRef<'_, f64>, rows: &[usize]) -> Mat<f64> {
     let mut selected = Mat::zeros(rows.len(), matrix.ncols());
     for (j, column) in matrix.col_iter().enumerate() {
         let values = selected.col_as_slice_mut(j).iter_mut().zip(rows);
-        // The first arm reads a plain slice, which is twice as quick.
+        // The first arm reads a plain slice, and so needs no stride.
         match column.try_as_col_major().map(|column| column.as_slice()) {
             Some(column) => values.for_each(|(value, &row)| *value = column[row]),
             None => values.for_each(|(value, &row)| *value = column[row]),

@@ -8,7 +8,7 @@ use std::f64::consts::TAU;
 use rand::{Rng, RngExt};
 use rand_distr::Cauchy;
 
-use crate::simd::Real;
+use crate::simd::{ROUNDER, Real};
 
 /// Up to this angle the series are used as they are. So many terms are exact to rounding up to π.
 const NEAR: f64 = 3.0;
@@ -26,9 +26,6 @@ const SERIES: [[f64; 2]; TERMS] = {
     }
     series
 };
-
-/// Adding this rounds to an integer.
-const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
 
 /// After this many of its slowest time constants, the motion has underflowed.
 const DEAD: f64 = 750.0;

@@ -12,7 +12,7 @@ const LN_2_HIGH: f64 = 0.693_147_180_369_123_8;
 const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
 
 /// Adding this rounds to an integer.
-const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
+pub(crate) const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
 /// Adding this to a small integer puts it in the low bits of the float's upper 32-bit word.
 /// pulp shifts only 32-bit lanes, and from there one such shift reaches the exponent field.
 const UPPER_WORD: f64 = (1u64 << 20) as f64;

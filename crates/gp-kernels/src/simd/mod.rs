@@ -5,6 +5,7 @@ mod pack;
 mod scalar;
 mod width;
 
+pub(crate) use elementary::ROUNDER;
 pub(crate) use pack::{Pack, Real};
 pub use width::VectorWidth;
 

@@ -48,7 +48,7 @@ fn differentiate(space: impl Space, segment: &Segment, packed: &mut [f64]) {
             let score = nth(&smoothed.scores, size, at);
             let before = nth(&filtered.means, size, at);
             space.add_outer(&mut twice_g, 1.0, score, score);
-            space.add_to_entries(by_transition, 1.0, [score, before], 1);
+            space.add_to_entries(by_transition, [score, before], 1);
             space.add_scaled(&mut pull, alpha, score);
             space.add_scaled(&mut pull, -alpha * alpha, step.loading);
             space.add_scaled(&mut direct, alpha, nth(&filtered.means, size, at + columns));
@@ -56,7 +56,7 @@ fn differentiate(space: impl Space, segment: &Segment, packed: &mut [f64]) {
         let before = nth(&filtered.covariances, size * size, row);
         space.apply(step.transition, before, size, &mut half);
         space.transpose(&half, &mut turned);
-        space.add_to_entries(by_transition, 1.0, [&twice_g, &turned], size);
+        space.add_to_entries(by_transition, [&twice_g, &turned], size);
 
         let out = nth_mut(packed, 2 * space.entries() + size, row);
         let (out_transition, out) = out.split_at_mut(space.entries());

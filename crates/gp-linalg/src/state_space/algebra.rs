@@ -87,21 +87,15 @@ pub(super) trait Space: Copy {
         self.add_symmetric(matrix, self.dot(t, scratch), a, scratch);
     }
 
-    /// Adds `factor` · L Rᵀ to the blocks' `entries`, summed over each block's copies. That is how a
+    /// Adds L Rᵀ to the blocks' `entries`, summed over each block's copies. That is how a
     /// derivative by a whole A becomes one by its entries. L and R have `width` columns.
     #[inline(always)]
-    fn add_to_entries(
-        self,
-        entries: &mut [f64],
-        factor: f64,
-        [left, right]: [&[f64]; 2],
-        width: usize,
-    ) {
+    fn add_to_entries(self, entries: &mut [f64], [left, right]: [&[f64]; 2], width: usize) {
         for block in self.blocks() {
             for a in 0..block.order {
                 for b in 0..block.order {
                     let sum = self.dot(band(left, block, a, width), band(right, block, b, width));
-                    entries[block.entry + a * block.order + b] += factor * sum;
+                    entries[block.entry + a * block.order + b] += sum;
                 }
             }
         }

@@ -148,7 +148,7 @@ fn predicted_times<S: Space>(
 fn write_derivative(space: impl Space, h: &[f64], state: &[f64], score: &[f64], out: &mut [f64]) {
     let (by_transition, out) = out.split_at_mut(space.entries());
     let (by_disturbance, by_loading) = out.split_at_mut(space.entries());
-    space.add_to_entries(by_transition, 1.0, [h, state], 1);
-    space.add_to_entries(by_disturbance, 1.0, [h, score], 1);
+    space.add_to_entries(by_transition, [h, state], 1);
+    space.add_to_entries(by_disturbance, [h, score], 1);
     by_loading.copy_from_slice(state);
 }

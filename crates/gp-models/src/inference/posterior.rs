@@ -179,6 +179,15 @@ impl Queries<'_> {
     }
 }
 
+/// A posterior covariance from its lower triangle. Rounding may have left a variance below zero.
+pub(super) fn finish_covariance(mut lower: Mat<f64>, jitter: f64) -> Mat<f64> {
+    for j in 0..lower.ncols() {
+        lower[(j, j)] = lower[(j, j)].max(0.0) + jitter;
+        (0..j).for_each(|i| lower[(i, j)] = lower[(j, i)]);
+    }
+    lower
+}
+
 /// Draws from N(0, `covariance`). Close points make it singular, so it may take a trace of jitter.
 pub(crate) fn draw(
     queries: Queries<'_>,

@@ -9,6 +9,7 @@ use gp_linalg::Threads;
 use gp_linalg::rows::stacked;
 
 use super::lazy::Lazy;
+use super::posterior::finish_covariance;
 use super::{Expansion, Marginals, Predictor, Problem, Queries, Slopes};
 use crate::data::AsMatrix;
 use crate::error::GpError;
@@ -138,11 +139,7 @@ impl<M: Inverse> Predictor for Representer<M> {
         self.inverse
             .get()?
             .subtract_explained(self.points.covariance_with(&encoded)?, &mut covariance)?;
-        for j in 0..m {
-            covariance[(j, j)] = covariance[(j, j)].max(0.0) + self.jitter;
-            (0..j).for_each(|i| covariance[(i, j)] = covariance[(j, i)]);
-        }
-        Ok(covariance)
+        Ok(finish_covariance(covariance, self.jitter))
     }
 
     fn expansion(&self, _: Problem<'_>) -> Result<(Arc<dyn Expansion>, Mat<f64>), GpError> {

@@ -136,7 +136,7 @@ impl Priors {
                     terms.extend(normals(&|target| first.observation.level_prior(target)))
                 }
                 Role::Slope => terms.extend(normals(&|place| {
-                    let (_, std) = mean_and_spread(data.x.col(place % data.x.ncols()));
+                    let (_, std) = first.observation.input_moments[place % data.x.ncols()];
                     (std > 0.0)
                         .then(|| (0.0, first.observation.slope_prior(place / data.x.ncols(), std)))
                 })),

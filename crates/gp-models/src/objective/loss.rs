@@ -39,7 +39,7 @@ impl<K: Kernel, L: Observed> Loss<K, L> {
         Ok(loss)
     }
 
-    /// The same without its gradient, which takes a third of the time or less.
+    /// The same without its gradient, which is quicker.
     pub fn value(&mut self, free: &[f64]) -> Result<f64, GpError> {
         KernelError::check_size("free parameters", self.free_len, free.len())?;
         let model = &mut self.model.0;

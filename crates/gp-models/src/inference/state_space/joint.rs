@@ -11,6 +11,7 @@ use rand::Rng;
 use super::posterior::SeriesPosterior;
 use super::series::{scatter, sort};
 use crate::error::GpError;
+use crate::inference::posterior::finish_covariance;
 use crate::inference::{Expansion, Queries};
 
 /// Columns are smoothed together, up to this many and to this many numbers.
@@ -36,11 +37,7 @@ impl SeriesPosterior {
             let mut columns = covariance.subcols_mut(first, count);
             columns -= self.values(queries, cross.as_ref())?;
         }
-        for j in 0..m {
-            covariance[(j, j)] = covariance[(j, j)].max(0.0) + self.series().jitter;
-            (0..j).for_each(|i| covariance[(i, j)] = covariance[(j, i)]);
-        }
-        Ok(covariance)
+        Ok(finish_covariance(covariance, self.series().jitter))
     }
 
     /// Draws of f less its mean, by Matheron's rule.

@@ -31,7 +31,7 @@ pub(super) fn sort(times: ColRef<'_, f64>, order: &mut Vec<usize>) {
     order.iter_mut().zip(keyed).for_each(|(row, (_, sorted))| *row = sorted);
 }
 
-/// What smoothing is for. Means alone take less than half the time.
+/// What smoothing is for. Means alone need no matrix to be carried back.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Wanted {
     Means,
