@@ -20,7 +20,7 @@ mod variance_bound;
 mod vector;
 
 pub use dense::Cholesky;
-pub use density::{Iterative, LanczosDensity, LogDensity, WeightsEstimate};
+pub use density::{Iterative, LanczosDensity, LogDensity, WeightsEstimate, gaussian};
 pub use error::LinalgError;
 pub use estimate::Estimate;
 pub use krylov::{Cg, Lanczos, Quadrature, Solution, Steps};

@@ -30,7 +30,8 @@ pub struct LogDensity {
 }
 
 /// The log-density of t columns of length n, from Σ yᵀK⁻¹y and ln det K.
-pub(crate) fn gaussian(
+#[doc(hidden)]
+pub fn gaussian(
     (n, t): (usize, usize),
     quadratic: f64,
     log_determinant: f64,

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use faer::{ColRef, Mat, MatRef};
-use gp_linalg::LinalgError;
 use gp_linalg::rows::select_rows;
 use gp_linalg::state_space::{Future, Past, Segment};
+use gp_linalg::{LinalgError, gaussian};
 use rayon::prelude::*;
 
 use super::dynamics::Dynamics;
@@ -212,10 +212,7 @@ impl<'a> Series<'a> {
 
     /// The log-density, from ln |K| and the trace of rᵀK⁻¹r.
     pub fn log_density(self, log_determinant: f64, quadratic: f64) -> Result<f64, GpError> {
-        let normaliser = log_determinant + self.order.len() as f64 * std::f64::consts::TAU.ln();
-        let value = -0.5 * (quadratic + self.residuals.ncols() as f64 * normaliser);
-        let failure = LinalgError::NotFinite { what: "the log-density" };
-        if value.is_finite() { Ok(value) } else { Err(failure.into()) }
+        Ok(gaussian((self.order.len(), self.residuals.ncols()), quadratic, log_determinant)?)
     }
 }
 
