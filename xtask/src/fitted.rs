@@ -16,11 +16,13 @@ pub enum Fitted {
     Variational(Box<VariationalPosterior<AnyKernel, AnyLikelihood>>),
 }
 
-/// A prediction for each row, in the target's terms.
+/// A prediction of one target for each row, in the target's terms.
 #[derive(Default)]
 pub struct Forecast {
     /// Of a new target. Several classes have none.
     pub moments: Option<(Vec<f64>, Vec<f64>)>,
+    /// With Gaussian noise, the median and then the ends of the 95% interval.
+    pub quantiles: Option<[Vec<f64>; 3]>,
     /// The likeliest class, and each class's probability.
     pub classes: Option<(Vec<usize>, Mat<f64>)>,
     /// Of the latent functions, without the scatter of a new target.
@@ -49,18 +51,34 @@ impl Fitted {
         })
     }
 
-    pub fn forecast(&self, rows: &Rows) -> Result<Forecast, GpError> {
+    pub fn has_transform(&self) -> bool {
+        matches!(self, Self::Gaussian(posterior) if posterior.model().transform().is_some())
+    }
+
+    /// One for each target. Their quantiles cost more, and are found only if asked for.
+    pub fn forecasts(&self, rows: &Rows, with_quantiles: bool) -> Result<Vec<Forecast>, GpError> {
         match self {
             Self::Gaussian(posterior) => {
                 let prediction = posterior.predict(&rows.x)?.merged(&rows.versions)?;
-                Ok(Forecast {
-                    moments: Some((prediction.mean.clone(), prediction.std())),
-                    classes: None,
-                    latent_variance: prediction.latent_variance,
-                })
+                let forecast = |own: Prediction| {
+                    let quantiles = with_quantiles.then(|| {
+                        let (low, high) = own.interval(0.95)?.into_iter().unzip();
+                        Ok::<_, GpError>([own.median()?, low, high])
+                    });
+                    Ok(Forecast {
+                        moments: Some((own.mean.clone(), own.std())),
+                        quantiles: quantiles.transpose()?,
+                        classes: None,
+                        latent_variance: own.latent_variance,
+                    })
+                };
+                (0..).map_while(|target| prediction.target(target)).map(forecast).collect()
             }
             Self::Variational(posterior) => {
-                let prediction = posterior.predict(&rows.x)?.merged(&rows.versions)?;
+                let mut prediction = posterior.predict(&rows.x)?.merged(&rows.versions)?;
+                if let Some(sizes) = &rows.sizes {
+                    prediction = prediction.with_sizes(sizes)?;
+                }
                 let likelihood = posterior.model().likelihood();
                 let moments = (likelihood.latents() == 1)
                     .then(|| Ok::<_, GpError>((prediction.mean()?, prediction.std()?)))
@@ -69,7 +87,12 @@ impl Fitted {
                     .classes()
                     .map(|_| Ok::<_, GpError>((prediction.classes()?, prediction.probabilities()?)))
                     .transpose()?;
-                Ok(Forecast { moments, classes, latent_variance: prediction.latent_variance })
+                Ok(vec![Forecast {
+                    moments,
+                    quantiles: None,
+                    classes,
+                    latent_variance: prediction.latent_variance,
+                }])
             }
         }
     }
@@ -78,10 +101,10 @@ impl Fitted {
     pub fn scores(&self, rows: &Rows) -> Result<Scores, GpError> {
         match self {
             Self::Gaussian(posterior) => {
-                posterior.predict(&rows.x)?.merged(&rows.versions)?.scores(&rows.y)
+                posterior.predict(&rows.x)?.merged(&rows.versions)?.scores(rows.observed())
             }
             Self::Variational(posterior) => {
-                posterior.predict(&rows.x)?.merged(&rows.versions)?.scores(&rows.y)
+                posterior.predict(&rows.x)?.merged(&rows.versions)?.scores(rows.observed())
             }
         }
     }

@@ -202,7 +202,11 @@ impl Chart {
     pub fn save(self, path: &Path) -> Result<()> {
         let scene = if let Some((panels, columns)) = self.panels {
             let are_maps = panels.iter().any(|panel| panel.has_colour_bar);
-            let (width, height) = if are_maps { (600.0, 480.0) } else { (300.0, 210.0) };
+            let (width, height) = match columns {
+                _ if are_maps => (600.0, 480.0),
+                ..=2 => (720.0, 340.0),
+                _ => (300.0, 210.0),
+            };
             let figure = Figure::new(panels.len().div_ceil(columns), columns)
                 .with_layouts(panels.iter().map(Self::layout).collect());
             figure

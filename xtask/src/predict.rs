@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 
 use crate::fitted::Forecast;
 use crate::model_file::ModelFile;
-use crate::output::printed;
+use crate::output::{note, printed};
 use crate::table::{Conventions, Table};
 
 #[derive(clap::Args)]
@@ -25,17 +25,27 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let ModelFile { posterior, columns, .. } = ModelFile::load(&arguments.model)?;
     let table = Table::read(&arguments.table, &columns.input_names())?;
     let rows = columns.rows(&table, false, arguments.conventions)?;
-    let Forecast { moments, classes, .. } = posterior.forecast(&rows)?;
+    if let (Some(size), None) = (&columns.size, &rows.sizes) {
+        note!("the file has no column {:?}, so each prediction is for one unit of it", size.name);
+    }
+    let mut forecasts = posterior.forecasts(&rows, posterior.has_transform())?;
 
     // A column for each thing predicted, under its name.
     let numbers = |name: &str, values: &[f64]| {
         (name.to_owned(), values.iter().map(|value| format!("{value:?}")).collect::<Vec<_>>())
     };
-    let mut table: Vec<_> = moments
-        .iter()
-        .flat_map(|(mean, std)| [numbers("mean", mean), numbers("std", std)])
-        .collect();
-    if let Some((likeliest, probabilities)) = classes {
+    let mut table = Vec::new();
+    for (Forecast { moments, quantiles, .. }, target) in forecasts.iter().zip(columns.targets()) {
+        let suffix = if forecasts.len() > 1 { format!("_{}", target.name) } else { String::new() };
+        let moments = moments.iter().flat_map(|(mean, std)| [("mean", mean), ("std", std)]);
+        let quantiles = ["median", "low95", "high95"].into_iter().zip(quantiles.iter().flatten());
+        table.extend(
+            moments
+                .chain(quantiles)
+                .map(|(name, values)| numbers(&format!("{name}{suffix}"), values)),
+        );
+    }
+    if let Some((likeliest, probabilities)) = forecasts.remove(0).classes {
         let labels = columns.target.labels();
         ensure!(
             labels.len() <= probabilities.ncols()

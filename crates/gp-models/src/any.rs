@@ -36,7 +36,8 @@ macro_rules! with_variants {
             Sphere(Sphere<AnyKernel>),
             Oscillator(Oscillator),
             RandomWalk(RandomWalk),
-            IntegratedRandomWalk(IntegratedRandomWalk)
+            IntegratedRandomWalk(IntegratedRandomWalk),
+            Correlated(Correlated<AnyKernel>)
         }
     };
 }
@@ -111,6 +112,7 @@ impl AnyKernel {
             Self::Rotated(rotated) => slice::from_ref(rotated.kernel()),
             Self::Sphere(sphere) => slice::from_ref(sphere.kernel()),
             Self::Deep(deep) => slice::from_ref(&deep.base),
+            Self::Correlated(correlated) => correlated.kernels(),
             _ => &[],
         }
     }
@@ -123,6 +125,7 @@ impl AnyKernel {
             Self::Rotated(rotated) => slice::from_mut(rotated.kernel_mut()),
             Self::Sphere(sphere) => slice::from_mut(sphere.kernel_mut()),
             Self::Deep(deep) => slice::from_mut(&mut deep.base),
+            Self::Correlated(correlated) => correlated.kernels_mut(),
             _ => &mut [],
         }
     }
@@ -164,6 +167,18 @@ impl Kernel for AnyKernel {
 
     fn longitudes(&self) -> Vec<usize> {
         self.inner().longitudes()
+    }
+
+    fn summands(&self) -> Vec<&dyn Kernel> {
+        self.inner().summands()
+    }
+
+    fn reads_outputs(&self) -> bool {
+        self.inner().reads_outputs()
+    }
+
+    fn repeat_term(&mut self, count: usize) -> bool {
+        self.inner_mut().repeat_term(count)
     }
 }
 

@@ -152,7 +152,7 @@ pub(crate) fn sample_rows(rows: usize, count: usize, seed: u64) -> Vec<usize> {
 }
 
 /// The squares of standard deviations that the user gave, one for each row.
-fn noise_variances(stds: &[f64], rows: usize) -> Result<Vec<f64>, GpError> {
+pub(crate) fn noise_variances(stds: &[f64], rows: usize) -> Result<Vec<f64>, GpError> {
     KernelError::check_size("rows of the known noise", rows, stds.len())?;
     let square = |(row, &value): (usize, &f64)| {
         if value >= 0.0 && (value * value).is_finite() {

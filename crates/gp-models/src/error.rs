@@ -46,7 +46,10 @@ pub enum GpError {
         "target column {column} is constant; leave it out, since it would shrink the other targets' variances"
     )]
     ConstantTarget { column: usize },
-    /// A target is not one that the likelihood can have. Rows count from zero.
+    /// One of several correlated targets is missing in every row.
+    #[error("target column {column} has no value in any row; leave it out")]
+    MissingTarget { column: usize },
+    /// A target is not one that the likelihood or the transform can take. Rows count from zero.
     #[error("y has {} at row {row}, but a target must be {expected}", format!("{value:?}").trim_end_matches(".0"))]
     InvalidTarget { row: usize, value: f64, expected: &'static str },
     /// The likelihood does not define what was asked for.
@@ -108,4 +111,15 @@ pub(crate) fn require(holds: bool, requirement: &'static str) -> Result<(), GpEr
 pub(crate) fn checked_level(level: f64) -> Result<f64, GpError> {
     let requirement = "an interval's level must be from 0 to below 1, such as 0.95";
     require((0.0..1.0).contains(&level), requirement).map(|()| level)
+}
+
+/// The error for the first entry of `y` that `check` refuses, saying what it must be.
+pub(crate) fn check_each(
+    y: faer::MatRef<'_, f64>,
+    check: impl Fn(f64) -> Result<(), &'static str>,
+) -> Result<(), GpError> {
+    let mut entries = y.col_iter().flat_map(|column| column.iter().enumerate());
+    entries.try_for_each(|(row, &value)| {
+        check(value).map_err(|expected| GpError::InvalidTarget { row, value, expected })
+    })
 }

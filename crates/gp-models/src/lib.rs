@@ -12,6 +12,7 @@ mod inference;
 pub mod likelihood;
 mod memory;
 mod model;
+mod nearby;
 mod normal;
 mod objective;
 mod observation;
@@ -35,7 +36,7 @@ pub use inference::sparse::Sparse;
 pub use inference::{Solver, SolverKind};
 pub use model::{BatchTraining, GaussianNoise, Gp, Objective, Observed, VariationalGp};
 pub use objective::{Evidence, Loss};
-pub use observation::{Mean, Noise};
+pub use observation::{Mean, Noise, TargetTransform};
 pub use posterior::{
     Function, InputGradients, Posterior, Prediction, Report, Scores, VariationalPosterior,
     VariationalPrediction,
@@ -52,18 +53,22 @@ pub use {
 pub mod prelude {
     pub use faer::{Mat, MatRef, mat};
     pub use gp_kernels::{
-        Categorical, Constant, IntegratedRandomWalk, Kernel, Linear, Matern, Matern12, Matern32,
-        Matern52, Oscillator, Param, Parameters, Periodic, Polynomial, PoweredExponential, Prior,
-        RandomWalk, RationalQuadratic, Rbf, Rotated, SpectralMixture, Sphere, Transform, White,
+        Categorical, Constant, Correlated, IntegratedRandomWalk, Kernel, Linear, Matern, Matern12,
+        Matern32, Matern52, Oscillator, Param, Parameters, Periodic, Polynomial,
+        PoweredExponential, Prior, RandomWalk, RationalQuadratic, Rbf, Rotated, SpectralMixture,
+        Sphere, Transform, White,
     };
     pub use gp_nn::{Activation, Mlp};
     pub use gp_optim::{Adam, Clip, Lbfgs, Schedule, Sgd, Update};
     pub use rand::rngs::Xoshiro256PlusPlus;
     pub use rand::{RngExt, SeedableRng};
 
-    pub use crate::likelihood::{Bernoulli, Gamma, NegativeBinomial, Poisson, Softmax, StudentT};
+    pub use crate::likelihood::{
+        Bernoulli, Binomial, Exposed, Gamma, NegativeBinomial, Poisson, Softmax, StudentT,
+    };
     pub use crate::{
         AnyKernel, BatchTraining, Deep, DeepRecipe, Folds, Gp, GpError, Mean, NetworkTraining,
-        Noise, Objective, Posterior, Prediction, Solver, Sparse, Training, VariationalPosterior,
+        Noise, Objective, Posterior, Prediction, Solver, Sparse, TargetTransform, Training,
+        VariationalPosterior,
     };
 }

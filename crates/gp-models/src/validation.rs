@@ -9,6 +9,7 @@ use crate::copies::Copies;
 use crate::data::{AsMatrix, Data, random_stream};
 use crate::error::{GpError, require};
 use crate::model::{Gp, Observed};
+use crate::observation::check_present;
 use crate::posterior::Scores;
 
 /// How cross-validation holds rows out. Each variant has the number of folds.
@@ -49,7 +50,13 @@ impl Folds {
         y: impl AsMatrix,
         seed: u64,
     ) -> Result<Vec<Fold>, GpError> {
-        let data = Data::new(x.as_matrix(), y.as_matrix(), None)?;
+        // Among several targets, some may be missing.
+        let y = if y.as_matrix().ncols() > 1 {
+            check_present(y.as_matrix())?
+        } else {
+            y.as_matrix().to_owned()
+        };
+        let data = Data::new(x.as_matrix(), y.as_ref(), None)?;
         let rows = data.rows();
         let (counted, copies) = Copies::separate(data);
         let parts = self.parts(counted.x.as_ref(), seed)?;
@@ -139,7 +146,7 @@ impl<K: Kernel + Clone, L: Observed + Clone> Gp<K, L> {
         // What an earlier fit learned would leak from the held-out rows.
         let mut whole = self.clone();
         whole.forget();
-        self.0.erased().data(x, y)?;
+        self.0.observe(x, y)?;
         // A class that a fold's training rows lack is a class all the same.
         if let Some(likelihood) =
             whole.0.components.1.as_likelihood_mut().filter(|own| own.classes().is_some())
@@ -154,8 +161,11 @@ impl<K: Kernel + Clone, L: Observed + Clone> Gp<K, L> {
             };
             model.0.observation.noise.known = known(&train);
             let fit = model.fit(select_rows(x, &train), select_rows(y, &train))?;
-            fit.predict_with_noise(select_rows(x, &test).as_ref(), known(&test).as_deref())?
-                .scores(select_rows(y, &test))
+            let prediction = match known(&test) {
+                Some(stds) => fit.predict_with_noise(select_rows(x, &test), &stds),
+                None => fit.predict(select_rows(x, &test)),
+            };
+            prediction?.scores(select_rows(y, &test))
         };
         let each = folds
             .split(x, y, self.0.seed)?

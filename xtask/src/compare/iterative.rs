@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 
 use super::measure::peers;
 use super::{Arguments, print};
-use crate::table::{Conventions, Schema, Table, Target};
+use crate::table::{Conventions, Roles, Schema, Table};
 
 /// On more rows than this, GPyTorch's matrix-free step needs over 24 GB.
 const MOST_PEER_ROWS: usize = 16_000;
@@ -40,8 +40,11 @@ pub fn run(arguments: &Arguments, folder: &Path) -> Result<()> {
     for (name, case) in present {
         let case = LargeCase::deserialize(case)?;
         let table = Table::read(&folder.join(name).join("train.csv"), &[])?;
-        let rows = Schema::infer(&table, None, Target::Number, &[], &[], Conventions::default())?
-            .rows(&table, true, Conventions::default())?;
+        let rows = Schema::infer(&table, &Roles::USUAL, Conventions::default())?.rows(
+            &table,
+            true,
+            Conventions::default(),
+        )?;
         let x = standardised(rows.x.as_ref());
         let y = standardised(rows.y.as_matrix());
         let noise_std = case.noise_variance.sqrt();

@@ -10,7 +10,7 @@ use gp_models::prelude::*;
 use serde_json::json;
 
 use super::{Arguments, measure, print};
-use crate::table::{Conventions, Schema, Table, Target};
+use crate::table::{Conventions, Roles, Schema, Table};
 
 const READING: &str = "read";
 
@@ -64,7 +64,7 @@ fn time_reading(path: &Path) -> Result<f64> {
     let once = |_| {
         let started = Instant::now();
         let table = Table::read(path, &[])?;
-        let schema = Schema::infer(&table, None, Target::Number, &[], &[], Conventions::default())?;
+        let schema = Schema::infer(&table, &Roles::USUAL, Conventions::default())?;
         schema.rows(&table, true, Conventions::default())?;
         drop(table);
         Ok(started.elapsed())

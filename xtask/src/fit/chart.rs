@@ -10,6 +10,9 @@ use crate::table::Rows;
 /// The most rows that are predicted just to be plotted.
 const MOST_POINTS: usize = 3000;
 
+/// More panels than this could not be read.
+const MOST_TARGETS: usize = 12;
+
 /// How many points a curve usually has, and the most.
 const CURVE_POINTS: [usize; 2] = [600, 20_000];
 
@@ -19,23 +22,63 @@ fn range(values: &[f64]) -> [f64; 2] {
         .fold([f64::MAX, f64::MIN], |[low, high], &value| [low.min(value), high.max(value)])
 }
 
-/// The fitted curves if there is one input, maps if there are two, and otherwise predictions against what was observed.
+/// What one target's chart is made from.
+#[derive(Clone, Copy)]
+struct Subject<'a> {
+    file: &'a ModelFile,
+    train: &'a Rows,
+    test: Option<&'a Rows>,
+    target: usize,
+}
+
+impl Subject<'_> {
+    fn name(&self) -> String {
+        let columns = &self.file.columns;
+        let name = &columns.targets()[self.target].name;
+        columns.size.as_ref().map_or(name.clone(), |size| format!("{name} / {}", size.name))
+    }
+
+    /// At a size of 1.
+    fn forecast(&self, rows: Rows, with_quantiles: bool) -> Result<Forecast> {
+        let rows = Rows { sizes: None, ..rows };
+        Ok(self.file.posterior.forecasts(&rows, with_quantiles)?.swap_remove(self.target))
+    }
+
+    /// The rows that have the target, and its values over their sizes.
+    fn present(&self, rows: &Rows) -> (Rows, Vec<f64>) {
+        let y = rows.y.col(self.target);
+        let places: Vec<usize> = (0..rows.len()).filter(|&row| !y[row].is_nan()).collect();
+        let rate = |&row: &usize| y[row] / rows.sizes.as_ref().map_or(1.0, |sizes| sizes[row]);
+        (rows.select(&places), places.iter().map(rate).collect())
+    }
+}
+
+/// For each target, the fitted curves if there is one input, maps if there are two, and otherwise predictions against
+/// what was observed.
 pub fn draw(file: &ModelFile, train: &Rows, test: Option<&Rows>) -> Result<Chart> {
-    if train.x.ncols() == 1 && file.columns.inputs[0].labels().is_empty() {
-        return curves(file, train, test);
+    let is_numeric = file.columns.inputs.iter().all(|input| input.labels().is_empty());
+    let mut panels = Vec::new();
+    let targets = file.columns.targets().len().min(MOST_TARGETS);
+    for target in 0..targets {
+        let subject = Subject { file, train, test, target };
+        match train.x.ncols() {
+            1 if is_numeric => panels.push(curves(subject)?),
+            2 if is_numeric && let Some(maps) = maps(subject)? => panels.extend(maps),
+            _ => panels.push(against_observed(subject)?),
+        }
     }
-    if train.x.ncols() == 2
-        && file.columns.inputs.iter().all(|input| input.labels().is_empty())
-        && let Some(maps) = maps(file, train, test)?
-    {
-        return Ok(maps);
-    }
-    let (label, rows) = test.map_or(("training rows", train), |test| ("test rows", test));
-    let target = &file.columns.target.name;
-    let every = rows.y.len().div_ceil(MOST_POINTS);
-    let shown = rows.select(&(0..rows.y.len()).step_by(every).collect::<Vec<_>>());
-    let observed = shown.y.clone();
-    Ok(match file.posterior.forecast(&shown)? {
+    Ok(if panels.len() == 1 { panels.remove(0) } else { Chart::grid(panels, 2) })
+}
+
+fn against_observed(subject: Subject<'_>) -> Result<Chart> {
+    let tested = subject.test.map(|test| subject.present(test).0).filter(|test| test.len() > 0);
+    let label = if tested.is_some() { "test rows" } else { "training rows" };
+    let rows = tested.unwrap_or_else(|| subject.present(subject.train).0);
+    let target = subject.name();
+    let every = rows.len().div_ceil(MOST_POINTS);
+    let (shown, observed) =
+        subject.present(&rows.select(&(0..rows.len()).step_by(every).collect::<Vec<_>>()));
+    Ok(match subject.forecast(shown, false)? {
         Forecast { classes: Some((_, probabilities)), .. } => {
             let mut given: Vec<f64> = observed
                 .iter()
@@ -77,7 +120,8 @@ fn range_of_longitudes(values: &[f64]) -> [f64; 2] {
 
 /// A new target's mean, and the standard deviation of the field itself. Several classes have neither, and a
 /// constant input leaves no area.
-fn maps(file: &ModelFile, train: &Rows, test: Option<&Rows>) -> Result<Option<Chart>> {
+fn maps(subject: Subject<'_>) -> Result<Option<[Chart; 2]>> {
+    let Subject { file, train, test, .. } = subject;
     let ranges = [0, 1].map(|k| {
         let tested = test.map_or(&[][..], |test| test.x.col_as_slice(k));
         let values = [train.x.col_as_slice(k), tested].concat();
@@ -88,35 +132,35 @@ fn maps(file: &ModelFile, train: &Rows, test: Option<&Rows>) -> Result<Option<Ch
         return Ok(None);
     }
     let cells = Cells { ranges };
-    let forecast = file.posterior.forecast(&Rows::at(cells.centres().as_matrix().to_owned()))?;
+    let forecast = subject.forecast(Rows::at(cells.centres().as_matrix().to_owned()), false)?;
     let Some((mean, _)) = forecast.moments else { return Ok(None) };
     let std: Vec<f64> = forecast.latent_variance.iter().map(|variance| variance.sqrt()).collect();
-    let inputs: Vec<String> =
-        file.columns.inputs.iter().flat_map(|input| input.features()).collect();
-    let target = &file.columns.target;
-    let title = match target.labels() {
-        [_, second] => format!("The probability that {} is {second}", target.name),
-        _ => format!("The mean of {}", target.name),
+    let inputs = file.columns.features();
+    let title = match file.columns.target.labels() {
+        [_, second] => format!("The probability that {} is {second}", subject.name()),
+        _ => format!("The mean of {}", subject.name()),
     };
     let panel =
         |title: &str, values: &[f64]| Chart::new(title, &inputs[0], &inputs[1]).map(&cells, values);
-    Ok(Some(Chart::grid(
-        vec![panel(&title, &mean), panel("The standard deviation of the latent field", &std)],
-        2,
-    )))
+    Ok(Some([panel(&title, &mean), panel("The standard deviation of the latent field", &std)]))
 }
 
-fn curves(file: &ModelFile, train: &Rows, test: Option<&Rows>) -> Result<Chart> {
+fn curves(subject: Subject<'_>) -> Result<Chart> {
+    let Subject { file, train, test, .. } = subject;
     let x = train.x.col_as_slice(0);
     let test_x = test.map_or(&[][..], |test| test.x.col_as_slice(0));
     let [low, high] = range(&[x, test_x].concat());
     let input = &file.columns.inputs[0].features()[0];
     // A long series has detail that a coarse grid would miss, and is cheap to predict.
-    let is_series = file.posterior.kernel().state_space(&[low]).is_ok();
+    let is_series = file
+        .posterior
+        .kernel()
+        .state_space(&[low, 0.0][..1 + usize::from(train.y.ncols() > 1)])
+        .is_ok();
     let [usual, most] = CURVE_POINTS;
     let queries = grid(low, high, if is_series { x.len().clamp(usual, most) } else { usual });
-    let Forecast { moments, classes, .. } =
-        file.posterior.forecast(&Rows::at(queries.as_matrix().to_owned()))?;
+    let Forecast { moments, quantiles, classes, .. } =
+        subject.forecast(Rows::at(queries.as_matrix().to_owned()), true)?;
     if let Some((_, probabilities)) = classes {
         let lines = file.columns.target.labels().iter().zip(PALETTE.iter().cycle()).enumerate();
         let chart = Chart::new(&file.columns.target.name, input, "probability");
@@ -125,11 +169,22 @@ fn curves(file: &ModelFile, train: &Rows, test: Option<&Rows>) -> Result<Chart> 
         }));
     }
     let (mean, std) = moments.unwrap_or_default();
-    let mut chart = Chart::new("The fitted function", input, &file.columns.target.name)
-        .band(&queries, &mean, &std, BLUE)
-        .points("training rows", x, &train.y, GREY);
-    if let Some(test) = test {
-        chart = chart.points("test rows", test_x, &test.y, ORANGE);
+    let chart = Chart::new("The fitted function", input, &subject.name());
+    let mut chart = match quantiles {
+        Some([_, low, high]) => {
+            chart.between("95% of new observations", &queries, &low, &high, BLUE)
+        }
+        // The scatter of a row of size 1 would say nothing about these rows.
+        None if train.sizes.is_some() => chart,
+        None => chart.band(&queries, &mean, &std, BLUE),
+    };
+    for (label, rows, colour) in [("training rows", Some(train), GREY), ("test rows", test, ORANGE)]
+    {
+        if let Some((rows, y)) =
+            rows.map(|rows| subject.present(rows)).filter(|(_, y)| !y.is_empty())
+        {
+            chart = chart.points(label, rows.x.col_as_slice(0), &y, colour);
+        }
     }
     Ok(chart.line("mean", &queries, &mean, BLUE))
 }

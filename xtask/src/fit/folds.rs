@@ -39,8 +39,8 @@ impl Options {
             Ok(model.fit(columns, &rows.select(&train))?.scores(&rows.select(&test))?)
         };
         let folds = folds
-            .split(&rows.x, &rows.y, model.seed)
-            .with_context(|| format!("cannot make these --folds from {} rows", rows.y.len()))?;
+            .split(&rows.x, rows.observed(), model.seed)
+            .with_context(|| format!("cannot make these --folds from {} rows", rows.len()))?;
         let each = folds.into_iter().map(score).collect::<Result<Vec<_>>>()?;
         Ok(Some(Scores::pooled(&each)))
     }

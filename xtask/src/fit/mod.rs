@@ -4,6 +4,7 @@ mod chart;
 mod folds;
 mod model;
 mod summary;
+mod targets;
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -15,15 +16,15 @@ use serde_json::json;
 use crate::model_file::ModelFile;
 use crate::output::{note, print};
 use crate::plot::Format;
-use crate::table::{Conventions, Schema, Table};
+use crate::table::{Conventions, Roles, Schema, Table};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A table with a header line
     #[arg(value_name = "TRAIN.csv")]
     train: PathBuf,
-    /// The column to predict [default: the last]
-    #[arg(long, value_name = "COL")]
+    /// The column to predict, or several that are correlated [default: the last]
+    #[arg(long, value_name = "COL[,COL]")]
     target: Option<String>,
     /// The columns to predict it from [default: all the others]
     #[arg(long, value_delimiter = ',', value_name = "A,B")]
@@ -53,21 +54,21 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     check_outputs(arguments)?;
-    let named: Vec<&str> =
-        arguments.inputs.iter().chain(&arguments.target).map(String::as_str).collect();
+    let one_target = arguments.target.iter().filter(|text| !text.contains(','));
+    let named: Vec<&str> = arguments.inputs.iter().chain(one_target).map(String::as_str).collect();
     let table = Table::read(&arguments.train, &named)?;
-    let columns = Schema::infer(
-        &table,
-        arguments.target.as_deref(),
-        arguments.model.target(),
-        &arguments.inputs,
-        &arguments.labels,
-        arguments.conventions,
-    )?;
+    let roles = Roles {
+        target: arguments.target.as_deref(),
+        needed: arguments.model.targets.needed(),
+        size: arguments.model.targets.size()?,
+        inputs: &arguments.inputs,
+        labelled: &arguments.labels,
+    };
+    let columns = Schema::infer(&table, &roles, arguments.conventions)?;
     let complete_rows = |table: Table| {
         let rows = columns.rows(&table, true, arguments.conventions)?;
         ensure!(
-            !rows.y.is_empty(),
+            rows.len() > 0,
             "{}: every row has a missing value; choose fuller columns with --inputs",
             table.path.display()
         );
@@ -81,7 +82,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         .transpose()?;
 
     for (class, label) in columns.target.labels().iter().enumerate() {
-        if train.y.iter().filter(|&&y| y == class as f64).count() == 1 {
+        if train.y.col(0).iter().filter(|&&y| y == class as f64).count() == 1 {
             note!("only one row has the class {label:?}; check its spelling");
         }
     }
@@ -100,7 +101,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let plot = |path: &PathBuf| chart::draw(&file, &train, test.as_ref())?.save(path);
     let plotted = arguments.plot.as_ref().map_or(Ok(()), plot);
     let solver = file.posterior.report().solver;
-    let mut figures = json!({ "rows": train.y.len(), "solver": solver, "fit_seconds": seconds });
+    let mut figures = json!({ "rows": train.len(), "solver": solver, "fit_seconds": seconds });
     if let Some(approximation) = file.posterior.report().approximation {
         figures["approximation"] = json!(approximation);
     }
@@ -109,7 +110,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         let tested = test.map(|test| file.posterior.scores(&test)).transpose()?;
         for (scores, kind) in [(tested, "test"), (validated, "held-out")] {
             if let Some(scores) = scores {
-                summary::add_scores(&scores, kind, &mut text, &mut figures);
+                let unit = if file.columns.targets().len() > 1 { "values" } else { "rows" };
+                summary::add_scores(&scores, &format!("{kind} {unit}"), &mut text, &mut figures);
             }
         }
         print(if arguments.json { figures.to_string() } else { text })

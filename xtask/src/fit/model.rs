@@ -6,14 +6,15 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use gp_models::Observed;
 use gp_models::kernels::{Product, Sum};
-use gp_models::likelihood::AnyLikelihood;
+
 use gp_models::linalg::{Iterative, Neighbours};
 use gp_models::prelude::*;
 
+use super::targets;
 use crate::fitted::Fitted;
 use crate::output::note;
 use crate::progress;
-use crate::table::{Rows, Schema, Target};
+use crate::table::{Rows, Schema};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The model")]
@@ -30,9 +31,8 @@ pub struct Options {
     /// The prior mean; a linear one carries a trend on past the data
     #[arg(long, default_value = "constant")]
     mean: MeanName,
-    /// What kind of target it is
-    #[arg(long, default_value = "gaussian")]
-    likelihood: LikelihoodName,
+    #[command(flatten)]
+    pub targets: targets::Options,
     /// How to solve with the covariance matrix
     #[arg(long, default_value = "auto")]
     solver: SolverName,
@@ -64,23 +64,6 @@ enum MeanName {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum LikelihoodName {
-    Gaussian,
-    /// Two classes
-    Bernoulli,
-    /// Several classes
-    Softmax,
-    /// Counts
-    NegativeBinomial,
-    /// Counts whose variance is known to equal their mean
-    Poisson,
-    /// Positive numbers whose noise grows with their size
-    Gamma,
-    /// Numbers with outliers
-    StudentT,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum SolverName {
     /// Whichever suits the kernel, the likelihood and the number of rows
     Auto,
@@ -92,20 +75,11 @@ enum SolverName {
     Neighbours,
     /// A time series, exactly, in linear time
     StateSpace,
+    /// A full table of several targets under one term, exactly
+    Kronecker,
 }
 
 impl Options {
-    pub fn target(&self) -> Target {
-        match self.likelihood {
-            LikelihoodName::Gaussian | LikelihoodName::StudentT | LikelihoodName::Gamma => {
-                Target::Number
-            }
-            LikelihoodName::Bernoulli => Target::Classes { most: 2 },
-            LikelihoodName::Softmax => Target::Classes { most: 256 },
-            LikelihoodName::NegativeBinomial | LikelihoodName::Poisson => Target::Count,
-        }
-    }
-
     fn solver(&self) -> Result<Solver> {
         let may_be_sparse = matches!(self.solver, SolverName::Auto | SolverName::Sparse);
         ensure!(self.memory >= 0.0, "--memory takes a size in GB, which cannot be negative");
@@ -134,6 +108,7 @@ impl Options {
                 })
             }
             (SolverName::StateSpace, _) => Solver::StateSpace,
+            (SolverName::Kronecker, _) => Solver::Kronecker,
             (SolverName::Sparse, _) => Solver::sparse(),
             (SolverName::Auto, _) if self.without_rows => Solver::sparse(),
             (SolverName::Auto, _) => Solver::Auto,
@@ -175,9 +150,11 @@ impl Options {
     pub fn fit(&self, columns: &Schema, rows: &Rows) -> Result<Fitted> {
         let coded = columns.coded();
         let mean = self.mean(coded.clone());
-        let kernel = self.kernel(coded.clone());
+        let mut kernel = self.kernel(coded.clone());
         check_longitudes(&kernel, columns)?;
-        let classes = columns.target.labels().len();
+        if columns.targets().len() > 1 {
+            kernel = Correlated::new(kernel).into();
+        }
         let solver = self.solver()?;
         let plain = Gp::new(kernel)
             .with_mean(mean)
@@ -185,23 +162,17 @@ impl Options {
             .with_memory_budget((1e9 * self.memory) as u64)
             .with_seed(self.seed);
         let recipe = DeepRecipe {
-            plain,
+            plain: self.targets.applied(plain),
             columns: (!coded.is_empty()).then(|| (0..coded.start).collect()),
             hidden: self.hidden.clone(),
             ..DeepRecipe::default()
         };
-        let likelihood = match self.likelihood {
-            LikelihoodName::Gaussian => return self.train(&recipe, rows).map(Fitted::Gaussian),
-            LikelihoodName::Bernoulli => AnyLikelihood::Bernoulli(Bernoulli),
-            LikelihoodName::Softmax => AnyLikelihood::Softmax(Softmax::new(classes)),
-            LikelihoodName::NegativeBinomial => {
-                AnyLikelihood::NegativeBinomial(NegativeBinomial::default())
+        match self.targets.likelihood(columns) {
+            Some(likelihood) => {
+                self.train(&recipe.with_likelihood(likelihood), rows).map(Fitted::Variational)
             }
-            LikelihoodName::Gamma => AnyLikelihood::Gamma(Gamma::default()),
-            LikelihoodName::Poisson => AnyLikelihood::Poisson(Poisson),
-            LikelihoodName::StudentT => AnyLikelihood::StudentT(StudentT::default()),
-        };
-        self.train(&recipe.with_likelihood(likelihood), rows).map(Fitted::Variational)
+            None => self.train(&recipe, rows).map(Fitted::Gaussian),
+        }
     }
 
     /// Fits the recipe or, without --deep, its plain model.
@@ -215,9 +186,9 @@ impl Options {
             training = training.with_maximum_likelihood();
         }
         if !self.deep {
-            return Ok(Box::new(recipe.plain.fit_with(&rows.x, &rows.y, training)?));
+            return Ok(Box::new(recipe.plain.fit_with(&rows.x, rows.observed(), training)?));
         }
-        let posterior = recipe.fit_with(&rows.x, &rows.y, training)?;
+        let posterior = recipe.fit_with(&rows.x, rows.observed(), training)?;
         if posterior.model().kernel().deep().is_none() {
             note!("no network could be shown to help, so the model is the plain one");
         }
@@ -227,7 +198,7 @@ impl Options {
 
 /// Swapped columns can both lie within the limits of a latitude, and then only their names show it.
 fn check_longitudes(kernel: &AnyKernel, columns: &Schema) -> Result<()> {
-    let names: Vec<String> = columns.inputs.iter().flat_map(|input| input.features()).collect();
+    let names = columns.features();
     for name in kernel.longitudes().into_iter().filter_map(|column| names.get(column)) {
         ensure!(
             !name.to_lowercase().starts_with("lat"),

@@ -10,32 +10,54 @@ use crate::table::Schema;
 /// The library's summary, with the columns' names. Where the kernel `picks_columns`, its own indices
 /// are no longer the inputs'.
 pub fn describe(columns: &Schema, posterior: &Fitted, picks_columns: bool) -> String {
-    let inputs: Vec<String> = columns.inputs.iter().flat_map(|column| column.features()).collect();
-    let listed: Vec<String> =
-        inputs.iter().enumerate().map(|(index, name)| format!("[{index}] {name}")).collect();
+    let inputs = columns.features();
+    let targets: Vec<String> = columns.targets().iter().map(|target| target.name.clone()).collect();
+    let is_correlated = targets.len() > 1;
     let named = |line: &str| {
-        let names = match line {
-            _ if line.starts_with("mean.level") => columns.target.labels(),
-            _ if picks_columns || line.starts_with("kernel ") => &[],
-            _ => &inputs[..],
+        let Some(index) = index_in(line) else { return line.to_owned() };
+        let name = match line.split(['[', '.']).next().unwrap_or_default() {
+            "scale" => targets.get(index + 1).cloned(),
+            "mean" if line.starts_with("mean.level") && !is_correlated => {
+                columns.target.labels().get(index).cloned()
+            }
+            "mean" if line.starts_with("mean.slope") => {
+                let of_target = targets.get(index / inputs.len()).filter(|_| is_correlated);
+                let of_target = of_target.map(|target| format!("{target} by ")).unwrap_or_default();
+                Some(of_target + &inputs[index % inputs.len()])
+            }
+            owner
+                if ["mean", "noise", "transform"].contains(&owner)
+                    || owner.starts_with("output") =>
+            {
+                targets.get(index).cloned()
+            }
+            _ => inputs.get(index).filter(|_| !picks_columns).cloned(),
         };
-        let name =
-            names.iter().enumerate().find(|(index, _)| line.contains(&format!("[{index}] ")));
-        name.map_or(line.to_owned(), |(_, name)| format!("{line:64} {name}"))
+        name.map_or(line.to_owned(), |name| format!("{line:64} {name}"))
     };
+    let mut target = if is_correlated { listed(&targets) } else { targets.concat() };
+    if let Some(size) = &columns.size {
+        target += &format!(", for each unit of {}", size.name);
+    }
     let lines: Vec<String> = posterior.to_string().lines().map(named).collect();
-    format!(
-        "target    {}\ninputs    {}\n{}",
-        columns.target.name,
-        listed.join(", "),
-        lines.join("\n")
-    )
+    format!("target    {target}\ninputs    {}\n{}", listed(&inputs), lines.join("\n"))
 }
 
-/// Adds the scores on this `kind` of rows to the text and to the JSON.
+fn listed(names: &[String]) -> String {
+    let each: Vec<String> =
+        names.iter().enumerate().map(|(index, name)| format!("[{index}] {name}")).collect();
+    each.join(", ")
+}
+
+/// The number in brackets that ends a line's first word.
+fn index_in(line: &str) -> Option<usize> {
+    line.split(' ').next()?.strip_suffix(']')?.rsplit('[').next()?.parse().ok()
+}
+
+/// Adds the scores on this `kind` of rows or values to the text and to the JSON.
 pub fn add_scores(scores: &Scores, kind: &str, text: &mut String, figures: &mut Value) {
     let &Scores { rows, rmse, nlpd, coverage95, accuracy, .. } = scores;
-    *text += &format!("\non {rows} {kind} rows:");
+    *text += &format!("\non {rows} {kind}:");
     let keys =
         [("rmse", rmse), ("accuracy", accuracy), ("nlpd", Some(nlpd)), ("coverage95", coverage95)];
     for (key, score) in keys.into_iter().filter_map(|(key, score)| Some((key, score?))) {

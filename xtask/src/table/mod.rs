@@ -19,7 +19,7 @@ pub use dates::DateOrder;
 pub use file::Table;
 pub use numbers::Decimal;
 pub use rows::Rows;
-pub use schema::{Schema, Target};
+pub use schema::{Roles, Schema, Target};
 
 /// Answers to what a file can leave open.
 #[derive(Clone, Copy, Default, clap::Args, serde::Serialize, serde::Deserialize)]

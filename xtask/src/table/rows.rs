@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
+use gp_models::AsMatrix;
 use gp_models::faer::Mat;
 use gp_models::linalg::rows::select_rows;
 use rayon::prelude::*;
@@ -15,13 +16,15 @@ use crate::output::note;
 /// With new labels in several columns, a row is predicted under at most this many combinations.
 const MOST_VERSIONS: usize = 64;
 
-/// The rows of a table that have every value.
+/// The rows of a table that have every input, and some target.
 pub struct Rows {
     pub x: Mat<f64>,
     /// How many rows of `x` stand for each. It is 1, unless a category has a label that is new.
     pub versions: Vec<usize>,
-    /// Empty if the target was not asked for.
-    pub y: Vec<f64>,
+    /// A column for each target, with NaN where one is missing. There are none if they were not asked for.
+    pub y: Mat<f64>,
+    /// Each row's exposure or trials, if the table has them.
+    pub sizes: Option<Vec<f64>>,
     /// For each row of the table, whether it is here.
     pub complete: Vec<bool>,
 }
@@ -29,10 +32,27 @@ pub struct Rows {
 impl Rows {
     /// Points that are no rows of a table.
     pub fn at(x: Mat<f64>) -> Self {
-        Self { versions: vec![1; x.nrows()], y: Vec::new(), complete: vec![true; x.nrows()], x }
+        Self {
+            versions: vec![1; x.nrows()],
+            y: Mat::zeros(x.nrows(), 0),
+            sizes: None,
+            complete: vec![true; x.nrows()],
+            x,
+        }
     }
 
-    /// Some of the rows, which must have their targets.
+    pub fn len(&self) -> usize {
+        self.versions.len()
+    }
+
+    /// The targets as a model takes them, with any sizes beside them.
+    pub fn observed(&self) -> Mat<f64> {
+        match &self.sizes {
+            Some(sizes) => gp_models::faer::concat![[self.y, sizes.as_matrix()]],
+            None => self.y.clone(),
+        }
+    }
+
     pub fn select(&self, chosen: &[usize]) -> Self {
         let mut starts = vec![0];
         self.versions.iter().for_each(|count| starts.push(starts[starts.len() - 1] + count));
@@ -41,7 +61,8 @@ impl Rows {
         Self {
             x: select_rows(self.x.as_ref(), &of_x),
             versions: chosen.iter().map(|&row| self.versions[row]).collect(),
-            y: chosen.iter().map(|&row| self.y[row]).collect(),
+            y: select_rows(self.y.as_ref(), chosen),
+            sizes: self.sizes.as_ref().map(|sizes| chosen.iter().map(|&row| sizes[row]).collect()),
             complete: vec![true; chosen.len()],
         }
     }
@@ -62,15 +83,22 @@ impl Schema {
         // In order, so that the error is always that of the first bad column.
         let read: Vec<_> = places.par_iter().map(|place| reader.column(place)).collect();
         let mut cells: Vec<Cells> = read.into_iter().collect::<Result<_>>()?;
-        let complete: Vec<bool> = (0..table.records.len())
-            .map(|row| cells.iter().all(|cells| cells[row].is_some()))
-            .collect();
+        let needed = cells.len() - if with_target { self.targets().len() } else { 0 };
+        let is_complete = |row: usize| {
+            let is_present = |cells: &Cells| cells[row].is_some();
+            cells[..needed].iter().all(is_present)
+                && (!with_target || cells[needed..].iter().any(is_present))
+        };
+        let complete: Vec<bool> = (0..table.records.len()).map(is_complete).collect();
         note_gaps(table, &places, &cells, &complete);
         self.check_new_labels(table, &places, &cells)?;
 
         let kept: Vec<usize> = (0..complete.len()).filter(|&row| complete[row]).collect();
-        let target = cells.split_off(self.inputs.len());
-        let y = target.iter().flat_map(|cells| kept.iter().flat_map(|&row| cells[row])).collect();
+        let targets = cells.split_off(needed);
+        let y =
+            Mat::from_fn(kept.len(), targets.len(), |i, j| targets[j][kept[i]].unwrap_or(f64::NAN));
+        let sizes = cells.split_off(self.inputs.len()).pop();
+        let sizes = sizes.map(|sizes| kept.iter().flat_map(|&row| sizes[row]).collect());
         let mut x = Vec::new();
         let mut values = Vec::new();
         let encode_row = |&row: &usize| {
@@ -84,12 +112,14 @@ impl Schema {
             x: Mat::from_fn(x.len() / width, width, |i, k| x[i * width + k]),
             versions,
             y,
+            sizes,
             complete,
         })
     }
 
     /// An input's new label gets a note, and a target's is an error.
     fn check_new_labels(&self, table: &Table, places: &[Place<'_>], cells: &[Cells]) -> Result<()> {
+        // Classes have no sizes.
         let columns = self.inputs.iter().chain([&self.target]);
         for (position, ((column, place), cells)) in columns.zip(places).zip(cells).enumerate() {
             let is_new = |&row: &usize| cells[row].is_some_and(|value| column.is_new(value));
@@ -164,8 +194,9 @@ fn encode(inputs: &[Column], values: &[f64], x: &mut Vec<f64>) -> usize {
 fn note_gaps(table: &Table, places: &[Place<'_>], cells: &[Cells], complete: &[bool]) {
     let Some(first) = complete.iter().position(|complete| !complete) else { return };
     let describe = |(place, cells): (&Place<'_>, &Cells)| {
-        let gaps = || table.records.iter().zip(cells).filter(|(_, cell)| cell.is_none());
-        let written = gaps().map(|(record, _)| record.cell(place.index));
+        let rows = || table.records.iter().zip(cells).zip(complete);
+        let gaps = || rows().filter(|((_, cell), is_kept)| cell.is_none() && !**is_kept);
+        let written = gaps().map(|((record, _), _)| record.cell(place.index));
         let marks: BTreeSet<&str> =
             written.filter(|cell| !cell.is_empty() && is_absent(cell)).collect();
         let spelled: String = marks.iter().map(|mark| format!(", written {mark:?}")).collect();

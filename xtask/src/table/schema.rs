@@ -17,6 +17,48 @@ pub struct Schema {
     pub target: Column,
     /// Those of the training file, which settle what a later file leaves open.
     pub(super) conventions: Conventions,
+    /// Further targets, which are correlated with the first. These two are left out of a file that has none, so that
+    /// the checksum of the first format still holds.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    other_targets: Vec<Column>,
+    /// Each row's exposure or trials.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<Column>,
+}
+
+/// What the user has said about the columns.
+pub struct Roles<'a> {
+    /// One name, or several with commas between them. By default it is the last column.
+    pub target: Option<&'a str>,
+    pub needed: Target,
+    pub size: Option<&'a str>,
+    /// If there are none, they are every other column that can serve.
+    pub inputs: &'a [String],
+    /// Those that hold labels, whatever they look like.
+    pub labelled: &'a [String],
+}
+
+impl Roles<'_> {
+    /// A last column of numbers is the target, and the rest are inputs.
+    pub const USUAL: Self =
+        Self { target: None, needed: Target::Number, size: None, inputs: &[], labelled: &[] };
+
+    fn targets(&self, table: &Table) -> Result<Vec<usize>> {
+        let Some(text) = self.target else { return Ok(vec![table.names.len() - 1]) };
+        if !text.contains(',') || table.find(text).is_ok() {
+            return Ok(vec![table.find(text)?]);
+        }
+        let targets =
+            text.split(',').map(|name| table.find(name.trim())).collect::<Result<Vec<_>>>()?;
+        for (place, target) in targets.iter().enumerate() {
+            ensure!(
+                !targets[..place].contains(target),
+                "--target names {:?} twice",
+                table.names[*target]
+            );
+        }
+        Ok(targets)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -88,25 +130,27 @@ impl Column {
 }
 
 impl Schema {
-    /// Works out the columns from a training table. If `inputs` is empty, it is every other
-    /// column that can serve, and a note says why any cannot. The `labelled` ones hold labels, whatever
-    /// they look like.
-    pub fn infer(
-        table: &Table,
-        target: Option<&str>,
-        needed: Target,
-        inputs: &[String],
-        labelled: &[String],
-        given: Conventions,
-    ) -> Result<Self> {
+    /// Works out the columns from a training table. A note says why any column cannot be an input.
+    pub fn infer(table: &Table, roles: &Roles<'_>, given: Conventions) -> Result<Self> {
         let path = table.path.display();
-        let target = target.map_or(Ok(table.names.len() - 1), |name| table.find(name))?;
-        let target_kind = target_kind(table, target, needed)?;
-        let labelled = labelled.iter().map(|name| table.find(name)).collect::<Result<Vec<_>>>()?;
+        let column =
+            |(index, kind): (usize, Kind)| Column { name: table.names[index].clone(), kind };
+        let numeric = |index, needed| Ok(column((index, target_kind(table, index, needed)?)));
+        let mut taken = roles.targets(table)?;
+        let mut targets =
+            taken.iter().map(|&index| numeric(index, roles.needed)).collect::<Result<Vec<_>>>()?;
+        let labelled =
+            roles.labelled.iter().map(|name| table.find(name)).collect::<Result<Vec<_>>>()?;
         ensure!(
-            !labelled.contains(&target),
+            !labelled.iter().any(|index| taken.contains(index)),
             "--labels names the target; for classes, use --likelihood softmax"
         );
+        let size = roles.size.map(|name| table.find(name)).transpose()?;
+        ensure!(
+            size.is_none_or(|size| !taken.contains(&size)),
+            "the column of exposures or trials cannot be the target; name the target with --target"
+        );
+        let inputs = roles.inputs;
         let kind_of = |table, index| {
             if labelled.contains(&index) {
                 Ok(label_kind(table, index, &labels::of_column(table, index)))
@@ -117,13 +161,19 @@ impl Schema {
         let mut chosen = Vec::new();
         for name in inputs {
             let index = table.find(name)?;
-            ensure!(index != target, "{name:?} is the target, so it cannot be an input too");
+            ensure!(
+                !taken.contains(&index),
+                "{name:?} is the target, so it cannot be an input too"
+            );
             match kind_of(table, index)? {
                 Ok(kind) => chosen.push((index, kind)),
                 Err(reason) => bail!("{path}: column {name:?} {reason}; leave it out of --inputs"),
             }
         }
-        for index in (0..table.names.len()).filter(|&index| inputs.is_empty() && index != target) {
+        taken.extend(size);
+        for index in
+            (0..table.names.len()).filter(|index| inputs.is_empty() && !taken.contains(index))
+        {
             let name = &table.names[index];
             let kind = match name {
                 _ if name.is_empty() => Err("has no name"),
@@ -143,16 +193,25 @@ impl Schema {
         join_times(table, &mut chosen);
         chosen.sort_by_key(|(_, kind)| matches!(kind, Kind::Coded(_)));
 
-        let column =
-            |(index, kind): (usize, Kind)| Column { name: table.names[index].clone(), kind };
         let mut schema = Self {
             inputs: chosen.into_iter().map(column).collect(),
-            target: column((target, target_kind)),
+            target: targets.remove(0),
             conventions: Conventions::default(),
+            other_targets: targets,
+            size: size.map(|index| column((index, Kind::Number))),
         };
         let places = schema.places(table, true)?;
         schema.conventions = Reader::new(table, &places, given, Conventions::default()).conventions;
         Ok(schema)
+    }
+
+    pub fn targets(&self) -> Vec<&Column> {
+        [&self.target].into_iter().chain(&self.other_targets).collect()
+    }
+
+    /// What each column of x stands for.
+    pub fn features(&self) -> Vec<String> {
+        self.inputs.iter().flat_map(Column::features).collect()
     }
 
     /// The names that a file must have.
@@ -167,11 +226,17 @@ impl Schema {
         all - coded.count()..all
     }
 
-    /// Where each input is in this table, and then the target.
+    /// Where each input is in this table, then any size, and then the targets. Only targets need their sizes.
     pub(super) fn places(&self, table: &Table, with_target: bool) -> Result<Vec<Place<'_>>> {
         let mut taken = Vec::new();
         let mut places = Vec::new();
-        for column in self.inputs.iter().chain(with_target.then_some(&self.target)) {
+        let size = self.size.iter().filter(|size| with_target || table.find(&size.name).is_ok());
+        let targets = self.targets().into_iter().filter(|_| with_target);
+        for column in self.inputs.iter().chain(size).chain(targets) {
+            // A size may be an input too.
+            if self.size.as_ref().is_some_and(|size| std::ptr::eq(size, column)) {
+                taken.clear();
+            }
             let indices =
                 column.names().map(|name| table.find(name)).collect::<Result<Vec<_>>>()?;
             for &index in &indices {

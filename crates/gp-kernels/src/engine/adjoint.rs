@@ -95,7 +95,7 @@ pub struct Leaves<'a> {
 
 impl Leaves<'_> {
     /// The gradient by feature `f` of row `i` of a leaf.
-    fn feature(self, leaf: &Encoding, f: usize, i: usize) -> f64 {
+    pub(crate) fn feature(self, leaf: &Encoding, f: usize, i: usize) -> f64 {
         self.adjoint.lanes[i / TILE * self.adjoint.block_len + self.offset + leaf.offset + f].0
             [i % TILE]
     }

@@ -40,6 +40,22 @@ pub trait Kernel: Parameters + Display + Send + Sync {
         Vec::new()
     }
 
+    /// The kernels that it adds up, if it is a sum.
+    fn summands(&self) -> Vec<&dyn Kernel> {
+        Vec::new()
+    }
+
+    /// Whether the last input column says which output each point is of, as for [`Correlated`](crate::Correlated).
+    fn reads_outputs(&self) -> bool {
+        false
+    }
+
+    /// If all its outputs share one term with automatic lengthscales, makes `count` terms of that, and returns true.
+    #[doc(hidden)]
+    fn repeat_term(&mut self, _count: usize) -> bool {
+        false
+    }
+
     /// Its form as a state that moves along one input column, or why it has none. That is what makes a time series
     /// cost O(n). `origin` is any row near the data, from which phases are measured.
     ///

@@ -99,7 +99,7 @@ fn state_space(
     Ok(if operation == Operation::Sum { whole } else { whole.into_one_term() })
 }
 
-fn has_automatic(kernel: &dyn Kernel, role: Role) -> bool {
+pub(super) fn has_automatic(kernel: &dyn Kernel, role: Role) -> bool {
     let mut found = false;
     Walk::roles(kernel, |own, entry| {
         found |= own == role && matches!(entry, Entry::Param(param) if param.is_automatic());
@@ -154,6 +154,10 @@ macro_rules! combination {
 
             fn longitudes(&self) -> Vec<usize> {
                 self.0.parts().into_iter().flat_map(Kernel::longitudes).collect()
+            }
+
+            fn summands(&self) -> Vec<&dyn Kernel> {
+                if Operation::$name == Operation::Sum { self.0.parts() } else { Vec::new() }
             }
         }
 

@@ -2,11 +2,13 @@
 
 mod algebra;
 mod columns;
+mod correlated;
 mod custom;
 mod dot_product;
 mod flat;
 mod mapped;
 mod oscillator;
+mod output_covariance;
 mod parse;
 mod per_column;
 mod periodic;
@@ -19,10 +21,12 @@ mod walk;
 
 pub use algebra::{Parts, Product, Sum};
 pub use columns::Columns;
+pub use correlated::Correlated;
 pub use custom::{Custom, Pairwise, Slopes};
 pub use dot_product::{Linear, Polynomial};
 pub use flat::{Categorical, Constant, White};
 pub use oscillator::Oscillator;
+pub(crate) use output_covariance::Root;
 pub use parse::{FromText, ParseError};
 pub use periodic::Periodic;
 pub use radial::{

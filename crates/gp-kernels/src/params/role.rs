@@ -18,6 +18,8 @@ pub enum Role {
     Level,
     /// A slope of a mean function.
     Slope,
+    /// A number of either sign that sets how outputs are correlated.
+    Loading,
     /// Anything else.
     #[default]
     Other,

@@ -2,6 +2,7 @@ use faer::{Col, ColRef, Mat, MatRef};
 
 use super::motion::{add_product, column, repeated};
 use super::{Harmonics, Number};
+use crate::kernels::Root;
 
 /// A factor φ(x)ᵀφ(x′) of a kernel.
 #[derive(Clone, Debug)]
@@ -16,6 +17,12 @@ pub(crate) enum Features {
         slope: f64,
     },
     Harmonics(Harmonics),
+    /// The row of a root that this column names, with the places of the root's parameters.
+    Outputs {
+        column: usize,
+        root: Root,
+        parameters: Vec<Number>,
+    },
 }
 
 /// A column less its centre, times the root of a variance.
@@ -32,7 +39,7 @@ pub(super) enum By {
     Input(usize),
 }
 
-/// Takes a derivative for each row.
+/// Takes a derivative for each row. Those by a parameter may come as their sum.
 pub(super) type Sink<'a> = dyn FnMut(By, ColRef<'_, f64>) + 'a;
 
 /// Off zero, so that a variance of zero still has its derivative.
@@ -40,12 +47,23 @@ fn root(variance: Number) -> f64 {
     variance.value.max(f64::MIN_POSITIVE).sqrt()
 }
 
+/// Each row's output, or the last of the root's if it has no such output.
+fn outputs(labels: ColRef<'_, f64>, root: &Root) -> Vec<usize> {
+    labels.iter().map(|label| (label.round() as usize).min(root.rows.nrows() - 1)).collect()
+}
+
 impl Features {
+    pub fn outputs(column: usize, root: Root) -> Self {
+        let parameters = (0..root.slopes.len()).map(|index| Number { value: 0.0, index }).collect();
+        Self::Outputs { column, root, parameters }
+    }
+
     pub(super) fn len(&self) -> usize {
         match self {
             Self::Scale(_) | Self::Line { .. } => 1,
             Self::Linear(slopes) => slopes.len(),
             Self::Harmonics(harmonics) => harmonics.len(),
+            Self::Outputs { root, .. } => root.rows.ncols(),
         }
     }
 
@@ -55,13 +73,14 @@ impl Features {
             Self::Line { .. } => Vec::new(),
             Self::Linear(slopes) => slopes.iter_mut().map(|slope| &mut slope.variance).collect(),
             Self::Harmonics(own) => vec![&mut own.period, &mut own.lengthscale],
+            Self::Outputs { parameters, .. } => parameters.iter_mut().collect(),
         }
     }
 
     pub(super) fn columns(&mut self) -> Vec<&mut usize> {
         match self {
             Self::Scale(_) => Vec::new(),
-            Self::Line { column, .. } => vec![column],
+            Self::Line { column, .. } | Self::Outputs { column, .. } => vec![column],
             Self::Linear(slopes) => slopes.iter_mut().map(|slope| &mut slope.column).collect(),
             Self::Harmonics(own) => vec![&mut own.column],
         }
@@ -77,6 +96,10 @@ impl Features {
                 Mat::from_fn(x.nrows(), 1, |i, _| slope * (x[(i, column)] - centre))
             }
             Self::Harmonics(harmonics) => harmonics.values(x),
+            Self::Outputs { column, root, .. } => {
+                let outputs = outputs(x.col(*column), root);
+                Mat::from_fn(x.nrows(), root.rows.ncols(), |i, f| root.rows[(outputs[i], f)])
+            }
         }
     }
 
@@ -100,6 +123,12 @@ impl Features {
                 sink(By::Input(column), (slope * by_values.col(0)).as_ref())
             }
             Self::Harmonics(harmonics) => harmonics.pull_back(x, by_values, sink),
+            Self::Outputs { column, root, parameters } => {
+                let by_rows = root.gather(&outputs(x.col(*column), root), |i, f| by_values[(i, f)]);
+                for (parameter, slope) in parameters.iter().zip(root.pull_back(&by_rows)) {
+                    sink(By::Parameter(parameter.index), ColRef::from_slice(&[slope]));
+                }
+            }
         }
     }
 }

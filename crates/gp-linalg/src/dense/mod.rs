@@ -7,6 +7,7 @@
 mod cholesky;
 mod eigen;
 mod factor;
+mod kronecker;
 mod objective;
 mod solve;
 mod workspace;
@@ -14,6 +15,7 @@ mod workspace;
 pub use cholesky::Cholesky;
 pub use eigen::symmetric_eigen;
 pub(crate) use factor::factor_in_place;
+pub use kronecker::Kronecker;
 pub use objective::{
     leave_one_out_in_place, leave_one_out_scratch, log_density_in_place, log_density_scratch,
 };

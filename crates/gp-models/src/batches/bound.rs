@@ -78,7 +78,7 @@ impl Bound {
             let levels = &means + model.observation.means(x);
             let slopes = Expectations::new(
                 likelihood,
-                &data.y.col_as_slice(0)[rows],
+                data.y.get(rows, ..),
                 levels.as_ref(),
                 variances.as_ref(),
                 pass.scale,
@@ -92,7 +92,13 @@ impl Bound {
                     .iter_mut()
                     .zip(&slopes.by_parameters)
                     .for_each(|(sum, slope)| *sum += slope);
-                model.observation.mean.pull_back(x, slopes.by_means.as_ref(), 1.0, by.mean);
+                let cells = model.observation.cells(x);
+                model.observation.mean.pull_back(
+                    cells,
+                    slopes.by_means.as_ref(),
+                    1.0,
+                    by.observation.mean,
+                );
                 self.pull_back_whitened(q, &slopes);
                 // A = L⁻¹K_uf passes its derivative Ā on to K_uf, and to L through Ā Aᵀ.
                 Threads::all().add_lower(

@@ -94,7 +94,7 @@ pub(super) fn refit<C: Components>(
             if shortfall > 0.0 && !noise.is_fixed() {
                 let stiffness = 10.0 * held_rows;
                 evidence.value -= 0.5 * stiffness * shortfall * shortfall;
-                model.layout(&mut evidence.gradient).noise[0] +=
+                model.layout(&mut evidence.gradient).observation.noise[0] +=
                     stiffness * shortfall / noise.value();
             }
             let mut by_free = free.clone();

@@ -92,16 +92,17 @@ impl Fold {
 
     fn misses_of(&self, model: &Model<'_>, state: &State) -> Result<Vec<Miss>, GpError> {
         let prediction = state.predict(model, self.held.x.as_ref())?;
+        let y = model.observation.transformed(self.held.x.as_ref(), self.held.y.as_ref());
         let miss = |(entry, y): (usize, &f64)| {
             let noise = model.observation.noise.std.value().powi(2)
                 + self.held.known_noise[entry % self.held.rows()];
             let unit = model.observation.scale(entry / self.held.rows()).powi(2);
             Miss {
-                squared: (y - prediction.mean[entry]).powi(2) / unit,
+                squared: (y - prediction.latent_mean[entry]).powi(2) / unit,
                 variance: prediction.latent_variance[entry] / unit + noise,
             }
         };
-        Ok(self.held.y.col_iter().flat_map(|column| column.iter()).enumerate().map(miss).collect())
+        Ok(y.col_iter().flat_map(|column| column.iter()).enumerate().map(miss).collect())
     }
 
     /// Each held-out target's log-density under a model with a likelihood, given `context`. The sites

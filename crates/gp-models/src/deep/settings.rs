@@ -151,6 +151,10 @@ impl NetworkTraining {
             "a network is trained on the marginal likelihood, and no other objective",
         )?;
         require(
+            !(model.observation.is_long || model.observation.noise.may_vary),
+            "a network is calibrated for one level of noise, so it takes neither correlated outputs nor varying noise",
+        )?;
+        require(
             self.held_out_rows.is_none_or(|count| (1..rows).contains(&count)),
             "some rows must be held out, and some not",
         )?;

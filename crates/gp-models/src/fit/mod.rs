@@ -153,7 +153,8 @@ impl<K: Kernel + Clone, L: Observed + Clone> Posterior<K, L> {
         y: impl AsMatrix,
         mut training: Training<'_>,
     ) -> Result<Self, GpError> {
-        check_columns(self.state.data.x.ncols(), x.as_matrix())?;
+        let is_long = self.model.0.observation.is_long;
+        check_columns(self.state.data.x.ncols() - usize::from(is_long), x.as_matrix())?;
         training.run.is_plain |= self.state.report.stop.is_some() && !self.model.0.integrates_mean;
         if training.minimiser.is_none() {
             require(
@@ -225,6 +226,11 @@ fn run_minimiser(
     require(
         run.max_steps.is_none() && run.starts.is_none_or(|starts| starts <= 1),
         "an optimiser of your own has one start, and its own number of steps",
+    )?;
+    let noise = &model.observation.noise;
+    require(
+        !noise.may_vary || noise.pattern.is_some(),
+        "only the default training learns how the noise varies",
     )?;
     model.settle_solver(data, &UNWATCHED)?;
     let profile = model.profile(data)?;

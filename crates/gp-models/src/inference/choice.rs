@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::cheaper::Cheaper;
 use super::sparse::Sparse;
 use super::{
-    Inference, cholesky, finite_rank, iterative, lanczos, neighbours, sparse, state_space,
+    Inference, cholesky, finite_rank, iterative, kronecker, lanczos, neighbours, sparse,
+    state_space,
 };
 use crate::error::GpError;
 use crate::memory::Budget;
@@ -33,7 +34,7 @@ const MOST_ITERATIVE_ROWS: usize = 200_000;
 #[non_exhaustive]
 pub enum Solver {
     /// Finite rank where the kernel has one, and state space where that applies and is cheaper than
-    /// Cholesky. Otherwise Cholesky up to 10,000 rows, if it fits the memory
+    /// Cholesky. Then Kronecker, where that applies. Otherwise Cholesky up to 10,000 rows, if it fits the memory
     /// budget, and iterative past that. With a likelihood, Cholesky up to 3,000 rows (fewer
     /// for many classes), and sparse past that.
     ///
@@ -69,6 +70,9 @@ pub enum Solver {
     /// Exactly, by the Kalman filter, in O(n) time and memory. It serves a kernel that has a
     /// [state-space form](gp_kernels::StateSpace), which moves along one input column.
     StateSpace,
+    /// Exactly, in O(p n³) time, for p [correlated outputs](crate::Gp::with_correlated_outputs) at the same n inputs,
+    /// under a kernel of one term.
+    Kronecker,
 }
 
 /// The solver that was used.
@@ -85,6 +89,7 @@ pub enum SolverKind {
     FiniteRank,
     Neighbours,
     StateSpace,
+    Kronecker,
 }
 
 impl fmt::Display for SolverKind {
@@ -168,6 +173,7 @@ impl Solver {
             Self::FiniteRank => finite_rank::new(task),
             Self::Neighbours(settings) => neighbours::new(task, settings),
             Self::StateSpace => state_space::new(task),
+            Self::Kronecker => kronecker::new(task),
         };
         if task.leave_one_out {
             Err(GpError::NeedsCholesky("the leave-one-out objective"))
@@ -188,6 +194,7 @@ impl Solver {
             cholesky::SOLVER,
             finite_rank::SOLVER,
             Self::StateSpace,
+            Self::Kronecker,
             Self::iterative(),
             Self::sparse(),
             Self::neighbours(),
@@ -240,6 +247,10 @@ fn automatic(task: Task<'_>) -> Result<Box<dyn Inference>, GpError> {
             Some(dense) => Box::new(Cheaper::new(series, dense)),
             None => series,
         })
+    } else if let Ok(table) = kronecker::new(task)
+        && table.profile().work <= cholesky::cost(most_rows)
+    {
+        Ok(table)
     } else if let Some(dense) = dense() {
         Ok(dense)
     } else if task.latents.is_some() {

@@ -9,6 +9,7 @@ mod cholesky;
 mod finite_rank;
 mod iterative;
 mod jitter;
+mod kronecker;
 mod lanczos;
 mod lazy;
 mod matrix_free;

@@ -3,8 +3,8 @@ use gp_kernels::params::{EntryMut, Walk};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Bernoulli, Gamma, Gaussian, Latent, LatentSlopes, Likelihood, NegativeBinomial, Poisson,
-    Softmax, StudentT,
+    AtSize, Bernoulli, Binomial, Exposed, Gamma, Gaussian, Latent, LatentSlopes, Likelihood,
+    NegativeBinomial, Poisson, Softmax, StudentT,
 };
 
 /// Any built-in likelihood, chosen at run time.
@@ -20,6 +20,8 @@ pub enum AnyLikelihood {
     StudentT(StudentT),
     NegativeBinomial(NegativeBinomial),
     Gamma(Gamma),
+    Binomial(Binomial),
+    Exposed(Box<Exposed<Self>>),
 }
 
 /// Writes each method as a call to the same method of whichever likelihood is inside.
@@ -35,6 +37,8 @@ macro_rules! forward {
                     Self::StudentT(inner) => $trait::$method(inner $(, $arg)*),
                     Self::NegativeBinomial(inner) => $trait::$method(inner $(, $arg)*),
                     Self::Gamma(inner) => $trait::$method(inner $(, $arg)*),
+                    Self::Binomial(inner) => $trait::$method(inner $(, $arg)*),
+                    Self::Exposed(inner) => inner.$method($($arg),*),
                 }
             }
         )*}
@@ -51,6 +55,8 @@ forward! { Likelihood:
     fn latents(self: &Self) -> usize;
     fn is_discrete(self: &Self) -> bool;
     fn is_heavy_tailed(self: &Self) -> bool;
+    fn has_sizes(self: &Self) -> bool;
+    fn at_size(self: &Self, size: f64) -> AtSize<'_>;
     fn classes(self: &Self) -> Option<usize>;
     fn check(self: &Self, y: f64) -> Result<(), &'static str>;
     fn start(self: &mut Self, y: &[f64]);

@@ -2,7 +2,7 @@ use gp_kernels::KernelError;
 
 use super::{Latent, LatentSlopes, Likelihood};
 use crate::data::AsMatrix;
-use crate::error::GpError;
+use crate::error::{GpError, check_each};
 
 const STEP: f64 = 1e-5;
 
@@ -20,11 +20,11 @@ const STEP: f64 = 1e-5;
 pub fn check_gradient<L: Likelihood + Clone>(likelihood: &L, y: &[f64]) -> Result<(), GpError> {
     KernelError::check_size("targets to check at, at least", y.len().max(1), y.len())?;
     KernelError::check_finite("y", y.as_matrix())?;
-    (likelihood as &dyn Likelihood).check_targets(y.as_matrix())?;
+    check_each(y.as_matrix(), |value| likelihood.check(value))?;
     let mut likelihood = likelihood.clone();
     likelihood.start(y);
     let latents = likelihood.latents();
-    let guesses = (&likelihood as &dyn Likelihood).guesses(y);
+    let guesses = (&likelihood as &dyn Likelihood).guesses(y.as_matrix());
     let free = likelihood.free_values();
     let mut names: Vec<String> = ["mean", "variance"]
         .iter()

@@ -16,7 +16,7 @@ impl Expectations {
     /// Under independent normals with these means and variances, and times `scale`.
     pub fn new(
         likelihood: &dyn Likelihood,
-        y: &[f64],
+        y: MatRef<'_, f64>,
         means: MatRef<'_, f64>,
         variances: MatRef<'_, f64>,
         scale: f64,
@@ -24,7 +24,7 @@ impl Expectations {
         let latents = means.ncols();
         // For each row: its expectation, then its slopes by means, variances and parameters.
         let width = 1 + 2 * latents + likelihood.parameter_count();
-        let mut results = vec![0.0; width * y.len()];
+        let mut results = vec![0.0; width * y.nrows()];
         let rows = results.par_chunks_mut(width).enumerate().with_min_len(64);
         rows.for_each_init(Vec::new, |moments, (i, result)| {
             moments.clear();
@@ -36,9 +36,11 @@ impl Expectations {
             let (by_mean, rest) = result[1..].split_at_mut(latents);
             let (by_variance, parameters) = rest.split_at_mut(latents);
             let slopes = LatentSlopes { mean: by_mean, variance: by_variance, parameters };
-            result[0] = likelihood.expected_log_density(y[i], Latent { mean, variance }, slopes);
+            let f = Latent { mean, variance };
+            result[0] =
+                likelihood.for_row(y, i, |own| own.expected_log_density(y[(i, 0)], f, slopes));
         });
-        let results = scale * MatRef::from_row_major_slice(&results, y.len(), width);
+        let results = scale * MatRef::from_row_major_slice(&results, y.nrows(), width);
         Self {
             value: results.col(0).sum(),
             by_means: results.subcols(1, latents).to_owned(),

@@ -1,11 +1,13 @@
 //! How targets that are not Gaussian depend on the latent function.
 
 mod any;
+mod binomial;
 mod check;
 mod classes;
 mod continuous;
 mod counts;
 mod expectations;
+mod exposed;
 mod gamma;
 mod negative_binomial;
 mod outliers;
@@ -14,26 +16,34 @@ mod quantile;
 mod univariate;
 
 pub use any::AnyLikelihood;
+pub use binomial::Binomial;
 pub use check::check_gradient;
 pub use classes::{Bernoulli, Softmax};
 pub use continuous::{Gaussian, StudentT};
 pub use counts::Poisson;
 pub(crate) use expectations::Expectations;
+pub use exposed::Exposed;
+use faer::{Mat, MatRef};
 pub use gamma::Gamma;
-use gp_kernels::Parameters;
+use gp_kernels::{KernelError, Parameters};
 pub use negative_binomial::NegativeBinomial;
-pub(crate) use quadrature::log_sum_exp;
+pub(crate) use quadrature::{HERMITE, log_sum_exp};
 pub(crate) use quantile::quantile;
 pub use univariate::Univariate;
 
 use crate::data::Data;
-use crate::error::GpError;
+use crate::error::{GpError, check_each};
 
 /// A likelihood may divide by a latent standard deviation, so none is quite zero.
 pub(crate) const LEAST_VARIANCE: f64 = 1e-200;
 
 /// Noise starts as this share of the spread of the latent values that the targets suggest.
 const STARTING_NOISE: f64 = 0.3;
+
+/// The result of [`Likelihood::at_size`].
+pub type AtSize<'a> = Result<Box<dyn Likelihood + 'a>, &'static str>;
+
+const NO_SIZES: &str = "without a size, unless its likelihood is `Binomial` or `Exposed`";
 
 /// The posterior of the latent functions at one point, each an independent normal.
 #[derive(Clone, Copy, Debug)]
@@ -72,6 +82,17 @@ pub trait Likelihood: Parameters + Send + Sync {
     /// Whether it expects outliers, which are then left out of the starting values.
     fn is_heavy_tailed(&self) -> bool {
         false
+    }
+
+    /// Whether `y` has a second column with each row's *size*, such as its exposure or its number of trials. The other
+    /// methods then describe a row of size 1.
+    fn has_sizes(&self) -> bool {
+        false
+    }
+
+    /// If so, the likelihood of a row of this size, or else what a size must be.
+    fn at_size(&self, _size: f64) -> AtSize<'_> {
+        Err(NO_SIZES)
     }
 
     /// If the targets are class numbers from 0, how many classes there are.
@@ -114,28 +135,74 @@ impl std::fmt::Debug for dyn Likelihood + '_ {
 }
 
 impl dyn Likelihood + '_ {
-    /// Checks that `y` is one column of targets that it can have.
-    pub(crate) fn check_targets(&self, y: faer::MatRef<'_, f64>) -> Result<(), GpError> {
-        gp_kernels::KernelError::check_size("columns of y", 1, y.ncols())?;
-        y.col(0).iter().enumerate().try_for_each(|(row, &value)| {
-            self.check(value).map_err(|expected| GpError::InvalidTarget { row, value, expected })
+    /// Checks that `y` is one column of targets that it can have, and one of their sizes if it takes any.
+    pub(crate) fn check_targets(&self, y: MatRef<'_, f64>) -> Result<(), GpError> {
+        if !self.has_sizes() {
+            KernelError::check_size("columns of y", 1, y.ncols())?;
+            return check_each(y, |value| self.check(value));
+        }
+        KernelError::check_size("columns of y: the targets, and then their sizes", 2, y.ncols())?;
+        self.check_sizes(y.subcols(1, 1))?;
+        (0..y.nrows()).try_for_each(|row| {
+            let value = y[(row, 0)];
+            let outcome = self.for_row(y, row, |own| own.check(value));
+            outcome.map_err(|expected| GpError::InvalidTarget { row, value, expected })
         })
     }
 
-    pub(crate) fn is_of_counts(&self) -> bool {
-        self.is_discrete() && self.classes().is_none()
+    pub(crate) fn check_sizes(&self, sizes: MatRef<'_, f64>) -> Result<(), GpError> {
+        check_each(sizes, |size| self.at_size(size).map(drop))
     }
 
-    /// The targets that starting values are taken from.
-    pub(crate) fn typical_targets(&self, data: &Data) -> Vec<f64> {
-        let y = data.y.col_as_slice(0);
-        if self.is_heavy_tailed() { outliers::replaced(data.x.as_ref(), y) } else { y.to_vec() }
+    /// What `job` makes of the likelihood at this size, which has been checked.
+    pub(crate) fn for_size<T>(
+        &self,
+        size: Option<f64>,
+        job: impl FnOnce(&dyn Likelihood) -> T,
+    ) -> T {
+        match size.and_then(|size| self.at_size(size).ok()) {
+            Some(sized) => job(&*sized),
+            None => job(self),
+        }
+    }
+
+    /// The same at the size of one row of `y`.
+    pub(crate) fn for_row<T>(
+        &self,
+        y: MatRef<'_, f64>,
+        row: usize,
+        job: impl FnOnce(&dyn Likelihood) -> T,
+    ) -> T {
+        self.for_size((y.ncols() > 1).then(|| y[(row, 1)]), job)
+    }
+
+    /// Whether the targets are whole numbers with no upper limit.
+    pub(crate) fn is_of_counts(&self) -> bool {
+        /// More than any number of classes or of trials.
+        const VAST: f64 = 1e15;
+        self.is_discrete() && self.classes().is_none() && self.check(VAST).is_ok()
+    }
+
+    /// The targets that starting values are taken from, with their sizes.
+    pub(crate) fn typical_targets(&self, data: &Data) -> Mat<f64> {
+        let mut y = data.y.clone();
+        if self.is_heavy_tailed()
+            && let Ok(replaced) = outliers::replaced(data.x.as_ref(), data.y.col_as_slice(0))
+        {
+            y.col_as_slice_mut(0).copy_from_slice(&replaced);
+        }
+        y
     }
 
     /// Rough values of each latent function, a column for each.
-    pub(crate) fn guesses(&self, y: &[f64]) -> faer::Mat<f64> {
+    pub(crate) fn guesses(&self, y: MatRef<'_, f64>) -> Mat<f64> {
+        if self.has_sizes() {
+            let guess = |i: usize, c| self.for_row(y, i, |own| own.guess(&[y[(i, 0)]], c)[0]);
+            return Mat::from_fn(y.nrows(), self.latents(), guess);
+        }
+        let y: Vec<f64> = y.col(0).iter().copied().collect();
         let columns: Vec<Vec<f64>> =
-            (0..self.latents()).map(|latent| self.guess(y, latent)).collect();
-        faer::Mat::from_fn(y.len(), columns.len(), |i, c| columns[c][i])
+            (0..self.latents()).map(|latent| self.guess(&y, latent)).collect();
+        Mat::from_fn(y.len(), columns.len(), |i, c| columns[c][i])
     }
 }

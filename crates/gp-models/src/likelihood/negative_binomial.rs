@@ -30,7 +30,7 @@ pub struct NegativeBinomial {
 parameters!(NegativeBinomial as "negative_binomial" { dispersion });
 
 /// ln(1 + eᶻ), without overflow.
-fn softplus(z: f64) -> f64 {
+pub(super) fn softplus(z: f64) -> f64 {
     z.max(0.0) + (-z.abs()).exp().ln_1p()
 }
 
@@ -89,13 +89,18 @@ impl Univariate for NegativeBinomial {
             return Some(0.0);
         }
         let size = self.dispersion.value().recip();
-        if size.min(y) < LARGE_SHAPE {
-            return checked_beta_reg(size, y + 1.0, size / (size + rate(f))).ok();
-        }
-        // Paulson's approximation, by the cube root of an F ratio.
-        let root = ((y + 1.0) / rate(f)).cbrt().min(1e100);
-        let [of_size, of_count] = [size, y + 1.0].map(|shape| (9.0 * shape).recip());
-        let excess = root * (1.0 - of_count) - (1.0 - of_size);
-        Some(normal::cdf(excess / (of_size + root * root * of_count).sqrt()))
+        beta_cdf([size, y + 1.0], size / rate(f))
     }
+}
+
+/// The incomplete beta function with these shapes, at the point whose odds are given.
+pub(super) fn beta_cdf([a, b]: [f64; 2], odds: f64) -> Option<f64> {
+    if a.min(b) < LARGE_SHAPE {
+        return checked_beta_reg(a, b, (1.0 + odds.recip()).recip()).ok();
+    }
+    // Paulson's approximation, by the cube root of an F ratio.
+    let root = (odds * b / a).cbrt().min(1e100);
+    let [of_a, of_b] = [a, b].map(|shape| (9.0 * shape).recip());
+    let excess = root * (1.0 - of_b) - (1.0 - of_a);
+    Some(normal::cdf(excess / (of_a + root * root * of_b).sqrt()))
 }

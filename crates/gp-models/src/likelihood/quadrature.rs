@@ -6,7 +6,7 @@ use crate::normal;
 
 /// The 20-point Gauss–Hermite rule for a standard normal. Its nodes are the zeros of the Hermite
 /// polynomial He₂₀, which lie within ±8 and at least 0.6 apart.
-pub(super) static HERMITE: LazyLock<Vec<(f64, f64)>> = LazyLock::new(|| {
+pub(crate) static HERMITE: LazyLock<Vec<(f64, f64)>> = LazyLock::new(|| {
     const NODES: u32 = 20;
     // The orthonormal polynomials of the degrees NODES − 1 and NODES, by their recurrence.
     let hermite = |x: f64| {

@@ -2,7 +2,7 @@ use gp_kernels::params::Entry;
 use gp_kernels::{Param, Parameters};
 
 use super::quadrature::{HERMITE, Normal};
-use super::{Latent, LatentSlopes, Likelihood};
+use super::{AtSize, Latent, LatentSlopes, Likelihood, NO_SIZES};
 
 /// A likelihood with one latent function. It needs only its log-density and the derivative; the
 /// expectations come from 20-point Gauss–Hermite quadrature.
@@ -55,6 +55,16 @@ pub trait Univariate: Parameters + Send + Sync {
     /// `Ok` if `y` is a possible target, and otherwise what a target must be.
     fn check(&self, _y: f64) -> Result<(), &'static str> {
         Ok(())
+    }
+
+    /// As [`Likelihood::has_sizes`].
+    fn has_sizes(&self) -> bool {
+        false
+    }
+
+    /// As [`Likelihood::at_size`].
+    fn at_size(&self, _size: f64) -> AtSize<'_> {
+        Err(NO_SIZES)
     }
 
     /// Gives automatic parameters their start. By default a positive one starts as near to 1 as lets a
@@ -151,6 +161,14 @@ impl<U: Univariate> Likelihood for U {
 
     fn is_heavy_tailed(&self) -> bool {
         U::HEAVY_TAILED
+    }
+
+    fn has_sizes(&self) -> bool {
+        Univariate::has_sizes(self)
+    }
+
+    fn at_size(&self, size: f64) -> AtSize<'_> {
+        Univariate::at_size(self, size)
     }
 
     fn classes(&self) -> Option<usize> {

@@ -1,5 +1,5 @@
 use faer::Mat;
-use gp_kernels::{Kernel, Matern52};
+use gp_kernels::{Correlated, Kernel, Matern52};
 use gp_linalg::Cholesky;
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +10,7 @@ use crate::inference::Solver;
 use crate::inference::sparse::{Distribution, InducingPoints};
 use crate::likelihood::{Gaussian, Likelihood};
 use crate::memory::Budget;
-use crate::observation::{Mean, Noise, Observation};
+use crate::observation::{Mean, Noise, Observation, TargetTransform};
 
 /// What training maximises.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,7 +60,9 @@ impl<K: Kernel> Gp<K> {
                 input_moments: Vec::new(),
                 mean: Mean::constant(),
                 noise: Noise::learned(),
+                transform: None,
                 scales: Vec::new(),
+                is_long: kernel.reads_outputs(),
             },
             inducing: None,
             jitter: 0.0,
@@ -87,6 +89,55 @@ impl<K: Kernel> Gp<K> {
     /// The noise.
     pub fn noise(&self) -> &Noise {
         &self.0.observation.noise
+    }
+
+    /// Models a transform of the targets, such as their logarithm. Predictions stay in the targets' own units.
+    ///
+    /// ```
+    /// use gp_models::prelude::*;
+    ///
+    /// let x: Vec<f64> = (0..60).map(f64::from).collect();
+    /// let y: Vec<f64> = x.iter().map(|x| (3.0 * (x / 9.0).sin() + 0.3 * (x * x).sin()).exp()).collect();
+    /// let fit = Gp::default().with_transform(TargetTransform::log()).fit(&x, &y)?;
+    /// let (low, high) = fit.predict([42.5])?.interval(0.95)?[0];
+    /// assert!(0.0 < low && high < 0.1);
+    /// # Ok::<(), GpError>(())
+    /// ```
+    #[must_use]
+    pub fn with_transform(mut self, transform: TargetTransform) -> Self {
+        self.0.observation.transform = Some(transform);
+        self
+    }
+
+    /// The transform of the targets, if there is one.
+    pub fn transform(&self) -> Option<&TargetTransform> {
+        self.0.observation.transform.as_ref()
+    }
+
+    /// Makes the columns of `y` correlated outputs, in which NaN marks a missing value. Each term of the kernel learns
+    /// a covariance between them, and each has its own mean, units and noise.
+    ///
+    /// If the kernel is one term with automatic lengthscales, `fit` also tries up to three copies of it, so that a
+    /// smooth output can stand beside a rough one. For more control, give [`Gp::new`] a [`Correlated`] kernel.
+    ///
+    /// ```
+    /// use gp_models::prelude::*;
+    ///
+    /// // The second output is seen only in the first half.
+    /// let x: Vec<f64> = (0..60).map(|i| f64::from(i) / 5.0).collect();
+    /// let second = |x: f64| if x < 6.0 { 100.0 - 20.0 * x.sin() } else { f64::NAN };
+    /// let y: Vec<[f64; 2]> = x.iter().map(|&x| [x.sin(), second(x)]).collect();
+    /// let fit = Gp::default().with_correlated_outputs().fit(&x, &y)?;
+    /// assert!((fit.predict([8.0])?.mean[1] - (100.0 - 20.0 * 8f64.sin())).abs() < 1.0);
+    /// # Ok::<(), GpError>(())
+    /// ```
+    pub fn with_correlated_outputs(mut self) -> Gp<Correlated<K>>
+    where
+        K: Clone,
+    {
+        self.0.observation.is_long = true;
+        self.0.observation.scales.clear();
+        Gp(self.0.map_components(|(kernel, noise)| (Correlated::new(kernel), noise)))
     }
 
     /// The same model under a likelihood, which takes the place of the noise. Its posterior is the

@@ -4,8 +4,9 @@ use gp_kernels::params::{Entry, EntryMut, Walk};
 use gp_kernels::{Param, Parameters, Role};
 
 use super::{Components, Model, Spec};
+use crate::observation::Gradients;
 
-/// A likelihood takes the place of the noise and the scales.
+/// A likelihood takes the place of the noise, the scales and the transform.
 impl<C: Components + ?Sized> Parameters for Spec<C> {
     fn walk<'a>(&'a self, walk: &mut Walk<'a, '_>) {
         self.kernel().walk(walk);
@@ -16,7 +17,10 @@ impl<C: Components + ?Sized> Parameters for Spec<C> {
         walk.scope("mean", |walk| self.observation.mean.walk(walk));
         match self.likelihood() {
             Some(likelihood) => likelihood.walk(walk),
-            None => walk.scope("scale", |walk| self.observation.scales.walk(walk)),
+            None => {
+                walk.scope("scale", |walk| self.observation.scales.walk(walk));
+                self.observation.transform.walk(walk);
+            }
         }
     }
 
@@ -30,7 +34,10 @@ impl<C: Components + ?Sized> Parameters for Spec<C> {
         self.observation.mean.walk_mut(visit);
         match likelihood {
             Some(likelihood) => likelihood.walk_mut(visit),
-            None => self.observation.scales.walk_mut(visit),
+            None => {
+                self.observation.scales.walk_mut(visit);
+                self.observation.transform.walk_mut(visit);
+            }
         }
     }
 
@@ -78,10 +85,8 @@ impl<C: Components + ?Sized> Spec<C> {
 /// A vector with an entry for each parameter, cut into its parts. Those that a model lacks are empty.
 pub(crate) struct Layout<'a> {
     pub kernel: &'a mut [f64],
-    pub noise: &'a mut [f64],
     pub inducing: &'a mut [f64],
-    pub mean: &'a mut [f64],
-    pub scales: &'a mut [f64],
+    pub observation: Gradients<'a>,
     pub likelihood: &'a mut [f64],
 }
 
@@ -90,14 +95,15 @@ impl Model<'_> {
         let has_noise = usize::from(self.likelihood().is_none());
         let mut take =
             |len: usize| vector.split_off_mut(..len).expect("the vector has every parameter");
-        Layout {
-            kernel: take(self.kernel().parameter_count()),
-            noise: take(has_noise),
-            inducing: take(self.inducing.parameter_count()),
-            mean: take(self.observation.mean.parameter_count()),
-            scales: take(has_noise * self.observation.scales.len()),
-            likelihood: vector,
-        }
+        let observation = &self.observation;
+        let kernel = take(self.kernel().parameter_count());
+        let noise = take(has_noise * observation.noise.parameter_count());
+        let inducing = take(self.inducing.parameter_count());
+        let mean = take(observation.mean.parameter_count());
+        let scales = take(has_noise * observation.scales.len());
+        let transform = take(has_noise * observation.transform.parameter_count());
+        let observation = Gradients { noise, mean, scales, transform };
+        Layout { kernel, inducing, observation, likelihood: vector }
     }
 }
 

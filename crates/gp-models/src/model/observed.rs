@@ -11,7 +11,7 @@ pub struct GaussianNoise;
 /// [`Likelihood`]. It serves code that takes both; there is no need to implement it.
 pub trait Observed: AsLikelihood {
     /// What a [`Prediction`](crate::Prediction) keeps of it.
-    type Borrowed<'a>: AsLikelihood
+    type Borrowed<'a>: AsLikelihood + Copy
     where
         Self: 'a;
 

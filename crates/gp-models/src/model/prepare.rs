@@ -5,23 +5,27 @@ use gp_kernels::{KernelError, Param, Parameters, Start, Survey};
 
 use super::{Components, Model, Objective, Spec};
 use crate::data::Data;
-use crate::error::{GpError, require};
+use crate::error::{GpError, check_each, require};
 use crate::inference::sparse::InducingPoints;
 use crate::inference::{Inference, Jitter, Problem, Profile, Regression, Task};
-use crate::observation::{Basis, Noise, Observation};
+use crate::observation::{Basis, Noise, Observation, lengthen};
 use crate::sites::{Approximation, Sites, TYPICAL_ITERATIONS};
 use crate::watch::Watch;
 
 impl<C: Components + Clone> Spec<C> {
     /// Checks the data, and returns it with a copy of the model whose likelihood has started from it.
     pub fn observe(&self, x: MatRef<'_, f64>, y: MatRef<'_, f64>) -> Result<(Self, Data), GpError> {
-        let mut data = self.erased().data(x, y)?;
         let mut model = Self { takes_neighbours: false, ..self.clone() };
+        model.observation.noise.takes_median = false;
+        if model.observation.is_long {
+            model.observation.shape(y.ncols());
+        }
+        let mut data = model.erased().data(x, y)?;
         if let (_, Some(likelihood)) = model.components.both_mut() {
             let targets = likelihood.typical_targets(&data);
-            likelihood.start(&targets);
+            likelihood.start(targets.col_as_slice(0));
             likelihood.validate()?;
-            data.guesses = likelihood.guesses(&targets);
+            data.guesses = likelihood.guesses(targets.as_ref());
             model.observation.noise = Noise::fixed(0.0);
             model.observation.scales = vec![Param::fixed(1.0); data.guesses.ncols() - 1];
         }
@@ -49,20 +53,74 @@ impl<C: Components + Clone> Spec<C> {
 }
 
 impl Model<'_> {
-    /// Checks that these are data which the model can have.
+    /// Checks that these are data which the model can have. Correlated outputs take their long form.
     pub fn data(&self, x: MatRef<'_, f64>, y: MatRef<'_, f64>) -> Result<Data, GpError> {
-        let known = self.observation.noise.known.as_deref();
-        let Some(likelihood) = self.likelihood() else { return Data::new(x, y, known) };
+        self.data_with_noise(x, y, self.observation.noise.known.as_deref())
+    }
+
+    /// The same, for rows with this known noise.
+    pub fn data_with_noise(
+        &self,
+        x: MatRef<'_, f64>,
+        y: MatRef<'_, f64>,
+        known: Option<&[f64]>,
+    ) -> Result<Data, GpError> {
+        if let Some(transform) = &self.observation.transform {
+            check_each(y, |value| if value.is_nan() { Ok(()) } else { transform.check(value) })?;
+        }
+        if !self.observation.is_long {
+            return self.stored_data(x, y, known);
+        }
+        KernelError::check_size("target columns", self.observation.targets(), y.ncols().max(1))?;
+        let [x, y] = lengthen(x, y)?;
+        self.stored_data(x.as_ref(), y.as_ref(), known)
+    }
+
+    /// The same, for rows in the form that a posterior holds them in.
+    pub fn stored_data(
+        &self,
+        x: MatRef<'_, f64>,
+        y: MatRef<'_, f64>,
+        known: Option<&[f64]>,
+    ) -> Result<Data, GpError> {
+        self.check_combination()?;
+        let data = Data::new(x, y, known)?;
+        self.likelihood().map_or(Ok(()), |likelihood| likelihood.check_targets(y)).map(|()| data)
+    }
+
+    /// Refuses settings that do not go together.
+    fn check_combination(&self) -> Result<(), GpError> {
+        let Observation { noise, transform, is_long, .. } = &self.observation;
         require(
-            known.is_none(),
-            "noise that is known by row needs the Gaussian model, without `with_likelihood`",
+            !is_long || noise.known.is_none(),
+            "correlated outputs each learn their own noise, which cannot be given by row",
         )?;
-        require(
-            self.objective == Objective::MarginalLikelihood,
-            "the leave-one-out objective needs Gaussian noise, without `with_likelihood`",
-        )?;
-        let data = Data::new(x, y, None)?;
-        likelihood.check_targets(y).map(|()| data)
+        let gaussian_only = [
+            (
+                noise.known.is_some(),
+                "noise that is known by row needs the Gaussian model, without `with_likelihood`",
+            ),
+            (
+                noise.may_vary,
+                "varying noise needs the Gaussian model, without a likelihood or batches",
+            ),
+            (
+                transform.is_some(),
+                "a transform needs the Gaussian model, without a likelihood or batches",
+            ),
+            (
+                *is_long,
+                "correlated outputs need the Gaussian model, without a likelihood or batches",
+            ),
+            (
+                self.objective != Objective::MarginalLikelihood,
+                "the leave-one-out objective needs Gaussian noise, without `with_likelihood`",
+            ),
+        ];
+        let has_likelihood = self.likelihood().is_some();
+        gaussian_only
+            .into_iter()
+            .try_for_each(|(is_set, need)| require(!(is_set && has_likelihood), need))
     }
 
     /// Whether conditioning counts copied rows once. A noise that the user gave applies to every row.
@@ -74,7 +132,7 @@ impl Model<'_> {
     /// Gives the data its guesses, if the model has a likelihood.
     pub fn guess(&self, data: &mut Data) {
         if let Some(likelihood) = self.likelihood() {
-            data.guesses = likelihood.guesses(&likelihood.typical_targets(data));
+            data.guesses = likelihood.guesses(likelihood.typical_targets(data).as_ref());
         }
     }
 
@@ -183,7 +241,7 @@ impl Model<'_> {
         let targets = if self.likelihood().is_some() {
             index..index + 1
         } else {
-            0..self.observation.targets()
+            0..self.observation.columns()
         };
         self.integrates_mean.then(|| self.observation.basis(targets))?
     }
@@ -201,6 +259,6 @@ impl Model<'_> {
     ) -> Option<Approximation<'a>> {
         let likelihood = self.likelihood()?;
         let prior_means = self.observation.means(data.x.as_ref());
-        Some(Approximation { likelihood, y: data.y.col_as_slice(0), prior_means, common })
+        Some(Approximation { likelihood, y: data.y.as_ref(), prior_means, common })
     }
 }

@@ -25,6 +25,9 @@ const VARIANCE: Shape = Shape { multiple: 2.5, std: 1.4, knee: 2.0 };
 const NOISE: Shape = Shape { multiple: 0.7, std: 1.4, knee: 1.0 };
 const OTHER: Shape = Shape { multiple: 1.0, std: 2.0, knee: 2.0 };
 
+/// The standard deviation of a loading. With two outputs, one and two of these are correlations of 0.9 and 0.995.
+const LOADING: f64 = 1.5;
+
 /// The upper tail begins here. A function that is all but a polynomial needs vast scales.
 const UPPER_KNEE: f64 = 3.0;
 
@@ -136,10 +139,12 @@ impl Priors {
                     terms.extend(normals(&|target| first.observation.level_prior(target)))
                 }
                 Role::Slope => terms.extend(normals(&|place| {
-                    let (_, std) = first.observation.input_moments[place % data.x.ncols()];
+                    let moments = &first.observation.input_moments;
+                    let (_, std) = moments[place % moments.len()];
                     (std > 0.0)
-                        .then(|| (0.0, first.observation.slope_prior(place / data.x.ncols(), std)))
+                        .then(|| (0.0, first.observation.slope_prior(place / moments.len(), std)))
                 })),
+                Role::Loading => terms.extend(normals(&|_| Some((0.0, LOADING)))),
                 _ => terms.extend(each(OTHER)),
             }
         }

@@ -93,7 +93,7 @@ impl Evaluator {
         in_pool(self.profile.work, || {
             let common = self.common(model, data, watch);
             self.value(model, data, watch)?;
-            self.pull_back(model, common)
+            self.pull_back(model, data, common)
         })?;
         Ok(KernelError::check_finite("the gradient", self.evidence.gradient.as_matrix())?)
     }
@@ -135,10 +135,7 @@ impl Evaluator {
                 &mut self.regression.noise,
             )?;
             let estimate = self.solvers[0].evaluate(self.regression.problem(common, 0))?;
-            Estimate {
-                value: estimate.value + model.observation.log_jacobian(data.rows()),
-                ..estimate
-            }
+            Estimate { value: estimate.value + model.observation.log_jacobian(data), ..estimate }
         };
         let evidence = &mut self.evidence;
         evidence.value = estimate.value;
@@ -150,14 +147,18 @@ impl Evaluator {
         Ok(estimate)
     }
 
-    fn pull_back(&mut self, model: &Model<'_>, common: Problem<'_>) -> Result<(), GpError> {
+    fn pull_back(
+        &mut self,
+        model: &Model<'_>,
+        data: &Data,
+        common: Problem<'_>,
+    ) -> Result<(), GpError> {
         let Evidence { gradient, gradient_standard_error, .. } = &mut self.evidence;
         gradient.clear();
         gradient.resize(model.parameter_count(), 0.0);
         *gradient_standard_error =
             (self.with_errors && self.profile.is_noisy).then(|| gradient.clone());
-        let Layout { kernel, noise, inducing, mean, scales, likelihood } = model.layout(gradient);
-        let by_variance = 2.0 * model.observation.noise.std.value();
+        let Layout { kernel, inducing, observation, likelihood } = model.layout(gradient);
 
         let mut by_targets = Mat::new();
         for (index, solver) in self.solvers.iter_mut().enumerate() {
@@ -181,22 +182,31 @@ impl Evaluator {
                     .iter_mut()
                     .zip(of_kernel)
                     .for_each(|(total, error)| *total = total.hypot(*error));
-                totals.noise.fill(by_variance * of_noise);
+                if self.sites.is_none() {
+                    let shares = vec![of_noise / data.rows() as f64; data.rows()];
+                    totals
+                        .observation
+                        .noise
+                        .copy_from_slice(&model.observation.pull_back_noise(common.x, &shares)?);
+                }
             }
             if self.sites.is_some() {
                 by_targets
                     .resize_with(common.x.nrows(), index + 1, |i, _| self.by_residuals[(i, 0)]);
             }
         }
-        let by_targets =
-            if self.sites.is_some() { &mut by_targets } else { &mut self.by_residuals };
-        noise.fill(by_variance * self.by_noise.iter().sum::<f64>());
-        model.observation.pull_back_scales(
-            self.regression.residuals.as_ref(),
-            by_targets.as_mut(),
-            scales,
-        );
-        model.observation.mean.pull_back(common.x, by_targets.as_ref(), -1.0, mean);
+        if self.sites.is_none() {
+            let residuals = self.regression.residuals.as_ref();
+            return model.observation.pull_back(
+                data,
+                residuals,
+                self.by_residuals.as_mut(),
+                &self.by_noise,
+                observation,
+            );
+        }
+        let cells = model.observation.cells(common.x);
+        model.observation.mean.pull_back(cells, by_targets.as_ref(), -1.0, observation.mean);
         likelihood.copy_from_slice(&self.by_likelihood);
         Ok(())
     }

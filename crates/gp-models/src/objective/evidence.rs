@@ -12,7 +12,7 @@ pub struct Evidence {
     pub standard_error: f64,
     /// The gradient by every parameter's value, fixed or not, in the order of
     /// [`Parameters::parameters`]: the kernel, the noise, any inducing points (in units of their
-    /// columns' standard deviations), the mean, and the scales or the likelihood.
+    /// columns' standard deviations), the mean, and the scales and the transform, or the likelihood.
     pub gradient: Vec<f64>,
     /// From the iterative solver, the standard error that the probes' scatter gives each entry of
     /// `gradient`. The mean's entries use no probe, and get zero.

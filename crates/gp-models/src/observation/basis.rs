@@ -5,7 +5,7 @@ use std::ops::Range;
 use faer::{Mat, MatRef};
 use gp_kernels::Param;
 
-use super::Observation;
+use super::{Cells, Observation};
 
 /// The level's prior has this many of the target's standard deviations, which is all but flat.
 const LEVEL_PRIOR: f64 = 3.0;
@@ -21,6 +21,9 @@ pub(crate) struct Basis {
     pub functions: Vec<BasisFunction>,
     /// A row for each function, and a column for each target.
     pub offsets: Mat<f64>,
+    /// In long form, the output of each function, which is zero for the others. The functions are then in the units of
+    /// the solver's one column of residuals. Otherwise this is empty.
+    pub outputs: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -31,8 +34,28 @@ pub(crate) struct BasisFunction {
 }
 
 impl Observation {
-    /// The basis for these targets, if any coefficient of the mean is left to the data.
-    pub fn basis(&self, targets: Range<usize>) -> Option<Basis> {
+    /// The basis for these columns of the values, if any coefficient of the mean is left to the data.
+    pub fn basis(&self, columns: Range<usize>) -> Option<Basis> {
+        if !self.is_long {
+            return self.shared_basis(columns);
+        }
+        let mut functions = Vec::new();
+        let mut offsets = Vec::new();
+        let mut outputs = Vec::new();
+        for output in 0..self.targets() {
+            let Some(own) = self.shared_basis(output..output + 1) else { continue };
+            let scale = self.scale(output);
+            let scaled = |own: &BasisFunction| BasisFunction { factor: own.factor / scale, ..*own };
+            functions.extend(own.functions.iter().map(scaled));
+            offsets.extend(own.offsets.col(0).iter().map(|offset| offset * scale));
+            outputs.resize(functions.len(), output);
+        }
+        let offsets = Mat::from_fn(offsets.len(), 1, |index, _| offsets[index]);
+        (!functions.is_empty()).then_some(Basis { functions, offsets, outputs })
+    }
+
+    /// The one that these targets share.
+    fn shared_basis(&self, targets: Range<usize>) -> Option<Basis> {
         let mean = &self.mean;
         let level = mean.level.get(targets.start)?;
         let is_open = |param: &Param| param.is_left_to_data();
@@ -69,7 +92,7 @@ impl Observation {
             to_prior_mean / (factor * self.scale(target))
         };
         let offsets = Mat::from_fn(functions.len(), targets.len(), offset);
-        (!functions.is_empty()).then_some(Basis { functions, offsets })
+        (!functions.is_empty()).then_some(Basis { functions, offsets, outputs: Vec::new() })
     }
 
     /// The mean and the standard deviation of a target's level. A line's level at the origin, which
@@ -89,19 +112,25 @@ impl Observation {
 }
 
 impl Basis {
+    /// Whether function number `index` is part of the mean at this row of `x`.
+    fn acts(&self, index: usize, x: MatRef<'_, f64>, row: usize) -> bool {
+        let of_row = || Cells::new(x, usize::MAX, true).target(row, 0);
+        self.outputs.get(index).is_none_or(|&output| output == of_row())
+    }
+
     /// A row for each point, and a column for each function.
     pub fn at(&self, x: MatRef<'_, f64>) -> Mat<f64> {
         Mat::from_fn(x.nrows(), self.functions.len(), |i, index| {
             let BasisFunction { column, centre, factor } = self.functions[index];
-            factor * column.map_or(1.0, |k| x[(i, k)] - centre)
+            f64::from(self.acts(index, x, i)) * factor * column.map_or(1.0, |k| x[(i, k)] - centre)
         })
     }
 
-    /// A row for each of this many input columns, with each function's slope along it.
-    pub fn slopes(&self, columns: usize) -> Mat<f64> {
-        Mat::from_fn(columns, self.functions.len(), |k, index| {
+    /// The same for their slopes along one input column.
+    pub fn slopes(&self, x: MatRef<'_, f64>, along: usize) -> Mat<f64> {
+        Mat::from_fn(x.nrows(), self.functions.len(), |i, index| {
             let BasisFunction { column, factor, .. } = self.functions[index];
-            if column == Some(k) { factor } else { 0.0 }
+            if column == Some(along) && self.acts(index, x, i) { factor } else { 0.0 }
         })
     }
 }

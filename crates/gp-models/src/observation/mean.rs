@@ -1,8 +1,9 @@
-use faer::{Accum, Mat, MatMut, MatRef, unzip, zip};
+use faer::{Accum, ColRef, Mat, MatMut, MatRef};
 use gp_kernels::{KernelError, Param, Transform, mean_and_spread, parameters};
 use gp_linalg::{Cholesky, Threads};
 use serde::{Deserialize, Serialize};
 
+use super::Cells;
 use crate::error::GpError;
 
 /// The prior mean m(x). Each target column gets its own copy of the parameters.
@@ -21,6 +22,10 @@ parameters!(Mean { level: Level, slope: Slope });
 
 /// A column's mean and standard deviation.
 type Moments = (f64, f64);
+
+fn moments(x: MatRef<'_, f64>) -> Vec<Moments> {
+    x.col_iter().map(mean_and_spread).collect()
+}
 
 /// A typical size of a column's changes, which is never zero.
 fn unit((mean, std): Moments) -> f64 {
@@ -75,20 +80,21 @@ impl Mean {
     /// Returns the moments of each input column, if it is linear.
     pub(crate) fn start(
         &mut self,
-        x: MatRef<'_, f64>,
+        cells: Cells<'_>,
         y: MatRef<'_, f64>,
         longitudes: &[usize],
     ) -> Result<Vec<Moments>, GpError> {
         if self.level.is_empty() && self.slope.is_empty() {
             return Ok(Vec::new());
         }
-        let outputs: Vec<Moments> = y.col_iter().map(mean_and_spread).collect();
+        let outputs = cells.map(y, |_, y| mean_and_spread(y));
         let mut inputs = Vec::new();
         if !self.slope.is_empty() {
-            inputs = x.col_iter().map(mean_and_spread).collect();
+            inputs = moments(cells.x);
             self.shape_slopes(&inputs, outputs.len(), longitudes)?;
+            let fitted = cells.map(y, |x, y| least_squares(x, y, longitudes));
             self.start_slopes(
-                least_squares(x, y, &inputs, &outputs, longitudes)?,
+                &fitted.into_iter().collect::<Result<Vec<_>, _>>()?,
                 &inputs,
                 &outputs,
             );
@@ -96,12 +102,13 @@ impl Mean {
         if self.level.is_empty() {
             return Ok(inputs);
         }
-        repeat_to(&mut self.level, "levels of the mean", y.ncols(), 1)?;
+        repeat_to(&mut self.level, "levels of the mean", outputs.len(), 1)?;
+        let own_inputs = cells.map(y, |x, _| moments(x.subcols(0, inputs.len())));
         for (j, &output) in outputs.iter().enumerate() {
-            // The line passes through the average row.
+            // The line passes through the target's average row.
             let rise: f64 = self
                 .slopes(j)
-                .zip(&inputs)
+                .zip(&own_inputs[j])
                 .map(|((slope, centre), input)| slope * (input.0 - centre))
                 .sum();
             self.level[j].suggest(output.0 - rise, f64::NEG_INFINITY, f64::INFINITY);
@@ -137,13 +144,13 @@ impl Mean {
         Ok(())
     }
 
-    fn start_slopes(&mut self, fitted: Mat<f64>, inputs: &[Moments], outputs: &[Moments]) {
+    fn start_slopes(&mut self, fitted: &[Vec<f64>], inputs: &[Moments], outputs: &[Moments]) {
         let columns = inputs.len();
         for (index, slope) in self.slope.iter_mut().enumerate() {
             let k = index % columns;
             let j = index / columns;
             let (mean, std) = inputs[k];
-            slope.suggest(fitted[(k, j)] / unit(inputs[k]), f64::NEG_INFINITY, f64::INFINITY);
+            slope.suggest(fitted[j][k], f64::NEG_INFINITY, f64::INFINITY);
             slope.set_step(unit(outputs[j]) / unit((mean, std.hypot(mean - self.centre[k]))));
         }
     }
@@ -170,38 +177,32 @@ impl Mean {
             .map(|(slope, &centre)| (slope.value(), centre))
     }
 
-    /// Adds `sign` · m(x) to `out`, which has a column for each target.
-    pub(crate) fn add_to(&self, x: MatRef<'_, f64>, sign: f64, mut out: MatMut<'_, f64>) {
-        for (j, level) in self.level.iter().enumerate() {
-            let mut out = out.as_mut().col_mut(j);
-            zip!(&mut out).for_each(|unzip!(out)| *out += sign * level.value());
-            for ((slope, centre), column) in self.slopes(j).zip(x.col_iter()) {
-                zip!(&mut out, column)
-                    .for_each(|unzip!(out, x)| *out += sign * slope * (x - centre));
-            }
+    /// Adds `sign` · m(x) to each of the cells' values in `out`.
+    pub(crate) fn add_to(&self, cells: Cells<'_>, sign: f64, mut out: MatMut<'_, f64>) {
+        if !self.level.is_empty() {
+            cells.for_each(out.as_mut(), |j, _, out| *out += sign * self.level[j].value());
+        }
+        for (k, (centre, x)) in self.centre.iter().zip(cells.x.col_iter()).enumerate() {
+            let slopes: Vec<f64> = (0..cells.targets).map(|j| sign * self.slope(j, k)).collect();
+            cells.for_each(out.as_mut(), |j, row, out| *out += slopes[j] * (x[row] - centre));
         }
     }
 
     /// Adds to `gradient` the pullback of a gradient by the mean's values, times `sign`.
     pub(crate) fn pull_back(
         &self,
-        x: MatRef<'_, f64>,
+        cells: Cells<'_>,
         by_mean: MatRef<'_, f64>,
         sign: f64,
         gradient: &mut [f64],
     ) {
         let (by_level, by_slope) = gradient.split_at_mut(self.level.len());
-        by_level
-            .iter_mut()
-            .zip(by_mean.col_iter())
-            .for_each(|(sum, column)| *sum += sign * column.sum());
-        for (index, sum) in by_slope.iter_mut().enumerate() {
-            let k = index % x.ncols();
-            let j = index / x.ncols();
-            *sum += sign
-                * (0..x.nrows())
-                    .map(|i| by_mean[(i, j)] * (x[(i, k)] - self.centre[k]))
-                    .sum::<f64>();
+        let sums = cells.sums(|i, j| by_mean[(i, j)]);
+        by_level.iter_mut().zip(sums).for_each(|(total, sum)| *total += sign * sum);
+        for (k, (centre, x)) in self.centre.iter().zip(cells.x.col_iter()).enumerate() {
+            let sums = cells.sums(|i, j| by_mean[(i, j)] * (x[i] - centre));
+            let totals = by_slope.iter_mut().skip(k).step_by(self.centre.len());
+            totals.zip(sums).for_each(|(total, sum)| *total += sign * sum);
         }
     }
 }
@@ -219,21 +220,23 @@ fn repeat_to(
     KernelError::check_size(what, len, params.len())
 }
 
-/// Slopes by standardised input, under a ridge that shrinks what few rows cannot determine.
+/// The slopes, under a ridge that shrinks what few rows cannot determine.
 fn least_squares(
     x: MatRef<'_, f64>,
-    y: MatRef<'_, f64>,
-    inputs: &[Moments],
-    outputs: &[Moments],
+    y: ColRef<'_, f64>,
     left_out: &[usize],
-) -> Result<Mat<f64>, GpError> {
+) -> Result<Vec<f64>, GpError> {
+    let inputs = moments(x);
     let standard =
         |value: f64, (mean, std): Moments| if std > 0.0 { (value - mean) / std } else { 0.0 };
     let x = Mat::from_fn(x.nrows(), x.ncols(), |i, k| {
         if left_out.contains(&k) { 0.0 } else { standard(x[(i, k)], inputs[k]) }
     });
-    let y = Mat::from_fn(y.nrows(), y.ncols(), |i, j| y[(i, j)] - outputs[j].0);
+    let (level, _) = mean_and_spread(y);
+    let y = y.map(|y| y - level);
     let mut normal = Mat::identity(x.ncols(), x.ncols());
     Threads::ONE.multiply(normal.as_mut(), Accum::Add, x.transpose(), x.as_ref(), 1.0);
-    Ok(Cholesky::new(normal)?.solve(Threads::ONE.product(x.transpose(), y.as_ref()).as_ref())?)
+    let slopes =
+        Cholesky::new(normal)?.solve(Threads::ONE.product(x.transpose(), y.as_mat()).as_ref())?;
+    Ok(slopes.col(0).iter().zip(inputs).map(|(slope, input)| slope / unit(input)).collect())
 }

@@ -21,6 +21,7 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
             self.model.0.observation.noise.known.is_none(),
             "this model's noise is known by row; use `append_with_noise`",
         )?;
+        self.inputs(x.as_matrix())?;
         let more = self.model.0.erased().data(x.as_matrix(), y.as_matrix())?;
         self.append_rows(more)
     }
@@ -79,7 +80,8 @@ impl<K: Kernel> Posterior<K> {
             self.model.0.observation.noise.known.is_some(),
             "this model's noise is the same for every row; use `append`",
         )?;
-        let more = Data::new(x.as_matrix(), y.as_matrix(), Some(stds))?;
+        let more =
+            self.model.0.erased().data_with_noise(x.as_matrix(), y.as_matrix(), Some(stds))?;
         self.append_rows(more)?;
         let members = self.members.iter_mut().map(|member| &mut member.model);
         for model in members.chain([&mut self.model]) {
@@ -119,7 +121,7 @@ impl State {
         };
         let old = self.data.rows();
         let added = model.regression(more, None)?;
-        let Solved { parts, regression, .. } = solved;
+        let Solved { parts, regression, log_jacobian, .. } = solved;
         self.data.extend(more);
         push_rows(&mut regression.residuals, added.residuals.as_ref());
         push_rows(&mut regression.noise, added.noise.as_ref());
@@ -129,7 +131,9 @@ impl State {
         let outcome =
             if keeps_solver { parts[0].extend(regression.problem(common, 0)) } else { Ok(None) };
         if let Ok(Some(mut estimate)) = outcome {
-            estimate.value += model.observation.log_jacobian(self.data.rows());
+            *log_jacobian += model.observation.log_jacobian(more);
+            estimate.value += *log_jacobian;
+            self.known_noise.take();
             self.report.record(estimate);
             return Ok(true);
         }

@@ -9,14 +9,16 @@ use gp_linalg::rows::stacked;
 use gp_linalg::{Probes, Threads, work};
 use rand::Rng;
 
+use super::gradients::mean_gradients;
+use super::outputs::Inputs;
 use super::part::Part;
 use super::{Posterior, State};
-use crate::data::{AsMatrix, check_columns};
+use crate::data::AsMatrix;
 use crate::error::GpError;
 use crate::inference::{Expansion, Problem, Queries};
 use crate::memory::Budget;
 use crate::model::{Model, Observed};
-use crate::observation::{Basis, Observation};
+use crate::observation::{Basis, Observation, Warp};
 use crate::watch::UNWATCHED;
 
 /// About how many numbers a draw from the prior holds for each input column.
@@ -40,7 +42,7 @@ const PRIOR_NUMBERS: usize = 2048;
 pub struct Function<K> {
     kernel: Arc<K>,
     observation: Arc<Observation>,
-    /// One for each target, or each latent function.
+    /// One for each column of the values.
     paths: Vec<Path>,
 }
 
@@ -174,34 +176,47 @@ impl State {
 impl<K: Kernel> Function<K> {
     /// Its value at each row of `x`. Several targets or latent functions follow one another.
     pub fn values(&self, x: impl AsMatrix) -> Result<Vec<f64>, GpError> {
-        let queries = self.queries(x.as_matrix())?;
-        let mut values = self.observation.means(queries.x);
-        for (target, path) in self.paths.iter().enumerate() {
-            let mut column = values.subcols_mut(target, 1);
-            column += self.observation.scale(target) * path.values(queries)?;
-        }
+        let x = self.inputs(x.as_matrix())?;
+        let mut values = self.transformed(x.as_matrix())?;
+        self.observation.apply(x.as_matrix(), values.as_mut(), Warp::inverse);
         KernelError::check_finite("the function's value", values.as_ref())?;
         Ok(values.col_iter().flat_map(ColRef::iter).copied().collect())
     }
 
     /// Its gradient by the input, with a row for each entry of [`Self::values`].
     pub fn gradients(&self, x: impl AsMatrix) -> Result<Mat<f64>, GpError> {
-        let queries = self.queries(x.as_matrix())?;
-        let (rows, columns) = queries.x.shape();
-        let mut targets = Vec::new();
-        for (target, path) in self.paths.iter().enumerate() {
-            let of_mean =
-                Mat::from_fn(rows, columns, |_, k| self.observation.mean.slope(target, k));
-            targets.push(self.observation.scale(target) * path.gradients(queries)? + of_mean);
+        let x = self.inputs(x.as_matrix())?;
+        let x = x.as_matrix();
+        let of_paths = self.paths.iter().map(|path| path.gradients(self.queries(x)));
+        let of_paths = of_paths.collect::<Result<Vec<_>, _>>()?;
+        let mut gradients = mean_gradients(&self.observation, x, &of_paths);
+        if self.observation.transform.is_some() {
+            let mut factors = self.transformed(x)?;
+            let slope_of_inverse = |warp: Warp, z| (-warp.log_slope(warp.inverse(z))).exp();
+            self.observation.apply(x, factors.as_mut(), slope_of_inverse);
+            let factors = factors.col_iter().flat_map(ColRef::iter);
+            gradients.row_iter_mut().zip(factors).for_each(|(mut row, factor)| row *= *factor);
         }
-        let gradients = stacked(targets.iter(), columns);
         KernelError::check_finite("the function's gradient", gradients.as_ref())?;
         Ok(gradients)
     }
 
-    fn queries<'a>(&'a self, x: MatRef<'a, f64>) -> Result<Queries<'a>, GpError> {
-        check_columns(self.paths[0].reference.columns(), x)?;
-        Ok(Queries { kernel: &*self.kernel, x, budget: Budget::UNLIMITED })
+    /// Its values before any transform is undone.
+    fn transformed(&self, x: MatRef<'_, f64>) -> Result<Mat<f64>, GpError> {
+        let mut values = Mat::zeros(x.nrows(), self.paths.len());
+        for (column, path) in self.paths.iter().enumerate() {
+            values.subcols_mut(column, 1).copy_from(path.values(self.queries(x))?);
+        }
+        self.observation.rescale(x, values.as_mut(), 1);
+        Ok(values + self.observation.means(x))
+    }
+
+    fn inputs<'a>(&self, x: MatRef<'a, f64>) -> Result<Inputs<'a>, KernelError> {
+        Inputs::new(&self.observation, self.paths[0].reference.columns(), x)
+    }
+
+    fn queries<'a>(&'a self, x: MatRef<'a, f64>) -> Queries<'a> {
+        Queries { kernel: &*self.kernel, x, budget: Budget::UNLIMITED }
     }
 }
 
@@ -226,9 +241,11 @@ impl Path {
         let mut gradients = self.expansion.gradients(queries, self.weights.as_ref())?;
         gradients += stacked(priors.iter(), queries.x.ncols());
         if let Some((basis, coefficients)) = &self.trend {
-            let slopes = Threads::ONE
-                .product(basis.slopes(gradients.ncols()).as_ref(), coefficients.as_ref());
-            gradients.row_iter_mut().for_each(|mut row| row += slopes.col(0).transpose());
+            for k in 0..gradients.ncols() {
+                let mut column = gradients.subcols_mut(k, 1);
+                column += Threads::ONE
+                    .product(basis.slopes(queries.x, k).as_ref(), coefficients.as_ref());
+            }
         }
         Ok(gradients)
     }

@@ -1,14 +1,15 @@
 //! How predictions change with their inputs.
 
-use faer::{Mat, MatRef};
+use faer::{ColRef, Mat, MatRef};
 use gp_kernels::{Kernel, KernelError};
-use gp_linalg::rows::stacked;
 
 use super::mixture::average;
+use super::predict::to_targets;
 use super::{Posterior, State};
 use crate::data::AsMatrix;
 use crate::error::GpError;
 use crate::model::{Model, Observed};
+use crate::observation::Observation;
 
 /// How the function's posterior changes with the point at which it is taken.
 ///
@@ -24,8 +25,10 @@ pub struct InputGradients {
 }
 
 impl<K: Kernel, L: Observed> Posterior<K, L> {
-    /// The gradients of the function's mean and variance, by the input, at each row of `x`.
+    /// The gradients of the function's mean and variance, by the input, at each row of `x`. Under a
+    /// transform, they are those of the transformed function.
     pub fn input_gradients(&self, x: impl AsMatrix) -> Result<InputGradients, GpError> {
+        let x = self.inputs(x.as_matrix())?;
         let x = x.as_matrix();
         if self.members.is_empty() {
             return Ok(self.state.input_gradients(&self.model.0, x, false)?.1);
@@ -59,37 +62,53 @@ impl State {
         x: MatRef<'_, f64>,
         with_means: bool,
     ) -> Result<(Vec<f64>, InputGradients), GpError> {
-        let mut values = Vec::new();
+        let observation = &model.observation;
         let queries = self.queries(model, x)?;
+        let mut values = Vec::new();
         let mut means = Vec::new();
         let mut variances = Vec::new();
         for part in &self.solved(model)?.parts {
             let (mut slopes, own_means) = part.slopes(queries, with_means)?;
             let of_variance = slopes.pop().expect("the variance's slopes come last");
-            for (column, of_mean) in slopes.into_iter().enumerate() {
-                let target = means.len();
-                let scale = model.observation.scale(target);
-                let slope = |i: usize, k: usize| {
-                    scale * of_mean[(i, k)] + model.observation.mean.slope(target, k)
-                };
-                means.push(Mat::from_fn(x.nrows(), x.ncols(), slope));
-                variances.push(scale * scale * &of_variance);
-                if let Some(own) = own_means.as_ref().filter(|_| with_means) {
-                    values.extend(own.col(column).iter().map(|mean| scale * mean));
-                }
-            }
+            variances.resize(variances.len() + slopes.len(), of_variance);
+            means.extend(slopes);
+            let own_means = own_means.iter().filter(|_| with_means).flat_map(Mat::col_iter);
+            values.extend(own_means.flat_map(ColRef::iter));
         }
-        let [mean, variance] = [means, variances].map(|parts| stacked(parts.iter(), x.ncols()));
+        let mean = mean_gradients(observation, x, &means);
+        let variance = by_cell(observation, x, &variances, |target, _, slope| {
+            observation.scale(target).powi(2) * slope
+        });
         KernelError::check_finite("the mean's gradient", mean.as_ref())?;
         KernelError::check_finite("the variance's gradient", variance.as_ref())?;
         if with_means {
-            let targets = model.observation.targets();
-            model.observation.mean.add_to(
-                x,
-                1.0,
-                faer::MatMut::from_column_major_slice_mut(&mut values, x.nrows(), targets),
-            );
+            to_targets(model, x, &mut values)?;
         }
         Ok((values, InputGradients { mean, variance }))
     }
+}
+
+/// The gradients of the targets' means, from those of f for each column of the values.
+pub(super) fn mean_gradients(
+    observation: &Observation,
+    x: MatRef<'_, f64>,
+    of_f: &[Mat<f64>],
+) -> Mat<f64> {
+    by_cell(observation, x, of_f, |target, k, slope| {
+        observation.scale(target) * slope + observation.mean.slope(target, k)
+    })
+}
+
+/// Stacks gradients by the user's inputs, each changed as its target and its input column call for.
+fn by_cell(
+    observation: &Observation,
+    x: MatRef<'_, f64>,
+    gradients: &[Mat<f64>],
+    change: impl Fn(usize, usize, f64) -> f64,
+) -> Mat<f64> {
+    let cells = observation.cells(x);
+    Mat::from_fn(x.nrows() * gradients.len(), cells.x.ncols(), |entry, k| {
+        let (row, column) = (entry % x.nrows(), entry / x.nrows());
+        change(cells.target(row, column), k, gradients[column][(row, k)])
+    })
 }

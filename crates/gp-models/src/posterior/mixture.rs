@@ -5,7 +5,7 @@ use gp_linalg::work;
 use rand::{Rng, RngExt};
 use rayon::prelude::*;
 
-use super::{Posterior, State};
+use super::{Posterior, State, Trend};
 use crate::error::GpError;
 use crate::model::{Gp, Model, Observed};
 
@@ -131,22 +131,26 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
 
 /// The posterior mean and variance of each level and then each slope, if they are integrated out.
 fn coefficients(model: &Model<'_>, state: &State) -> Vec<(f64, f64)> {
-    let mean = &model.observation.mean;
-    let centre = faer::Mat::from_fn(1, mean.centre.len(), |_, k| mean.centre[k]);
+    let observation = &model.observation;
+    let mean = &observation.mean;
+    let columns = mean.centre.len();
     let parts = state.solved.get().into_iter().flat_map(|solved| &solved.parts);
+    let trends: Vec<&Trend> = parts.flat_map(|part| &part.trend).collect();
     let mut levels = Vec::new();
     let mut slopes = Vec::new();
-    for errors in
-        parts.flat_map(|part| &part.trend).map(|trend| trend.coefficients(centre.as_ref()))
-    {
+    // Each correlated output asks the one trend in turn, by its number in the last column.
+    let rounds = if observation.is_long { observation.targets() } else { 1 };
+    for trend in trends.repeat(rounds) {
+        let centre = [&mean.centre[..], &[levels.len() as f64]].concat();
+        let errors = trend.coefficients(faer::RowRef::from_slice(&centre).as_mat(), columns);
         for shifts in errors.means.col_iter() {
             let target = levels.len();
-            let scale = model.observation.scale(target);
+            let scale = observation.scale(target);
             let estimate = |row: usize, value: f64| {
                 (value + scale * shifts[row], scale * scale * errors.variances[row])
             };
             levels.push(estimate(0, mean.level[target].value()));
-            slopes.extend((0..centre.ncols()).map(|k| estimate(1 + k, mean.slope(target, k))));
+            slopes.extend((0..columns).map(|k| estimate(1 + k, mean.slope(target, k))));
         }
     }
     [levels, slopes].concat()

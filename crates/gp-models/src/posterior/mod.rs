@@ -1,10 +1,14 @@
 //! A model that has seen its data.
 
 mod append;
+mod dispersion;
 mod function;
 mod gradients;
+mod intervals;
 mod joint;
 mod mixture;
+mod noise;
+mod outputs;
 mod part;
 mod predict;
 mod prediction;
@@ -85,7 +89,8 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
     }
 
     /// The inputs and the targets that it was given, copies included. After training on batches, or
-    /// [without its rows](Self::without_rows), it holds none.
+    /// [without its rows](Self::without_rows), it holds none. Correlated outputs have a row for each value
+    /// that is present, whose last input is the output's number.
     pub fn data(&self) -> (MatRef<'_, f64>, MatRef<'_, f64>) {
         let data = self.copies.as_ref().map_or(&self.state.data, |copies| &copies.all);
         (data.x.as_ref(), data.y.as_ref())

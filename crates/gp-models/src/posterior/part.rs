@@ -133,7 +133,7 @@ impl Part {
         let means = self.solved.means(queries)?;
         let remainders = trend.remainders(Some(queries.x), means.as_ref());
         Ok((
-            trend.slopes(remainders.as_ref(), slopes)?,
+            trend.slopes(queries.x, remainders.as_ref(), slopes)?,
             Some(trend.means(remainders.as_ref(), means.as_ref())),
         ))
     }

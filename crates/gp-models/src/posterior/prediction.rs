@@ -1,11 +1,14 @@
 use faer::Mat;
+use gp_kernels::KernelError;
 use rayon::prelude::*;
 
 use super::mixture::moments;
-use crate::error::{GpError, checked_level};
-use crate::likelihood::{LEAST_VARIANCE, Latent, Likelihood, quantile};
+use crate::data::AsMatrix;
+use crate::error::GpError;
+use crate::likelihood::{LEAST_VARIANCE, Latent, Likelihood};
 use crate::model::{AsLikelihood, GaussianNoise};
 use crate::normal;
+use crate::observation::Warp;
 
 const MOMENTS: GpError = GpError::NotOffered(
     "a mean and a variance, which need one latent function and `conditional_moments`; for classes, use `probabilities`",
@@ -29,7 +32,8 @@ pub struct Prediction<L = GaussianNoise> {
     pub mean: Vec<f64>,
     /// The variance of a new target, likewise. With Gaussian noise it is the latent one plus the noise.
     pub variance: Vec<f64>,
-    /// The mean of the function's value. With Gaussian noise it equals `mean`.
+    /// The mean of the function's value. With Gaussian noise it equals `mean`, except that under a
+    /// transform it is in the transform's units.
     pub latent_mean: Vec<f64>,
     /// The variance of the function's value.
     pub latent_variance: Vec<f64>,
@@ -37,6 +41,12 @@ pub struct Prediction<L = GaussianNoise> {
     pub(super) observed: L,
     /// The components of a mixture, with their weights. Otherwise there are none.
     pub(super) members: Vec<(f64, Self)>,
+    /// Under a transform, each entry's own, and the variance of a transformed new target. A mixture has none.
+    pub(super) warps: Vec<(Warp, f64)>,
+    /// Each point's exposure or trials, if they were given.
+    pub(super) sizes: Vec<f64>,
+    /// Whether the targets that it is scored on may have gaps.
+    pub(super) allows_missing: bool,
 }
 
 /// A [`Prediction`] under a likelihood.
@@ -46,20 +56,9 @@ impl Prediction {
     /// The part that belongs to one target column, if there is such a column.
     pub fn target(&self, column: usize) -> Option<Self> {
         let points = self.mean.len() / self.functions;
-        let part = |values: &[f64]| values[column * points..][..points].to_vec();
-        (column < self.functions).then(|| Self {
-            mean: part(&self.mean),
-            variance: part(&self.variance),
-            latent_mean: part(&self.latent_mean),
-            latent_variance: part(&self.latent_variance),
-            functions: 1,
-            observed: GaussianNoise,
-            members: self
-                .members
-                .iter()
-                .flat_map(|(weight, own)| Some((*weight, own.target(column)?)))
-                .collect(),
-        })
+        let entries: Vec<usize> =
+            (0..points).map(|i| column.saturating_mul(points).saturating_add(i)).collect();
+        (column < self.functions).then(|| self.entries(&entries, 1))
     }
 
     /// The standard deviation of a new target.
@@ -70,15 +69,24 @@ impl Prediction {
     /// Its entries at these places among each target's.
     pub(super) fn select(self, places: &[usize]) -> Self {
         let points = self.mean.len() / self.functions;
-        let pick = |values: Vec<f64>| {
-            values.chunks(points).flat_map(|target| places.iter().map(|&i| target[i])).collect()
-        };
+        let of_target = |target: usize| places.iter().map(move |place| target * points + place);
+        self.entries(&(0..self.functions).flat_map(of_target).collect::<Vec<_>>(), self.functions)
+    }
+
+    /// These entries, which are of so many targets.
+    fn entries(&self, entries: &[usize], functions: usize) -> Self {
+        let pick = |values: &[f64]| entries.iter().map(|&i| values[i]).collect();
+        let of_member = |(weight, own): &(f64, Self)| (*weight, own.entries(entries, functions));
         Self {
-            mean: pick(self.mean),
-            variance: pick(self.variance),
-            latent_mean: pick(self.latent_mean),
-            latent_variance: pick(self.latent_variance),
-            ..self
+            mean: pick(&self.mean),
+            variance: pick(&self.variance),
+            latent_mean: pick(&self.latent_mean),
+            latent_variance: pick(&self.latent_variance),
+            functions,
+            members: self.members.iter().map(of_member).collect(),
+            warps: entries.iter().flat_map(|&i| self.warps.get(i)).copied().collect(),
+            sizes: Vec::new(),
+            ..*self
         }
     }
 
@@ -91,7 +99,17 @@ impl Prediction {
 
     /// The same function's prediction, for targets that depend on it as `observed` says.
     pub(super) fn under<L: AsLikelihood>(self, observed: L) -> Prediction<L> {
-        let Self { mean, variance, latent_mean, latent_variance, functions, .. } = self;
+        let Self {
+            mean,
+            variance,
+            latent_mean,
+            latent_variance,
+            functions,
+            warps,
+            sizes,
+            allows_missing,
+            ..
+        } = self;
         let mut this = Prediction {
             mean,
             variance,
@@ -100,6 +118,9 @@ impl Prediction {
             functions,
             observed,
             members: Vec::new(),
+            warps,
+            sizes,
+            allows_missing,
         };
         if this.observed.as_likelihood().is_some() {
             let points = this.mean.len() / functions;
@@ -109,8 +130,8 @@ impl Prediction {
             this.latent_variance = (0..this.mean.len())
                 .map(|k| this.latent_variance[by_point(k)].max(LEAST_VARIANCE))
                 .collect();
+            this.derive_moments();
         }
-        this.derive_moments();
         this
     }
 }
@@ -143,53 +164,53 @@ impl<L: AsLikelihood> Prediction<L> {
         self.offered(&self.variance).cloned()
     }
 
-    /// The central intervals that hold a new target with probability `level`, such as 0.95. For
-    /// whole numbers, the probability is at least that.
-    pub fn interval(&self, level: f64) -> Result<Vec<(f64, f64)>, GpError> {
-        let level = checked_level(level)?;
-        if self.members.is_empty() && self.observed.as_likelihood().is_none() {
-            return Ok(central(level, &self.mean, &self.variance));
+    /// The prediction for rows of these sizes, under a likelihood that has any: exposures for
+    /// [`Exposed`](crate::likelihood::Exposed), or numbers of trials for [`Binomial`](crate::likelihood::Binomial).
+    /// Until then it is for a size of 1, and so gives rates or probabilities.
+    pub fn with_sizes(mut self, sizes: &[f64]) -> Result<Self, GpError> {
+        let likelihood = self.observed.as_likelihood().filter(|own| own.has_sizes());
+        let likelihood = likelihood.ok_or(GpError::NotOffered("a size for each row"))?;
+        KernelError::check_size("sizes", self.latent_mean.len() / self.latents(), sizes.len())?;
+        likelihood.check_sizes(sizes.as_matrix())?;
+        self.sizes = sizes.to_vec();
+        if self.members.is_empty() {
+            self.derive_moments();
+            return Ok(self);
         }
-        let interval = |i: usize| {
-            let moments = (*self.mean.get(i)?, self.variance[i]);
-            let scale = self.latent_variance[i].sqrt();
-            ends(level, |share| {
-                quantile(|y| self.cdf(i, y), share, moments, scale, self.is_discrete())
-            })
-        };
-        self.each(interval).ok_or(INTERVALS)
+        let sized = |(weight, own): (f64, Self)| Ok((weight, own.with_sizes(sizes)?));
+        let members = self.members.into_iter().map(sized).collect::<Result<_, GpError>>()?;
+        Ok(Self::mixture(members, self.observed))
     }
 
-    /// The central intervals that hold the true level, rate or probability with probability `level`.
-    pub fn latent_interval(&self, level: f64) -> Result<Vec<(f64, f64)>, GpError> {
-        let level = checked_level(level)?;
-        let of_mixture = |i: usize| {
-            let cdf = |f: f64| {
-                let own = |own: &Self| normal_cdf(f, own.latent_mean[i], own.latent_variance[i]);
-                Some(self.components().map(|(weight, member)| weight * own(member)).sum())
-            };
-            let moments = (self.latent_mean[i], self.latent_variance[i]);
-            ends(level, |share| quantile(cdf, share, moments, moments.1.sqrt(), false))
-        };
-        let intervals = if self.members.is_empty() {
-            central(level, &self.latent_mean, &self.latent_variance)
-        } else {
-            self.each(of_mixture).ok_or(INTERVALS)?
-        };
-        let Some(likelihood) = self.observed.as_likelihood() else { return Ok(intervals) };
-        let respond = |(low, high)| {
-            let ends = [likelihood.response(low)?, likelihood.response(high)?];
-            Some((ends[0].min(ends[1]), ends[0].max(ends[1])))
-        };
-        intervals.into_iter().map(respond).collect::<Option<_>>().ok_or(INTERVALS)
-    }
-
-    /// Under a likelihood, sets the targets' moments from the function's.
+    /// Under a likelihood or a transform, sets the targets' moments from the function's.
     pub(super) fn derive_moments(&mut self) {
-        if let Some(likelihood) = self.observed.as_likelihood() {
-            let moments = self.each(|i| likelihood.moments(self.latent(i)));
-            (self.mean, self.variance) = moments.unwrap_or_default().into_iter().unzip();
-        }
+        let moments = match self.observed.as_likelihood() {
+            Some(likelihood) => {
+                self.each(|i| likelihood.for_size(self.size(i), |own| own.moments(self.latent(i))))
+            }
+            None if self.warps.is_empty() => return,
+            None => self
+                .each(|i| Some(self.warp(i)?.moments(self.latent_mean[i], self.noisy_variance(i)))),
+        };
+        (self.mean, self.variance) = moments.unwrap_or_default().into_iter().unzip();
+    }
+
+    pub(super) fn size(&self, i: usize) -> Option<f64> {
+        self.sizes.get(i).copied()
+    }
+
+    pub(super) fn warp(&self, i: usize) -> Option<Warp> {
+        self.warps.get(i).map(|(warp, _)| *warp)
+    }
+
+    /// `y` under the transform of target number `i`, if it has one.
+    pub(super) fn warped(&self, i: usize, y: f64) -> f64 {
+        self.warp(i).map_or(y, |warp| warp.forward(y))
+    }
+
+    /// With Gaussian noise, the variance of that value.
+    pub(super) fn noisy_variance(&self, i: usize) -> f64 {
+        self.warps.get(i).map_or(self.variance[i], |(_, variance)| *variance)
     }
 
     /// The mixture of these predictions, whose weights add up to 1.
@@ -218,6 +239,9 @@ impl<L: AsLikelihood> Prediction<L> {
             latent_variance,
             functions: members[0].1.functions,
             observed,
+            warps: Vec::new(),
+            sizes: members[0].1.sizes.clone(),
+            allows_missing: members[0].1.allows_missing,
             members,
         }
     }
@@ -262,17 +286,20 @@ impl<L: AsLikelihood> Prediction<L> {
     /// The log-density of target number `i` at `y`, for a prediction that is no mixture.
     pub(super) fn own_log_density(&self, i: usize, y: f64) -> f64 {
         if let Some(likelihood) = self.observed.as_likelihood() {
-            return likelihood.log_predictive(y, self.latent(i));
+            return likelihood.for_size(self.size(i), |own| own.log_predictive(y, self.latent(i)));
         }
-        let std = self.variance[i].max(f64::MIN_POSITIVE).sqrt();
-        normal::log_pdf((y - self.mean[i]) / std) - std.ln()
+        let std = self.noisy_variance(i).max(f64::MIN_POSITIVE).sqrt();
+        let log_slope = self.warp(i).map_or(0.0, |warp| warp.log_slope(y));
+        normal::log_pdf((self.warped(i, y) - self.latent_mean[i]) / std) - std.ln() + log_slope
     }
 
     /// The probability that target number `i` is at most `y`.
     pub(super) fn cdf(&self, i: usize, y: f64) -> Option<f64> {
         let of = |own: &Self| match own.observed.as_likelihood() {
-            Some(likelihood) => likelihood.predictive_cdf(y, own.latent(i)),
-            None => Some(normal_cdf(y, own.mean[i], own.variance[i])),
+            Some(likelihood) => {
+                likelihood.for_size(own.size(i), |sized| sized.predictive_cdf(y, own.latent(i)))
+            }
+            None => Some(normal_cdf(own.warped(i, y), own.latent_mean[i], own.noisy_variance(i))),
         };
         self.components().map(|(weight, own)| Some(weight * of(own)?)).sum()
     }
@@ -296,22 +323,6 @@ impl<L: AsLikelihood> Prediction<L> {
     }
 }
 
-fn normal_cdf(at: f64, mean: f64, variance: f64) -> f64 {
+pub(super) fn normal_cdf(at: f64, mean: f64, variance: f64) -> f64 {
     normal::cdf((at - mean) / variance.max(f64::MIN_POSITIVE).sqrt())
-}
-
-/// The central interval of the distribution with this quantile function.
-fn ends(level: f64, quantile: impl Fn(f64) -> Option<f64>) -> Option<(f64, f64)> {
-    let tail = 0.5 * (1.0 - level);
-    Some((quantile(tail)?, quantile(1.0 - tail)?))
-}
-
-/// The central intervals of some normal distributions.
-fn central(level: f64, means: &[f64], variances: &[f64]) -> Vec<(f64, f64)> {
-    let z = normal::half_width(level);
-    means
-        .iter()
-        .zip(variances)
-        .map(|(mean, variance)| (mean - z * variance.sqrt(), mean + z * variance.sqrt()))
-        .collect()
 }

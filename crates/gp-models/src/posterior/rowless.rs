@@ -15,6 +15,7 @@ impl<K: Kernel + Clone, L: Observed + Clone> Posterior<K, L> {
     /// A sparse posterior with only what prediction needs: its m inducing points, and an m × m matrix
     /// for each function. It predicts exactly as this one does, and saves and loads in a time that
     /// does not depend on the number of rows. Inducing points are usually some of the training inputs.
+    /// Noise that is known by row is kept only at those points.
     ///
     /// The result cannot `append` or `sample_functions`. Other solvers need their rows, and are refused.
     ///
@@ -51,7 +52,11 @@ fn without_rows<K: Kernel + Clone, L: Observed + Clone>(
     let parts = state.solved(&model.0)?.parts.clone();
     let rowless = State::of_parts(&model.0, parts, state.report.clone());
     let mut model = model.clone();
-    model.0.observation.noise.forget_rows();
+    if model.0.observation.noise.known.is_some() && state.data.rows() > 0 {
+        let z = rowless.known_inputs(&model.0, usize::MAX)?;
+        model.0.observation.noise.known =
+            Some(state.noise(&model.0, z.as_ref())?.into_iter().map(f64::sqrt).collect());
+    }
     Ok((model, State { distribution: state.distribution.clone(), ..rowless }))
 }
 
@@ -59,12 +64,12 @@ impl State {
     /// For a model that has inducing points.
     fn of_parts(model: &Model<'_>, parts: Vec<Part>, report: Report) -> Self {
         let regression = Regression {
-            residuals: Mat::zeros(0, model.observation.targets()),
+            residuals: Mat::zeros(0, model.observation.columns()),
             noise: Mat::zeros(0, parts.len()),
         };
-        let solved = Solved { parts, regression, sites: None }.into();
+        let solved = Solved { parts, regression, sites: None, log_jacobian: 0.0 }.into();
         let columns = model.inducing.as_ref().map_or(0, |points| points.frame.len());
-        Self { data: Data::none(columns), report, distribution: None, solved }
+        Self { solved, ..Self::deferred(Data::none(columns), report) }
     }
 
     /// The posterior that has this summary and this trend for each of the model's problems.
@@ -75,7 +80,7 @@ impl State {
     ) -> Result<Self, GpError> {
         let projector = projector(model, &mut report)?;
         let problems = model.likelihood().map_or(1, |likelihood| likelihood.latents());
-        let targets = model.observation.targets() / problems;
+        let targets = model.observation.columns() / problems;
         KernelError::check_size("summaries of the rows", problems, summaries.len())?;
         let part = |(summary, trend): (Summary, Option<Trend>)| {
             let size = projector.points.len();
@@ -137,6 +142,6 @@ fn projector(model: &Model<'_>, report: &mut Report) -> Result<Projector, GpErro
     let jitter = Jitter::new(model.jitter, report.jitter);
     report.jitter = projector.begin(model.kernel(), model.inducing.as_ref(), jitter)?;
     report.solver = sparse::KIND;
-    model.check_shape(projector.points.columns(), model.observation.targets())?;
+    model.check_shape(projector.points.columns(), model.observation.columns())?;
     Ok(projector)
 }

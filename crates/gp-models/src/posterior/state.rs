@@ -4,6 +4,7 @@ use faer::{Mat, MatRef};
 use gp_kernels::Parameters;
 
 use super::Report;
+use super::noise::KnownNoise;
 use super::part::Part;
 
 use crate::data::{Data, check_columns};
@@ -31,6 +32,8 @@ pub(crate) struct State {
     pub distribution: Option<Distribution>,
     /// Empty if the fit was stopped before a long solve. The first use then does it.
     pub solved: OnceLock<Solved>,
+    /// If the noise is known by row, from the first prediction after the rows last changed.
+    pub known_noise: OnceLock<KnownNoise>,
 }
 
 #[derive(Clone, Debug)]
@@ -39,6 +42,8 @@ pub(crate) struct Solved {
     pub parts: Vec<Part>,
     pub regression: Regression,
     pub sites: Option<Sites>,
+    /// What the log-density of the targets has over that of the residuals.
+    pub log_jacobian: f64,
 }
 
 impl Solved {
@@ -64,7 +69,7 @@ impl Solved {
             sites = evaluator.sites;
         }
         let (solved, mut total) = Self::at_sites(model, solver, task, data, jitter, sites, watch)?;
-        total.value = bound.unwrap_or(total.value + model.observation.log_jacobian(data.rows()));
+        total.value = bound.unwrap_or(total.value + solved.log_jacobian);
         Ok((solved, total))
     }
 
@@ -89,7 +94,10 @@ impl Solved {
             parts.push(part);
             total.add(estimate);
         }
-        Ok((Self { parts, regression, sites }, total))
+        Ok((
+            Self { parts, regression, sites, log_jacobian: model.observation.log_jacobian(data) },
+            total,
+        ))
     }
 
     /// The posterior that was saved with this report, these sites and this [`Self::solution`].
@@ -112,7 +120,7 @@ impl Solved {
             Ok(Part::new(regression.problem(common, index), model.basis(index), solve)?.0)
         };
         let parts = (0..task.solvers()).map(restore).collect::<Result<_, GpError>>()?;
-        Ok(Self { parts, regression, sites })
+        Ok(Self { parts, regression, sites, log_jacobian: model.observation.log_jacobian(data) })
     }
 
     /// What a saved model holds, so that loading needs no long solve. It may have no rows.
@@ -132,7 +140,13 @@ impl Solved {
 impl State {
     /// A posterior that has yet to solve.
     pub fn deferred(data: Data, report: Report) -> Self {
-        Self { data, report, distribution: None, solved: OnceLock::new() }
+        Self {
+            data,
+            report,
+            distribution: None,
+            solved: OnceLock::new(),
+            known_noise: OnceLock::new(),
+        }
     }
 
     pub fn solve(

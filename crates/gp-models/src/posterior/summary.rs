@@ -1,17 +1,39 @@
 use std::fmt;
 
-use gp_kernels::params::Entry;
-use gp_kernels::{Kernel, Param, Parameters};
+use faer::Mat;
+use gp_kernels::params::{Entry, Walk};
+use gp_kernels::{Kernel, Param, Parameters, Role};
 use gp_linalg::Approximation;
 
 use super::{Interval, Member, Posterior, Report, State};
 use crate::inference::sparse::NEGLIGIBLE;
 use crate::model::{Model, Observed};
+use crate::observation::Noise;
+
+/// Past this, a 95% interval covers less than 90%.
+const MOST_DISPERSION: f64 = 1.4;
+
+/// The correlations among more outputs than this would not fit across a screen.
+const MOST_PRINTED_OUTPUTS: usize = 16;
 
 impl<K: Kernel, L: Observed> fmt::Display for Posterior<K, L> {
     /// What was fitted and how it went, then each parameter in the data's own units.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write_outcome(f, &self.model.0, &self.state)?;
+        if let Ok(Some(dispersion)) = self.dispersion() {
+            write!(
+                f,
+                "scatter   the dispersion is {dispersion:.2}, where this likelihood expects 1"
+            )?;
+            let is_of_counts = self.model.0.likelihood().is_some_and(|own| own.is_of_counts());
+            match (dispersion > MOST_DISPERSION, is_of_counts) {
+                (true, true) => {
+                    writeln!(f, ", so intervals are too narrow; use the negative binomial")
+                }
+                (true, false) => writeln!(f, ", so intervals are too narrow"),
+                (false, _) => writeln!(f),
+            }?;
+        }
         let has_weights = |member: &&Member<K, L>| member.model.decay_mask().contains(&true);
         let networks: Vec<f64> =
             self.members.iter().filter(has_weights).map(|member| member.weight).collect();
@@ -32,7 +54,8 @@ impl<K: Kernel, L: Observed> fmt::Display for Posterior<K, L> {
                 "average   over {count} network(s), with {share:.1}% of the weight, and the plain model; the first network follows"
             ),
         }?;
-        write_parameters(f, &self.model.0, &self.intervals)
+        write_parameters(f, &self.model.0, &self.intervals)?;
+        write_correlations(f, &self.state.output_covariances(&self.model.0).unwrap_or_default())
     }
 }
 
@@ -44,7 +67,21 @@ fn write_outcome(f: &mut fmt::Formatter<'_>, model: &Model<'_>, state: &State) -
     if let Some(likelihood) = model.likelihood() {
         writeln!(f, "targets   {}", likelihood.name())?;
     }
-    if rows > 0 {
+    if let Some(transform) = &model.observation.transform {
+        writeln!(
+            f,
+            "targets   under the {} transform, whose units the parameters are in",
+            transform.name()
+        )?;
+    }
+    if rows > 0 && model.observation.is_long {
+        let outputs = model.observation.targets();
+        writeln!(
+            f,
+            "data      {rows} values of {outputs} correlated outputs; x has {} column(s)",
+            columns - 1
+        )?;
+    } else if rows > 0 {
         writeln!(
             f,
             "data      {rows} rows; x has {columns} column(s) and y has {}",
@@ -74,14 +111,7 @@ fn write_outcome(f: &mut fmt::Formatter<'_>, model: &Model<'_>, state: &State) -
         write!(f, ": {iterations} iterations, to a relative residual of {residual:.1e}")?;
     }
     writeln!(f)?;
-    let noise = &model.observation.noise;
-    if noise.known.is_some() {
-        writeln!(
-            f,
-            "noise     known for each row, and taken to be {:.4e} at a new point",
-            noise.std()
-        )?;
-    }
+    write_noise(f, &model.observation.noise)?;
     if let Some(stop) = stop {
         // An earlier stage of the search often leaves the last one nothing to do.
         let after = match state.report.history.len() {
@@ -105,6 +135,60 @@ fn write_outcome(f: &mut fmt::Formatter<'_>, model: &Model<'_>, state: &State) -
     Ok(())
 }
 
+fn write_noise(f: &mut fmt::Formatter<'_>, noise: &Noise) -> fmt::Result {
+    if noise.takes_median {
+        return writeln!(f, "noise     known for each row; a new point takes their median");
+    }
+    if noise.known.is_some() {
+        return writeln!(
+            f,
+            "noise     known for each row; a new point takes that of the rows near it"
+        );
+    }
+    let factors = noise.pattern.as_ref().and_then(|own| own.factors(own.knots().ok()?).ok());
+    match factors {
+        Some(factors) => {
+            let least = factors.iter().copied().fold(f64::INFINITY, f64::min).sqrt();
+            let most = factors.iter().copied().fold(0.0, f64::max).sqrt();
+            writeln!(
+                f,
+                "noise     varies with the input, from {least:.2} to {most:.2} times noise.std"
+            )
+        }
+        None if noise.may_vary => {
+            writeln!(f, "noise     may vary, but no change with the input was found")
+        }
+        None => Ok(()),
+    }
+}
+
+/// For each term, each output's standard deviation and its correlations with those before it.
+fn write_correlations(f: &mut fmt::Formatter<'_>, covariances: &[Mat<f64>]) -> fmt::Result {
+    for (term, covariance) in (1..).zip(covariances) {
+        let outputs = covariance.nrows().min(MOST_PRINTED_OUTPUTS);
+        write!(
+            f,
+            "\n\nterm {term} of {}: each output's standard deviation, and its correlations",
+            covariances.len()
+        )?;
+        let std = |output: usize| covariance[(output, output)].sqrt();
+        for i in 0..outputs {
+            write!(f, "\n{:11} {:>10}", format!("output[{i}]"), Param::new(std(i)).to_string())?;
+            for j in 0..=i {
+                write!(
+                    f,
+                    " {:6.3}",
+                    covariance[(i, j)] / (std(i) * std(j)).max(f64::MIN_POSITIVE)
+                )?;
+            }
+        }
+        if outputs < covariance.nrows() {
+            write!(f, "\nand {} more outputs", covariance.nrows() - outputs)?;
+        }
+    }
+    Ok(())
+}
+
 fn write_parameters(
     f: &mut fmt::Formatter<'_>,
     model: &Model<'_>,
@@ -113,10 +197,17 @@ fn write_parameters(
     let mut intervals = intervals.iter();
     let parameters = model.parameters();
     let width = parameters.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
-    for (name, entry) in parameters {
+    let mut roles = Vec::new();
+    Walk::roles(model, |role, _| roles.push(role));
+    for ((name, entry), role) in parameters.into_iter().zip(roles) {
+        let interval = matches!(entry, Entry::Param(_)).then(|| intervals.next()).flatten();
+        // The correlations that these set are printed instead.
+        if role == Role::Loading {
+            continue;
+        }
         write!(f, "\n{name:width$}  ")?;
         match entry {
-            Entry::Param(param) => match intervals.next() {
+            Entry::Param(param) => match interval {
                 Some(Some(ends)) => {
                     let [low, high] = ends.map(Param::new);
                     write!(f, "{:9}  (95%: {low} to {high})", param.to_string())

@@ -6,6 +6,7 @@
 
 use faer::{Mat, MatRef};
 use gp_kernels::KernelError;
+use gp_linalg::rows::stacked;
 use gp_linalg::{Cholesky, Probes, Threads, inner};
 use rand::Rng;
 
@@ -57,6 +58,13 @@ impl Trend {
             functions.len(),
             self.precision.size(),
         )?;
+        if !self.basis.outputs.is_empty() {
+            KernelError::check_size(
+                "outputs of the mean's functions",
+                functions.len(),
+                self.basis.outputs.len(),
+            )?;
+        }
         KernelError::check_size("rows of the mean's shift", functions.len(), self.shift.nrows())?;
         KernelError::check_size("columns of the mean's shift", targets, self.targets())?;
         let beyond =
@@ -97,9 +105,11 @@ impl Trend {
         Marginals { means: self.means(remainders, marginals.means.as_ref()), ..marginals }
     }
 
-    /// The marginals of the mean's own error: at `centre`, and then along each column.
-    pub fn coefficients(&self, centre: MatRef<'_, f64>) -> Marginals {
-        let rows = faer::concat![[self.basis.at(centre)], [self.basis.slopes(centre.ncols())]];
+    /// The marginals of the mean's own error: at `centre`, which is one row, and then along so many columns.
+    pub fn coefficients(&self, centre: MatRef<'_, f64>, columns: usize) -> Marginals {
+        let slopes = (0..columns).map(|k| self.basis.slopes(centre, k));
+        let rows: Vec<Mat<f64>> = [self.basis.at(centre)].into_iter().chain(slopes).collect();
+        let rows = stacked(rows.iter(), self.basis.functions.len());
         let zeros = Marginals {
             means: Mat::zeros(rows.nrows(), self.targets()),
             variances: vec![0.0; rows.nrows()],
@@ -110,17 +120,18 @@ impl Trend {
     /// Adds its part to the solver's gradients.
     pub fn slopes(
         &self,
+        x: MatRef<'_, f64>,
         remainders: MatRef<'_, f64>,
         mut slopes: Slopes,
     ) -> Result<Slopes, GpError> {
         let mut of_variance = slopes.pop().expect("the variance's slopes come last");
         let of_basis = slopes.split_off(self.targets());
         let solved = self.precision.solve(remainders.transpose())?;
-        let own = self.basis.slopes(of_variance.ncols());
-        for (index, explained) in of_basis.iter().enumerate() {
-            for k in 0..explained.ncols() {
+        for k in 0..x.ncols() {
+            let own = self.basis.slopes(x, k);
+            for (index, explained) in of_basis.iter().enumerate() {
                 for i in 0..explained.nrows() {
-                    let of_remainder = own[(k, index)] - explained[(i, k)];
+                    let of_remainder = own[(i, index)] - explained[(i, k)];
                     of_variance[(i, k)] += 2.0 * solved[(index, i)] * of_remainder;
                     for (of_mean, shift) in slopes.iter_mut().zip(self.shift.row(index).iter()) {
                         of_mean[(i, k)] += shift * of_remainder;

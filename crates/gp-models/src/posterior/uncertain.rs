@@ -10,7 +10,8 @@ use crate::model::AsLikelihood;
 impl<L: AsLikelihood + Copy> Prediction<L> {
     /// Merges each run of points into one, for inputs that are only known to be one of several. `counts`
     /// says how many equally likely versions each input has. The function's value is taken to be normal,
-    /// with the mean and the variance that it has over all the versions.
+    /// with the mean and the variance that it has over all the versions. Any
+    /// [sizes](Self::with_sizes) are to be given after this.
     ///
     /// ```
     /// use gp_models::prelude::*;
@@ -50,10 +51,26 @@ impl<L: AsLikelihood + Copy> Prediction<L> {
             merged.into_iter().unzip()
         };
         let (latent_mean, latent_variance) = merge(&self.latent_variance);
-        let is_gaussian = self.observed.as_likelihood().is_none();
-        let (mean, variance) = if is_gaussian { merge(&self.variance) } else { Default::default() };
-        let mut merged =
-            Self { mean, variance, latent_mean, latent_variance, members: Vec::new(), ..*self };
+        let mut merged = Self {
+            mean: Vec::new(),
+            variance: Vec::new(),
+            latent_mean,
+            latent_variance,
+            members: Vec::new(),
+            warps: Vec::new(),
+            sizes: Vec::new(),
+            ..*self
+        };
+        if self.observed.as_likelihood().is_none() {
+            let noisy: Vec<f64> = (0..self.mean.len()).map(|i| self.noisy_variance(i)).collect();
+            (merged.mean, merged.variance) = merge(&noisy);
+            // A point's versions are of one target, and so have one transform.
+            let mut first = 0;
+            for (count, &variance) in counts.iter().cycle().zip(&merged.variance) {
+                merged.warps.extend(self.warp(first).map(|warp| (warp, variance)));
+                first += count;
+            }
+        }
         merged.derive_moments();
         merged
     }

@@ -225,10 +225,11 @@ impl<L: Observed + Clone> DeepRecipe<L> {
                 self.columns.clone().map_or(kernel.clone(), |columns| kernel.on(columns).into());
             regression.clone().map_components(|(_, noise)| (kernel, noise)).started(&rows, 0)
         };
-        let models = (0..plan.networks).map(start).collect::<Result<_, GpError>>()?;
+        let models = (0..plan.networks).map(start).collect::<Result<Vec<_>, GpError>>()?;
 
         let least_bound = start::least_bound(x.nrows(), x.ncols());
-        let (_, std) = mean_and_spread(rows.y.col(0));
+        let targets = models[0].observation.transformed(rows.x.as_ref(), rows.y.as_ref());
+        let (_, std) = mean_and_spread(targets.col(0));
         // The network's weights lead the free vector.
         let bound_weights = |free: &mut [f64], error: Option<f64>| {
             let automatic = error.map_or(0.0, |error| std / error).max(least_bound);

@@ -14,13 +14,20 @@ use crate::inference::sparse::Distribution;
 use crate::likelihood::Likelihood;
 use crate::memory::Budget;
 use crate::model::{GaussianNoise, Gp, Spec};
-use crate::observation::Observation;
+use crate::observation::{Noise, Observation};
 
 /// Everything but the likelihood.
 fn prior<K, L>(model: &Spec<(K, L)>) -> records::Gp<&K> {
-    let Observation { mean, noise, scales, input_moments } = model.observation.clone();
+    let Observation { mean, noise, transform, scales, input_moments, is_long } =
+        model.observation.clone();
     records::Gp {
         format_version: Version::CURRENT,
+        is_correlated: is_long,
+        other_noises: noise.others.clone(),
+        noise_may_vary: noise.may_vary,
+        noise_takes_median: noise.takes_median,
+        noise_pattern: noise.pattern.clone(),
+        transform,
         mean,
         noise,
         inducing: model.inducing.clone().map(Inducing),
@@ -53,7 +60,16 @@ impl<'de, K: Deserialize<'de>> Deserialize<'de> for Prior<K> {
         let model = Spec {
             observation: Observation {
                 mean,
-                noise,
+                noise: Noise {
+                    others: record.other_noises,
+                    may_vary: record.noise_may_vary,
+                    pattern: record.noise_pattern,
+                    takes_median: record.noise_takes_median
+                        || record.format_version == Version::FIRST && noise.known.is_some(),
+                    ..noise
+                },
+                transform: record.transform,
+                is_long: record.is_correlated,
                 scales: record.scale,
                 input_moments: record.input_moments,
             },

@@ -264,7 +264,11 @@ fn checked(
 ) -> Result<State, GpError> {
     let jitter = report.jitter;
     let state = if solution.summaries.is_empty() {
-        let data = model.data(rows[0].as_ref(), rows[1].as_ref())?;
+        let data = model.stored_data(
+            rows[0].as_ref(),
+            rows[1].as_ref(),
+            model.observation.noise.known.as_deref(),
+        )?;
         model.check_shape(data.x.ncols(), data.y.ncols())?;
         model.check()?;
         State::deferred(data, report)

@@ -11,6 +11,7 @@ use super::version::Version;
 use crate::inference::sparse::InducingPoints;
 use crate::inference::{Solver, SolverKind};
 use crate::model::Objective;
+use crate::observation::{NoisePattern, TargetTransform};
 
 /// Declares each record, which accepts no field that it does not know. A `remote` one is checked
 /// against its working type by the compiler, and needs no conversion.
@@ -49,6 +50,22 @@ records! {
         /// Since version 2. What the prior of a linear mean's slopes was scaled to.
         #[serde(default)]
         pub input_moments: Vec<(f64, f64)>,
+        /// Since version 2. Whether the targets are correlated outputs, and the noise of each after the first.
+        #[serde(default)]
+        pub is_correlated: bool,
+        #[serde(default)]
+        pub other_noises: Vec<Param>,
+        /// Since version 2. Whether a fit lets the noise vary, and how it was found to.
+        #[serde(default)]
+        pub noise_may_vary: bool,
+        #[serde(default)]
+        pub noise_pattern: Option<NoisePattern>,
+        /// Since version 2.
+        #[serde(default)]
+        pub transform: Option<TargetTransform>,
+        /// Since version 2. Before, a new point always took the median of a noise that is known by row.
+        #[serde(default)]
+        pub noise_takes_median: bool,
     }
 
     pub(super) struct VariationalGp<P, L> {
@@ -138,6 +155,9 @@ records! {
         pub shift: Matrix,
         /// As in `Summary`.
         pub factor: Matrix,
+        /// Each function's output, if the outputs are correlated.
+        #[serde(default)]
+        pub outputs: Vec<usize>,
     }
 
     pub(super) struct Data {
@@ -191,6 +211,15 @@ records! {
     struct Noise {
         std: Param,
         known: Option<Vec<f64>>,
+        /// These are in `Gp`.
+        #[serde(skip)]
+        others: Vec<Param>,
+        #[serde(skip)]
+        may_vary: bool,
+        #[serde(skip)]
+        pattern: Option<NoisePattern>,
+        #[serde(skip)]
+        takes_median: bool,
     }
 
     #[serde(transparent)]

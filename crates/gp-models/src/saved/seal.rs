@@ -8,6 +8,7 @@ use super::records;
 use crate::error::GpError;
 use crate::inference::sparse::Distribution;
 use crate::model::Model;
+use crate::observation::{NoisePattern, TargetTransform};
 
 /// What a saved model is checked against when it is loaded. How it is computed is part of the
 /// format: a later version must check it as here before it migrates anything.
@@ -74,7 +75,11 @@ impl Seal {
         // Since version 2, a mean may be integrated out under a prior that these numbers set.
         let levels = model.observation.mean.level.iter().filter(|_| model.integrates_mean);
         let priors = levels.flat_map(|level| <[f64; 2]>::from(level.anchor_and_step()));
-        let checksum = crc32fast::hash(&to_bytes(numbers.chain(priors)));
+        // It also added these, which are no parameters.
+        let pattern = model.observation.noise.pattern.iter().flat_map(NoisePattern::numbers);
+        let frames = model.observation.transform.iter().flat_map(TargetTransform::numbers);
+        let checksum =
+            crc32fast::hash(&to_bytes(numbers.chain(priors).chain(pattern).chain(frames)));
         let few = select_rows(x, &[0, 1, 2, usize::MAX].map(|row| row.min(x.nrows() - 1)));
         let covariances = model.kernel().gram(few.as_ref())?;
         let means = model.observation.means(few.as_ref());

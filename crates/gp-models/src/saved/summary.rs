@@ -34,11 +34,12 @@ impl records::Summary {
         let of_trend = self.trend.iter().flat_map(|trend| [&trend.shift, &trend.factor]);
         let matrices = [&self.weights, &self.factor].into_iter().chain(of_trend);
         let functions = self.trend.iter().flat_map(|trend| &trend.functions);
-        matrices.flat_map(|matrix| &matrix.values).copied().chain(functions.flat_map(
-            |&(column, centre, factor)| {
+        let outputs = self.trend.iter().flat_map(|trend| &trend.outputs).map(|&own| own as f64);
+        matrices.flat_map(|matrix| &matrix.values).copied().chain(outputs).chain(
+            functions.flat_map(|&(column, centre, factor)| {
                 [column.map_or(-1.0, |column| column as f64), centre, factor]
-            },
-        ))
+            }),
+        )
     }
 }
 
@@ -49,6 +50,7 @@ impl records::Trend {
             functions: functions.map(|own| (own.column, own.centre, own.factor)).collect(),
             shift: Matrix::new(trend.shift.as_ref()),
             factor: triangle(&trend.precision),
+            outputs: trend.basis.outputs.clone(),
         }
     }
 
@@ -59,6 +61,7 @@ impl records::Trend {
             basis: Basis {
                 functions: self.functions.iter().map(function).collect(),
                 offsets: Mat::new(),
+                outputs: self.outputs.clone(),
             },
             precision: cholesky(&self.factor)?,
             shift: self.shift.as_ref().to_owned(),

@@ -5,7 +5,7 @@
 //! precisions. Moving both at once, as a plain natural gradient does, takes several times as many
 //! rounds where the prior variance is large.
 
-use faer::{Mat, unzip, zip};
+use faer::{Mat, MatRef, unzip, zip};
 use gp_kernels::VectorWidth;
 use gp_linalg::{LinalgError, inner};
 use rayon::prelude::*;
@@ -44,7 +44,7 @@ const MOST_GAP: f64 = 1000.0;
 /// A model's latent functions under a likelihood, at one setting of the parameters.
 pub(crate) struct Approximation<'a> {
     pub likelihood: &'a dyn Likelihood,
-    pub y: &'a [f64],
+    pub y: MatRef<'a, f64>,
     pub prior_means: Mat<f64>,
     /// What the functions' problems have in common.
     pub common: Problem<'a>,
@@ -97,7 +97,7 @@ impl Approximation<'_> {
             sites = self
                 .sites(&bound.means, (1.0 - damping) * &bound.sites.precisions + damping * goal);
         };
-        let reached = bound.precision_gap() / self.y.len() as f64;
+        let reached = bound.precision_gap() / self.y.nrows() as f64;
         if reached > MOST_GAP {
             let what = "the error of the likelihood's Gaussian approximation, in nats a row,";
             return Err(LinalgError::NotConverged {
@@ -140,7 +140,7 @@ impl Approximation<'_> {
     /// The posterior means of a regression whose noise the solvers have factorised.
     fn solve(&self, solvers: &mut Solvers, regression: &Regression) -> Result<Means, GpError> {
         let columns = self.each(solvers, regression, |solver, problem| solver.means(problem))?;
-        let offsets = Mat::from_fn(self.y.len(), columns.len(), |i, c| columns[c][(i, 0)]);
+        let offsets = Mat::from_fn(self.y.nrows(), columns.len(), |i, c| columns[c][(i, 0)]);
         let precisions = regression.noise.map(|noise| noise.recip());
         let weighted = zip!(&regression.residuals, &precisions)
             .map(|unzip!(residual, precision)| residual * precision);
@@ -163,7 +163,7 @@ impl Approximation<'_> {
             Ok((solver.evaluate(problem)?, solver.variances(problem)?))
         })?;
         let variances =
-            Mat::from_fn(self.y.len(), parts.len(), |i, c| parts[c].1[i].max(LEAST_VARIANCE));
+            Mat::from_fn(self.y.nrows(), parts.len(), |i, c| parts[c].1[i].max(LEAST_VARIANCE));
         let means = self.solve(solvers, &regression)?;
         let expectations = self.expectations(&means, &variances);
         let of_sites = zip!(&sites.precisions, &means.alpha, &variances).map(

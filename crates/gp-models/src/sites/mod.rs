@@ -49,7 +49,7 @@ impl Sites {
         let std = [std, means.norm_max(), 1.0].into_iter().find(|size| *size > 0.0).unwrap_or(1.0);
         let variances = Mat::full(means.nrows(), means.ncols(), (GUESS_ERROR * std).powi(2));
         let expectations =
-            Expectations::new(likelihood, data.y.col_as_slice(0), means, variances.as_ref(), 1.0);
+            Expectations::new(likelihood, data.y.as_ref(), means, variances.as_ref(), 1.0);
         Self {
             targets: means.to_owned(),
             precisions: precisions(&expectations, variances.as_ref()),

@@ -46,6 +46,26 @@ impl Blocks {
         Self::new(model, kept.map(|rows| data.select(rows)).collect())
     }
 
+    /// All the rows if they cost no more than so many Gaussian ones, or else long stretches of a series, or else at
+    /// `most` so many blocks of neighbours.
+    pub fn standing_for(
+        model: &Model<'_>,
+        data: &Data,
+        rows: usize,
+        most: usize,
+    ) -> Result<Self, GpError> {
+        if data.rows() <= policy::affordable_rows(model, rows) {
+            Self::new(model, vec![data.clone()])
+        } else if model.profile(data)?.is_quick_by_row {
+            Self::new(
+                model,
+                vec![long_patches(model, data, policy::STANDING_SERIES_ROWS)?.into_owned()],
+            )
+        } else {
+            Self::of_neighbours(model, data, most)
+        }
+    }
+
     /// Takes other blocks of the same size, and keeps its buffers.
     pub fn replace(&mut self, blocks: Vec<Data>) {
         self.blocks = blocks.into_iter().map(|block| (block, None)).collect();
@@ -129,7 +149,7 @@ pub(super) fn patches<'d>(
 }
 
 /// The same in a few long stretches, which also show what is slow. Only a solver in linear time gains by that.
-pub(crate) fn long_patches<'d>(
+pub(super) fn long_patches<'d>(
     model: &Model<'_>,
     data: &'d Data,
     most: usize,

@@ -41,6 +41,21 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// Takes the model to the optimum of `blocks`, and returns its loss there.
+    pub(super) fn optimum_on(
+        &mut self,
+        model: &mut Model<'_>,
+        blocks: &mut Blocks,
+    ) -> Result<f64, GpError> {
+        let mut free = model.free_values();
+        let mut least = f64::INFINITY;
+        self.train_on_blocks(model, blocks, &mut free, &mut |_, loss, _| {
+            least = least.min(loss);
+            loss
+        })?;
+        Ok(least)
+    }
+
     /// The rounds that take the model from the blocks' optimum to the true one.
     pub(super) fn correct(
         &mut self,

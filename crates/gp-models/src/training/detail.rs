@@ -69,14 +69,18 @@ impl Run<'_> {
         mut best: Spec<C>,
         data: &Data,
     ) -> Spec<C> {
-        let noise = &best.observation.noise.std;
-        if !(noise.is_left_to_data() && noise.is_at_a_bound()) {
+        let is_stuck = |slot: &Slot<'_>| {
+            slot.role == Role::Noise && slot.param.is_left_to_data() && slot.param.is_at_a_bound()
+        };
+        let stuck: Vec<usize> =
+            best.slots().into_iter().filter(is_stuck).map(|slot| slot.full).collect();
+        if stuck.is_empty() || best.likelihood().is_some() {
             return best;
         }
         let mut least = self.assess(&best, data).map_or(f64::NEG_INFINITY, |own| own.loss);
         loop {
             let lifted = best.moved(|slot| {
-                slot.param.value() * if slot.role == Role::Noise { 10.0 } else { 1.0 }
+                slot.param.value() * if stuck.contains(&slot.full) { 10.0 } else { 1.0 }
             });
             match self.assess(&lifted, data) {
                 Ok(own) if own.loss < least - TIE => least = own.loss,

@@ -62,6 +62,12 @@ pub const BLOCK_ROWS: usize = 600;
 /// Where blocks only find a start, this many are enough to see the data's scales.
 pub const MOST_STARTING_BLOCKS: usize = 16;
 
+/// Models of different shapes are compared on this many blocks.
+pub const TRIAL_BLOCKS: usize = 8;
+
+/// In linear time, stretches with this many rows in all stand for a series.
+pub const STANDING_SERIES_ROWS: usize = 50_000;
+
 /// Neighbours learn their few parameters from patches with this many rows in all.
 pub const MOST_NEIGHBOUR_ROWS: usize = 40_000;
 

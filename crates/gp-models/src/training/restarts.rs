@@ -3,10 +3,11 @@
 use gp_kernels::{Parameters, Role, VectorWidth};
 use rayon::prelude::*;
 
+use super::Run;
+use super::blocks::long_patches;
 use super::policy::{
     self, MOST_LENGTHENING, ROUGH_GAIN, SCREENING_ROWS, SHORTLIST_ROWS, SHORTLISTED, TIE,
 };
-use super::{Run, long_patches};
 use crate::data::Data;
 use crate::error::GpError;
 use crate::model::{Components, Model, Spec};

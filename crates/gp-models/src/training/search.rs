@@ -34,7 +34,16 @@ impl Run<'_> {
         unstarted: &Spec<C>,
         data: &Data,
     ) -> Result<(Spec<C>, Report), GpError> {
-        let mut model = self.find_start(unstarted, data)?;
+        // The pattern of an earlier fit has seen other rows.
+        let mut unstarted = unstarted.clone();
+        unstarted.observation.noise.pattern = None;
+        let single = self.find_start(&unstarted, data)?;
+        let mut model = self.try_copies(&unstarted, single, data)?;
+        if model.observation.noise.may_vary && !is_uninformative(&model, data) && !self.interrupted
+        {
+            self.vary_noise(&mut model, data)
+                .or_else(|error| if self.interrupted { Ok(()) } else { Err(error) })?;
+        }
         self.train_from_start(&mut model, data).map(|report| (model, report))
     }
 

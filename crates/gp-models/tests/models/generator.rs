@@ -105,6 +105,9 @@ impl Generator {
             )
             .into();
         }
+        if self.rarely() {
+            kernel = Correlated::new(kernel).into();
+        }
         let a = self.number();
         let b = self.number();
         let c = self.number();
@@ -119,6 +122,7 @@ impl Generator {
             Noise::fixed(0.0),
             Noise::per_row(vec![b; rows]),
             bounded.into(),
+            Noise::varying(),
         ]);
         let mean =
             self.pick(&[Mean::constant(), Mean::zero(), Mean::linear(), Mean::linear_with(b, [c])]);
@@ -148,8 +152,13 @@ impl Generator {
         ]);
         let objective = if self.rarely() { Objective::LeaveOneOut } else { Objective::default() };
         let jitter = if self.rarely() { self.number() } else { 0.0 };
+        let model = match self.0.random_range(0..8) {
+            0 => Gp::new(kernel).with_transform(TargetTransform::log()),
+            1 => Gp::new(kernel).with_transform(TargetTransform::power()),
+            _ => Gp::new(kernel),
+        };
         Some(
-            Gp::new(kernel)
+            model
                 .with_noise(noise)
                 .with_mean(mean)
                 .with_solver(solver)

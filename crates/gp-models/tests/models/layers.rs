@@ -4,12 +4,13 @@ use std::fs;
 use std::path::Path;
 
 /// Each may name only those before it.
-const LAYERS: [&str; 23] = [
+const LAYERS: [&str; 24] = [
     "error",
     "file",
     "memory",
     "data",
     "copies",
+    "nearby",
     "normal",
     "watch",
     "likelihood",

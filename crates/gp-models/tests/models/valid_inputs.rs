@@ -35,10 +35,32 @@ fn valid_inputs_succeed() {
         fit.sample(&x, 2, &mut g.0).unwrap();
         fit.append(&x, &y).unwrap();
 
+        let three =
+            Mat::from_fn(
+                rows,
+                3,
+                |i, j| if i > 1 && i % 4 == j { f64::NAN } else { y[(i + j) % rows] },
+            );
+        let noise = g.pick(&[Noise::learned(), Noise::varying()]);
+        let rich = model.clone().with_noise(noise).with_transform(TargetTransform::power());
+        assert!(
+            rich.fit_with(&x, &y, brief())
+                .unwrap()
+                .predict(&x)
+                .unwrap()
+                .nlpd(&y)
+                .unwrap()
+                .is_finite()
+        );
+        let fit = rich.with_correlated_outputs().fit_with(&x, &three, brief()).unwrap();
+        assert!(fit.predict(&x).unwrap().nlpd(&three).unwrap().is_finite());
+
         let (likelihood, classes) = g.pick(&[
             (AnyLikelihood::Bernoulli(Bernoulli), 2.0),
             (AnyLikelihood::Softmax(Softmax::new(3)), 3.0),
             (AnyLikelihood::Poisson(Poisson), 100.0),
+            (AnyLikelihood::NegativeBinomial(NegativeBinomial::default()), 100.0),
+            (AnyLikelihood::Binomial(Binomial { trials: Some(3) }), 4.0),
             (AnyLikelihood::StudentT(StudentT::default()), 100.0),
         ]);
         let y: Vec<f64> = signal.iter().map(|y| (3.0 * y).abs().floor() % classes).collect();
