@@ -21,5 +21,6 @@ pages! {
     uncertainty: "docs/uncertainty.md",
     performance: "docs/performance.md",
     time_series: "docs/time-series.md",
+    targets: "docs/targets.md",
     saving: "docs/saving.md",
 }

@@ -3,6 +3,7 @@
 mod labels;
 mod output;
 mod reading;
+mod targets;
 
 use std::process::Command;
 

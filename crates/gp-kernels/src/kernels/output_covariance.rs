@@ -27,7 +27,7 @@ pub(super) struct OutputCovariance {
     /// How many columns of R are shared. With none given, R is triangular and B is any covariance.
     rank: Option<usize>,
 }
-parameters!(OutputCovariance as "outputs" { variance: Variance, loading: Loading });
+parameters!(OutputCovariance as "outputs" { variance: Share, loading: Loading });
 
 /// R, with its derivatives.
 #[derive(Clone, Debug)]

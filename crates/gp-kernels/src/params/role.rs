@@ -18,6 +18,8 @@ pub enum Role {
     Level,
     /// A slope of a mean function.
     Slope,
+    /// A factor on one output's variance under one term. It falls to nothing if the output has no use for the term.
+    Share,
     /// A number of either sign that sets how outputs are correlated.
     Loading,
     /// Anything else.

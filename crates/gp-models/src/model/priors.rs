@@ -23,6 +23,7 @@ struct Shape {
 const LENGTHSCALE: Shape = Shape { multiple: 1.6, std: 1.4, knee: 2.0 };
 const VARIANCE: Shape = Shape { multiple: 2.5, std: 1.4, knee: 2.0 };
 const NOISE: Shape = Shape { multiple: 0.7, std: 1.4, knee: 1.0 };
+const SHARE: Shape = Shape { multiple: 1.0, std: 1.4, knee: 0.2 };
 const OTHER: Shape = Shape { multiple: 1.0, std: 2.0, knee: 2.0 };
 
 /// The standard deviation of a loading. With two outputs, one and two of these are correlations of 0.9 and 0.995.
@@ -144,6 +145,7 @@ impl Priors {
                     (std > 0.0)
                         .then(|| (0.0, first.observation.slope_prior(place / moments.len(), std)))
                 })),
+                Role::Share => terms.extend(each(SHARE)),
                 Role::Loading => terms.extend(normals(&|_| Some((0.0, LOADING)))),
                 _ => terms.extend(each(OTHER)),
             }

@@ -28,6 +28,11 @@ const MOST_TURNS: usize = 5;
 const LEAST_NATS: f64 = 1.0;
 const LEAST_GAIN: f64 = 5e-3;
 
+/// The first field must beat a constant by this many nats, and so many more for each column that it could have
+/// picked. A pattern that is there by chance costs far more than a faint one gains.
+const DOUBT: f64 = 3.5;
+const DOUBT_A_COLUMN: f64 = 0.3;
+
 /// Errors are found among this many rows, and the field learns from a sample of them. That pins a region with a
 /// tenth of the rows to 4% of its standard deviation.
 const MOST_ROWS: usize = 50_000;
@@ -103,6 +108,7 @@ fn next_pattern(
     unstarted.priors = Some(Priors::around(&unstarted.started(&squares, 0)?, &squares));
 
     let is_first = field.is_none();
+    let doubt = DOUBT + DOUBT_A_COLUMN * data.x.ncols() as f64;
     let starts = match field.take() {
         Some(last) => vec![last],
         None => ATTEMPTS
@@ -114,7 +120,7 @@ fn next_pattern(
     let best = trained.min_by(|a, b| a.0.total_cmp(&b.0));
     watch.check()?;
     match best {
-        Some((loss, best)) if !is_first || loss < constant_loss(&best, &squares) - LEAST_NATS => {
+        Some((loss, best)) if !is_first || loss < constant_loss(&best, &squares) - doubt => {
             pattern(field.insert(best), squares, watch).map(Some)
         }
         _ => Ok(None),

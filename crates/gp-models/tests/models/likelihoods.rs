@@ -180,7 +180,9 @@ fn poisson_reports_the_dispersion_that_made_the_counts() {
         let count =
             |(rate, noise): (f64, &f64)| (rate + (dispersion * rate).sqrt() * noise).round();
         let y: Vec<f64> = rates.zip(noise.col(0).iter()).map(count).collect();
-        let fit = Gp::default().with_likelihood(Poisson).fit(&x, &y).unwrap();
+        // A free lengthscale would shorten, and take some of the scatter for signal.
+        let kernel = Matern52::ard().with_lengthscale(Param::fixed(100.0));
+        let fit = Gp::new(kernel).with_likelihood(Poisson).fit(&x, &y).unwrap();
         assert_close(&[fit.dispersion().unwrap().unwrap()], &[dispersion], 0.2);
         assert_eq!(fit.to_string().contains("use the negative binomial"), dispersion > 1.0);
     }

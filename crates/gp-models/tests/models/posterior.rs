@@ -78,7 +78,8 @@ fn noise_known_by_row_matches_a_hand_computed_posterior() {
         &[13.0 / precision, 1.0 / precision],
         1e-14,
     );
-    assert_close(&prediction.variance, &[1.0 / precision + 1.0], 1e-14);
+    // The new point takes the noise of the nearer row.
+    assert_close(&prediction.variance, &[1.0 / precision + 0.25], 1e-14);
     assert!(model.condition([0.0], [1.0]).is_err());
 }
 

@@ -1,0 +1,74 @@
+//! Several targets, transforms, and columns of sizes.
+
+use crate::Folder;
+
+fn column(csv: &str, name: &str) -> Vec<f64> {
+    let mut lines = csv.lines().map(|line| line.split(',').collect::<Vec<_>>());
+    let index = lines.next().unwrap().iter().position(|own| *own == name).unwrap();
+    lines.map(|cells| cells[index].parse().unwrap()).collect()
+}
+
+#[test]
+fn several_targets_keep_any_row_that_has_one() {
+    let row = |i: i32| {
+        let x = f64::from(i) / 8.0;
+        let signal = x.sin() + 0.01 * f64::from(i * i).sin();
+        let first = if i % 5 == 0 { String::new() } else { signal.exp().to_string() };
+        let second = if i > 50 { "NA".into() } else { (100.0 * (2.0 * x.sin()).exp()).to_string() };
+        format!("{first},{x},{second}\n")
+    };
+    let table = (0..80).fold("a,x,b\n".to_owned(), |text, i| text + &row(i));
+    let folder = Folder::with(&[("a.csv", table.as_bytes()), ("new.csv", b"x\n8\n")]);
+    let options = "fit a.csv --target a,B --transform log";
+    let (summary, notes) =
+        folder.run(&format!("{options} --test a.csv --save m.json --plot p.svg")).unwrap();
+    assert!(
+        notes.contains("5 of 80 rows") && summary.contains("on 115 test values"),
+        "{notes}{summary}"
+    );
+    let predicted = folder.run("predict m.json new.csv").unwrap().0;
+    assert!(predicted.starts_with("mean_a,std_a,median_a,low95_a,high95_a,mean_b,std_b,"));
+    assert!(
+        (column(&predicted, "median_b")[0] / (100.0 * (2.0 * 8f64.sin()).exp()) - 1.0).abs() < 0.05
+    );
+    assert!(folder.json(&format!("{options} --folds 3"))["coverage95"].as_f64().unwrap() > 0.85);
+    assert!(folder.run("fit a.csv --target a,a").unwrap_err().contains("twice"));
+}
+
+#[test]
+fn a_name_with_a_comma_is_one_target() {
+    let folder = Folder::with(&[("a.csv", b"\"mass, kg\",x\n1,1\n2,2\n3.5,3\n")]);
+    let summary = std::process::Command::new(env!("CARGO_BIN_EXE_xtask"))
+        .args(["fit", "a.csv", "--target", "mass, kg"])
+        .current_dir(&folder.0)
+        .output();
+    assert!(summary.unwrap().stdout.starts_with(b"target    mass, kg\n"));
+}
+
+#[test]
+fn predictions_are_for_the_sizes_that_a_file_has() {
+    let row = |i: u32| format!("{i},{},{}\n", 40 * (1 + i % 7), 10 * (1 + i % 7) + i % 3);
+    let table = (0..40).fold("x,size,count\n".to_owned(), |text, i| text + &row(i));
+    let folder = Folder::with(&[
+        ("a.csv", table.as_bytes()),
+        ("sized.csv", b"size,x\n1000,20\n"),
+        ("plain.csv", b"x\n20\n"),
+    ]);
+    for options in ["--trials size", "--likelihood poisson --exposure size"] {
+        let (summary, _) = folder
+            .run(&format!("fit a.csv {options} --folds 2 --save m.json --plot p.svg"))
+            .unwrap();
+        assert!(
+            summary.contains("inputs    [0] x\n") && summary.contains("dispersion"),
+            "{summary}"
+        );
+        let sized = column(&folder.run("predict m.json sized.csv").unwrap().0, "mean")[0];
+        let (plain, note) = folder.run("predict m.json plain.csv").unwrap();
+        assert!(
+            (sized - 256.0).abs() < 10.0
+                && (column(&plain, "mean")[0] * 1000.0 - sized).abs() < 1e-6
+        );
+        assert!(note.contains("one unit"));
+    }
+    assert!(folder.run("fit a.csv --exposure size").unwrap_err().contains("--likelihood"));
+}
