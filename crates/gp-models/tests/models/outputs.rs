@@ -251,7 +251,9 @@ fn a_smooth_output_beside_a_rough_one_is_no_worse_than_alone() {
         let exact: Vec<f64> = x.iter().map(|&x| truth(x)[j]).collect();
         let alone =
             Gp::default().fit(&x, y.col(j)).unwrap().predict(&x).unwrap().rmse(&exact).unwrap();
-        assert!(together.target(j).unwrap().rmse(&exact).unwrap() < 1.1 * alone);
+        // Each of the two correlations is one more number to learn, which costs about σ² / n.
+        let error = together.target(j).unwrap().rmse(&exact).unwrap();
+        assert!(error.powi(2) < alone.powi(2) + 4.0 * 0.01 / 300.0, "{error} against {alone}");
     }
 }
 
