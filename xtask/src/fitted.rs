@@ -4,7 +4,7 @@ use std::fmt;
 
 use gp_models::likelihood::{AnyLikelihood, Likelihood};
 use gp_models::prelude::*;
-use gp_models::{Report, Scores};
+use gp_models::{Finding, GaussianNoise, Observed, Report, Scores};
 use serde::{Deserialize, Serialize};
 
 use crate::table::Rows;
@@ -21,7 +21,7 @@ pub enum Fitted {
 pub struct Forecast {
     /// Of a new target. Several classes have none.
     pub moments: Option<(Vec<f64>, Vec<f64>)>,
-    /// With Gaussian noise, the median and then the ends of the 95% interval.
+    /// Unless the targets are classes, the median and then the ends of the 95% interval.
     pub quantiles: Option<[Vec<f64>; 3]>,
     /// The likeliest class, and each class's probability.
     pub classes: Option<(Vec<usize>, Mat<f64>)>,
@@ -51,23 +51,49 @@ impl Fitted {
         })
     }
 
-    pub fn has_transform(&self) -> bool {
-        matches!(self, Self::Gaussian(posterior) if posterior.model().transform().is_some())
+    /// Whether a mean and a standard deviation would give a poor idea of a prediction.
+    pub fn needs_quantiles(&self) -> bool {
+        match self {
+            Self::Gaussian(posterior) => posterior.model().transform().is_some(),
+            Self::Variational(posterior) => posterior.model().likelihood().is_heavy_tailed(),
+        }
+    }
+
+    pub fn findings(&self) -> &[Finding] {
+        match self {
+            Self::Gaussian(posterior) => posterior.findings(),
+            Self::Variational(posterior) => posterior.findings(),
+        }
+    }
+
+    /// Each term's part of the function.
+    pub fn terms(&self, x: &Mat<f64>) -> Result<Vec<Prediction>, GpError> {
+        match self {
+            Self::Gaussian(posterior) => posterior.predict_terms(x),
+            Self::Variational(posterior) => posterior.predict_terms(x),
+        }
+    }
+
+    /// With several targets, the scores of each that these rows have.
+    pub fn scores_by_target(&self, rows: &Rows) -> anyhow::Result<Vec<Option<Scores>>> {
+        let (Self::Gaussian(posterior), 2..) = (self, rows.y.ncols()) else {
+            return Ok(Vec::new());
+        };
+        let prediction = posterior.predict(&rows.x)?.merged(&rows.versions)?;
+        Ok((0..rows.y.ncols()).map(|j| prediction.target(j)?.scores(rows.y.col(j)).ok()).collect())
     }
 
     /// One for each target. Their quantiles cost more, and are found only if asked for.
-    pub fn forecasts(&self, rows: &Rows, with_quantiles: bool) -> Result<Vec<Forecast>, GpError> {
+    pub fn forecasts(&self, rows: &Rows, with_quantiles: bool) -> anyhow::Result<Vec<Forecast>> {
         match self {
             Self::Gaussian(posterior) => {
                 let prediction = posterior.predict(&rows.x)?.merged(&rows.versions)?;
                 let forecast = |own: Prediction| {
-                    let quantiles = with_quantiles.then(|| {
-                        let (low, high) = own.interval(0.95)?.into_iter().unzip();
-                        Ok::<_, GpError>([own.median()?, low, high])
-                    });
                     Ok(Forecast {
                         moments: Some((own.mean.clone(), own.std())),
-                        quantiles: quantiles.transpose()?,
+                        quantiles: with_quantiles
+                            .then(|| quantiles::<GaussianNoise>(&own))
+                            .transpose()?,
                         classes: None,
                         latent_variance: own.latent_variance,
                     })
@@ -77,7 +103,8 @@ impl Fitted {
             Self::Variational(posterior) => {
                 let mut prediction = posterior.predict(&rows.x)?.merged(&rows.versions)?;
                 if let Some(sizes) = &rows.sizes {
-                    prediction = prediction.with_sizes(sizes)?;
+                    prediction =
+                        prediction.with_sizes(sizes).map_err(|error| rows.explain(error))?;
                 }
                 let likelihood = posterior.model().likelihood();
                 let moments = (likelihood.latents() == 1)
@@ -87,9 +114,12 @@ impl Fitted {
                     .classes()
                     .map(|_| Ok::<_, GpError>((prediction.classes()?, prediction.probabilities()?)))
                     .transpose()?;
+                let is_wanted = with_quantiles && classes.is_none();
+                let quantiles =
+                    is_wanted.then(|| quantiles::<AnyLikelihood>(&prediction)).transpose()?;
                 Ok(vec![Forecast {
                     moments,
-                    quantiles: None,
+                    quantiles,
                     classes,
                     latent_variance: prediction.latent_variance,
                 }])
@@ -98,16 +128,24 @@ impl Fitted {
     }
 
     /// The scores on held-out rows.
-    pub fn scores(&self, rows: &Rows) -> Result<Scores, GpError> {
-        match self {
+    pub fn scores(&self, rows: &Rows) -> anyhow::Result<Scores> {
+        let scores = match self {
             Self::Gaussian(posterior) => {
                 posterior.predict(&rows.x)?.merged(&rows.versions)?.scores(rows.observed())
             }
             Self::Variational(posterior) => {
                 posterior.predict(&rows.x)?.merged(&rows.versions)?.scores(rows.observed())
             }
-        }
+        };
+        scores.map_err(|error| rows.explain(error))
     }
+}
+
+fn quantiles<L: Observed>(
+    prediction: &Prediction<L::Borrowed<'_>>,
+) -> Result<[Vec<f64>; 3], GpError> {
+    let (low, high) = prediction.interval(0.95)?.into_iter().unzip();
+    Ok([prediction.median()?, low, high])
 }
 
 impl fmt::Display for Fitted {

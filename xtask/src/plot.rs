@@ -204,7 +204,8 @@ impl Chart {
             let are_maps = panels.iter().any(|panel| panel.has_colour_bar);
             let (width, height) = match columns {
                 _ if are_maps => (600.0, 480.0),
-                ..=2 => (720.0, 340.0),
+                1 => (960.0, 320.0),
+                2 => (720.0, 340.0),
                 _ => (300.0, 210.0),
             };
             let figure = Figure::new(panels.len().div_ceil(columns), columns)

@@ -28,7 +28,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     if let (Some(size), None) = (&columns.size, &rows.sizes) {
         note!("the file has no column {:?}, so each prediction is for one unit of it", size.name);
     }
-    let mut forecasts = posterior.forecasts(&rows, posterior.has_transform())?;
+    let mut forecasts = posterior.forecasts(&rows, posterior.needs_quantiles())?;
 
     // A column for each thing predicted, under its name.
     let numbers = |name: &str, values: &[f64]| {

@@ -16,6 +16,6 @@ pub use kernel::{Gradient, Kernel, check_gradient};
 pub use kernels::*;
 pub use params::{Param, Parameters, Prior, Role, Transform};
 pub use simd::{VectorWidth, exp_in_place};
-pub use start::{Start, Survey, mean_and_spread};
+pub use start::{Cycle, Start, Survey, even_step, mean_and_spread};
 pub use state_space::StateSpace;
 pub use {faer, rayon, serde};

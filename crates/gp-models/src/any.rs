@@ -37,7 +37,8 @@ macro_rules! with_variants {
             Oscillator(Oscillator),
             RandomWalk(RandomWalk),
             IntegratedRandomWalk(IntegratedRandomWalk),
-            Correlated(Correlated<AnyKernel>)
+            Correlated(Correlated<AnyKernel>),
+            Seasonal(Seasonal)
         }
     };
 }

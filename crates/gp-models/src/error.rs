@@ -52,6 +52,9 @@ pub enum GpError {
     /// A target is not one that the likelihood or the transform can take. Rows count from zero.
     #[error("y has {} at row {row}, but a target must be {expected}", format!("{value:?}").trim_end_matches(".0"))]
     InvalidTarget { row: usize, value: f64, expected: &'static str },
+    /// A row's exposure or number of trials is unusable. Rows count from zero.
+    #[error("the size at row {row} is {value}, but it must be {expected}")]
+    InvalidSize { row: usize, value: f64, expected: &'static str },
     /// The likelihood does not define what was asked for.
     #[error("this likelihood does not give {0}")]
     NotOffered(&'static str),

@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod any;
+mod automatic;
 mod batches;
 mod copies;
 mod data;
@@ -16,6 +17,7 @@ mod nearby;
 mod normal;
 mod objective;
 mod observation;
+mod outliers;
 mod posterior;
 mod recipe;
 mod saved;
@@ -26,6 +28,7 @@ mod validation;
 mod watch;
 
 pub use any::AnyKernel;
+pub use automatic::Automatic;
 pub use batches::Trainer;
 pub use data::AsMatrix;
 pub use deep::{Checkpoint, Deep, FeatureMap, NetworkTraining};
@@ -38,7 +41,7 @@ pub use model::{BatchTraining, GaussianNoise, Gp, Objective, Observed, Variation
 pub use objective::{Evidence, Loss};
 pub use observation::{Mean, Noise, TargetTransform};
 pub use posterior::{
-    Function, InputGradients, Posterior, Prediction, Report, Scores, VariationalPosterior,
+    Finding, Function, InputGradients, Posterior, Prediction, Report, Scores, VariationalPosterior,
     VariationalPrediction,
 };
 pub use recipe::DeepRecipe;
@@ -55,8 +58,8 @@ pub mod prelude {
     pub use gp_kernels::{
         Categorical, Constant, Correlated, IntegratedRandomWalk, Kernel, Linear, Matern, Matern12,
         Matern32, Matern52, Oscillator, Param, Parameters, Periodic, Polynomial,
-        PoweredExponential, Prior, RandomWalk, RationalQuadratic, Rbf, Rotated, SpectralMixture,
-        Sphere, Transform, White,
+        PoweredExponential, Prior, RandomWalk, RationalQuadratic, Rbf, Rotated, Seasonal,
+        SpectralMixture, Sphere, Transform, White,
     };
     pub use gp_nn::{Activation, Mlp};
     pub use gp_optim::{Adam, Clip, Lbfgs, Schedule, Sgd, Update};

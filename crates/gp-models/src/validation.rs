@@ -10,7 +10,7 @@ use crate::data::{AsMatrix, Data, random_stream};
 use crate::error::{GpError, require};
 use crate::model::{Gp, Observed};
 use crate::observation::check_present;
-use crate::posterior::Scores;
+use crate::posterior::{Posterior, Scores};
 
 /// How cross-validation holds rows out. Each variant has the number of folds.
 ///
@@ -141,8 +141,17 @@ impl<K: Kernel + Clone, L: Observed + Clone> Gp<K, L> {
         y: impl AsMatrix,
         folds: Folds,
     ) -> Result<Scores, GpError> {
-        let x = x.as_matrix();
-        let y = y.as_matrix();
+        self.validated(x.as_matrix(), y.as_matrix(), folds, |model, x, y| model.fit(x, y))
+    }
+
+    /// The same, where `fit` is given the model for a fold, and that fold's training rows.
+    pub(crate) fn validated(
+        &self,
+        x: MatRef<'_, f64>,
+        y: MatRef<'_, f64>,
+        folds: Folds,
+        fit: impl Fn(Self, Mat<f64>, Mat<f64>) -> Result<Posterior<K, L>, GpError>,
+    ) -> Result<Scores, GpError> {
         // What an earlier fit learned would leak from the held-out rows.
         let mut whole = self.clone();
         whole.forget();
@@ -160,7 +169,7 @@ impl<K: Kernel + Clone, L: Observed + Clone> Gp<K, L> {
                     .map(|stds| rows.iter().map(|&row| stds[row]).collect::<Vec<_>>())
             };
             model.0.observation.noise.known = known(&train);
-            let fit = model.fit(select_rows(x, &train), select_rows(y, &train))?;
+            let fit = fit(model, select_rows(x, &train), select_rows(y, &train))?;
             let prediction = match known(&test) {
                 Some(stds) => fit.predict_with_noise(select_rows(x, &test), &stds),
                 None => fit.predict(select_rows(x, &test)),

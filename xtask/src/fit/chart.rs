@@ -2,7 +2,8 @@ use anyhow::Result;
 use gp_models::AsMatrix;
 use gp_models::kernels::Kernel;
 
-use crate::fitted::Forecast;
+use super::parts;
+use crate::fitted::{Fitted, Forecast};
 use crate::model_file::ModelFile;
 use crate::plot::{BLACK, BLUE, Cells, Chart, GREY, ORANGE, PALETTE, grid};
 use crate::table::Rows;
@@ -16,7 +17,7 @@ const MOST_TARGETS: usize = 12;
 /// How many points a curve usually has, and the most.
 const CURVE_POINTS: [usize; 2] = [600, 20_000];
 
-fn range(values: &[f64]) -> [f64; 2] {
+pub(super) fn range(values: &[f64]) -> [f64; 2] {
     values
         .iter()
         .fold([f64::MAX, f64::MIN], |[low, high], &value| [low.min(value), high.max(value)])
@@ -40,7 +41,7 @@ impl Subject<'_> {
 
     /// At a size of 1.
     fn forecast(&self, rows: Rows, with_quantiles: bool) -> Result<Forecast> {
-        let rows = Rows { sizes: None, ..rows };
+        let rows = rows.without_sizes();
         Ok(self.file.posterior.forecasts(&rows, with_quantiles)?.swap_remove(self.target))
     }
 
@@ -67,7 +68,9 @@ pub fn draw(file: &ModelFile, train: &Rows, test: Option<&Rows>) -> Result<Chart
             _ => panels.push(against_observed(subject)?),
         }
     }
-    Ok(if panels.len() == 1 { panels.remove(0) } else { Chart::grid(panels, 2) })
+    let columns = if train.x.ncols() == 1 && targets == 1 { 1 } else { 2 };
+    panels.extend(parts::draw(file, train)?);
+    Ok(if panels.len() == 1 { panels.remove(0) } else { Chart::grid(panels, columns) })
 }
 
 fn against_observed(subject: Subject<'_>) -> Result<Chart> {
@@ -158,9 +161,12 @@ fn curves(subject: Subject<'_>) -> Result<Chart> {
         .state_space(&[low, 0.0][..1 + usize::from(train.y.ncols() > 1)])
         .is_ok();
     let [usual, most] = CURVE_POINTS;
+    // Under a likelihood, each end of an interval takes a search.
+    let most = if matches!(file.posterior, Fitted::Gaussian(_)) { most } else { MOST_POINTS };
     let queries = grid(low, high, if is_series { x.len().clamp(usual, most) } else { usual });
+    // The scatter of a row of size 1 would say nothing about rows of other sizes.
     let Forecast { moments, quantiles, classes, .. } =
-        subject.forecast(Rows::at(queries.as_matrix().to_owned()), true)?;
+        subject.forecast(Rows::at(queries.as_matrix().to_owned()), train.sizes.is_none())?;
     if let Some((_, probabilities)) = classes {
         let lines = file.columns.target.labels().iter().zip(PALETTE.iter().cycle()).enumerate();
         let chart = Chart::new(&file.columns.target.name, input, "probability");
@@ -168,15 +174,13 @@ fn curves(subject: Subject<'_>) -> Result<Chart> {
             chart.line(label, &queries, probabilities.col_as_slice(class), colour)
         }));
     }
-    let (mean, std) = moments.unwrap_or_default();
+    let (mean, _) = moments.unwrap_or_default();
     let chart = Chart::new("The fitted function", input, &subject.name());
     let mut chart = match quantiles {
         Some([_, low, high]) => {
             chart.between("95% of new observations", &queries, &low, &high, BLUE)
         }
-        // The scatter of a row of size 1 would say nothing about these rows.
-        None if train.sizes.is_some() => chart,
-        None => chart.band(&queries, &mean, &std, BLUE),
+        None => chart,
     };
     for (label, rows, colour) in [("training rows", Some(train), GREY), ("test rows", test, ORANGE)]
     {

@@ -36,7 +36,9 @@ impl Options {
             (Some(folds), None) => Folds::Random(folds),
         };
         let score = |Fold { train, test }| {
-            Ok(model.fit(columns, &rows.select(&train))?.scores(&rows.select(&test))?)
+            let fit = model.fit(columns, &rows.select(&train));
+            fit.context("the training rows of one fold cannot be fitted")?
+                .scores(&rows.select(&test))
         };
         let folds = folds
             .split(&rows.x, rows.observed(), model.seed)

@@ -3,13 +3,14 @@
 mod chart;
 mod folds;
 mod model;
+mod parts;
 mod summary;
 mod targets;
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use serde_json::json;
 
@@ -91,7 +92,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let started = Instant::now();
     let posterior = arguments.model.fit(&columns, &train)?;
     let seconds = started.elapsed().as_secs_f64();
-    let summary = summary::describe(&columns, &posterior, arguments.model.picks_columns());
+    let summary = summary::describe(&columns, &train, &posterior, arguments.model.picks_columns());
     let posterior =
         if arguments.model.without_rows { posterior.without_rows()? } else { posterior };
     let file = ModelFile::new(posterior, columns)?;
@@ -105,13 +106,31 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     if let Some(approximation) = file.posterior.report().approximation {
         figures["approximation"] = json!(approximation);
     }
+    if !file.posterior.findings().is_empty() {
+        figures["kernel"] = json!(file.posterior.kernel().to_string());
+        figures["findings"] = json!(file.posterior.findings());
+    }
     let mut text = format!("{summary}\n\nfitted in {seconds:.2} s");
     let report = || {
-        let tested = test.map(|test| file.posterior.scores(&test)).transpose()?;
+        let tested = test
+            .as_ref()
+            .map(|test| file.posterior.scores(test).context("cannot score the test file"))
+            .transpose()?;
         for (scores, kind) in [(tested, "test"), (validated, "held-out")] {
             if let Some(scores) = scores {
                 let unit = if file.columns.targets().len() > 1 { "values" } else { "rows" };
                 summary::add_scores(&scores, &format!("{kind} {unit}"), &mut text, &mut figures);
+            }
+        }
+        let by_target = test.map(|test| file.posterior.scores_by_target(&test)).transpose()?;
+        for (scores, target) in by_target.into_iter().flatten().zip(file.columns.targets()) {
+            if let Some(scores) = scores {
+                summary::add_scores(
+                    &scores,
+                    &format!("of {}", target.name),
+                    &mut text,
+                    &mut figures["targets"][&target.name],
+                );
             }
         }
         print(if arguments.json { figures.to_string() } else { text })

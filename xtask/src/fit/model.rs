@@ -1,8 +1,9 @@
 //! The options that choose a model, and the fit that they ask for.
 
 use std::ops::Range;
+use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use gp_models::Observed;
 use gp_models::kernels::{Product, Sum};
@@ -16,21 +17,30 @@ use crate::output::note;
 use crate::progress;
 use crate::table::{Rows, Schema};
 
+/// With any of these, the model is the one that the options describe, and nothing is chosen.
+const NOT_AUTOMATIC: [&str; 3] = ["kernel", "deep", "maximum_likelihood"];
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "The model")]
 pub struct Options {
-    /// For example "rbf + periodic * matern52"; see docs/kernels.md
-    #[arg(long, default_value = "matern52", value_name = "EXPR")]
-    kernel: AnyKernel,
+    /// For example "rbf + periodic * matern52"; see docs/kernels.md [default: choose the whole model from the data]
+    #[arg(long, value_name = "EXPR")]
+    kernel: Option<AnyKernel>,
+    /// Try no further model after this long
+    #[arg(long, value_name = "SECONDS", conflicts_with_all = NOT_AUTOMATIC)]
+    time_budget: Option<f64>,
+    /// Set no rows aside as outliers
+    #[arg(long, conflicts_with_all = NOT_AUTOMATIC)]
+    every_row: bool,
     /// Add a deep kernel; --kernel is then the one on the raw inputs
     #[arg(long)]
     deep: bool,
     /// The widths of the deep kernel's hidden layers [default: by the number of rows]
     #[arg(long, requires = "deep", value_delimiter = ',', value_name = "W,W")]
     hidden: Option<Vec<usize>>,
-    /// The prior mean; a linear one carries a trend on past the data
-    #[arg(long, default_value = "constant")]
-    mean: MeanName,
+    /// The prior mean; a linear one carries a trend on past the data [default: constant, or chosen]
+    #[arg(long)]
+    mean: Option<MeanName>,
     #[command(flatten)]
     pub targets: targets::Options,
     /// How to solve with the covariance matrix
@@ -115,22 +125,27 @@ impl Options {
         })
     }
 
+    fn given_kernel(&self) -> AnyKernel {
+        self.kernel.clone().unwrap_or(Matern52::ard().into())
+    }
+
     /// Whether the kernel's parameters are numbered otherwise than the inputs.
     pub fn picks_columns(&self) -> bool {
-        let text = self.kernel.to_string();
+        let text = self.given_kernel().to_string();
         self.deep || ["[", "rotated(", "sphere("].iter().any(|sign| text.contains(sign))
     }
 
     /// The user's kernel on the columns before the `coded` ones. Each label in those has its own
     /// variant of that function, and its own offset. A kernel that reads labels itself is kept.
     fn kernel(&self, coded: Range<usize>) -> AnyKernel {
-        if coded.is_empty() || self.kernel.to_string().contains("categorical") {
-            return self.kernel.clone();
+        let given = self.given_kernel();
+        if coded.is_empty() || given.to_string().contains("categorical") {
+            return given;
         }
         let label = |column| AnyKernel::from(AnyKernel::from(Categorical::new()).on([column]));
         let shared = AnyKernel::from(Constant::new().with_variance(Param::fixed(1.0)));
         let variants = coded.clone().map(|column| Sum(vec![shared.clone(), label(column)]).into());
-        let others = self.kernel.clone().on(0..coded.start).into();
+        let others = given.on(0..coded.start).into();
         let function = Product([others].into_iter().chain(variants).collect::<Vec<_>>()).into();
         let function = (coded.start > 0).then_some(function);
         Sum(function.into_iter().chain(coded.map(label)).collect::<Vec<_>>()).into()
@@ -140,7 +155,7 @@ impl Options {
         // The order of the codes means nothing.
         let slope =
             |column| if coded.contains(&column) { Param::fixed(0.0) } else { Param::automatic() };
-        match self.mean {
+        match self.mean.unwrap_or(MeanName::Constant) {
             MeanName::Zero => Mean::zero(),
             MeanName::Constant => Mean::constant(),
             MeanName::Linear => Mean::linear().with_slopes((0..coded.end).map(slope)),
@@ -148,6 +163,64 @@ impl Options {
     }
 
     pub fn fit(&self, columns: &Schema, rows: &Rows) -> Result<Fitted> {
+        let is_automatic = self.kernel.is_none() && !self.deep && !self.maximum_likelihood;
+        let fitted = if is_automatic {
+            self.fit_automatic(columns, rows)
+        } else {
+            self.fit_given(columns, rows)
+        };
+        fitted.map_err(|error| match error.downcast() {
+            Ok(
+                error @ (GpError::ConstantTarget { column } | GpError::MissingTarget { column }),
+            ) => anyhow::Error::from(error)
+                .context(format!("cannot fit the target {:?}", columns.targets()[column].name)),
+            Ok(error) => rows.explain(error),
+            Err(other) => other,
+        })
+    }
+
+    fn fit_automatic(&self, columns: &Schema, rows: &Rows) -> Result<Fitted> {
+        let coded = columns.coded();
+        let mut model = Gp::automatic()
+            .with_solver(self.solver()?)
+            .with_memory_budget(self.bytes())
+            .with_seed(self.seed);
+        // The search would take the codes of labels for numbers.
+        if !coded.is_empty() {
+            model = model.with_kernel(self.kernel(coded.clone()));
+        }
+        if !coded.is_empty() || self.mean.is_some() {
+            model = model.with_mean(self.mean(coded));
+        }
+        if let Some(seconds) = self.time_budget {
+            let budget = Duration::try_from_secs_f64(seconds)
+                .context("--time-budget takes a number of seconds")?;
+            model = model.with_time_budget(budget);
+        }
+        if self.every_row {
+            model = model.with_every_row();
+        }
+        if let Some(noise) = self.targets.noise() {
+            model = model.with_noise(noise);
+        }
+        if let Some(transform) = self.targets.transform() {
+            model = model.with_transform(transform);
+        }
+        let training = progress::shown("fit", Training::default());
+        let y = rows.observed();
+        Ok(match self.targets.likelihood(columns) {
+            Some(likelihood) => Fitted::Variational(
+                model.with_likelihood(likelihood).fit_with(&rows.x, y, training)?.into(),
+            ),
+            None => Fitted::Gaussian(model.fit_with(&rows.x, y, training)?.into()),
+        })
+    }
+
+    fn bytes(&self) -> u64 {
+        (1e9 * self.memory) as u64
+    }
+
+    fn fit_given(&self, columns: &Schema, rows: &Rows) -> Result<Fitted> {
         let coded = columns.coded();
         let mean = self.mean(coded.clone());
         let mut kernel = self.kernel(coded.clone());
@@ -156,13 +229,17 @@ impl Options {
             kernel = Correlated::new(kernel).into();
         }
         let solver = self.solver()?;
-        let plain = Gp::new(kernel)
+        let mut plain = Gp::new(kernel)
+            .with_noise(self.targets.noise().unwrap_or(Noise::learned()))
             .with_mean(mean)
             .with_solver(solver)
-            .with_memory_budget((1e9 * self.memory) as u64)
+            .with_memory_budget(self.bytes())
             .with_seed(self.seed);
+        if let Some(transform) = self.targets.transform().flatten() {
+            plain = plain.with_transform(transform);
+        }
         let recipe = DeepRecipe {
-            plain: self.targets.applied(plain),
+            plain,
             columns: (!coded.is_empty()).then(|| (0..coded.start).collect()),
             hidden: self.hidden.clone(),
             ..DeepRecipe::default()

@@ -1,22 +1,21 @@
 //! What `fit` prints.
 
-use gp_models::Scores;
 use gp_models::prelude::{Param, Transform};
+use gp_models::{Finding, Scores};
 use serde_json::{Value, json};
 
 use crate::fitted::Fitted;
-use crate::table::Schema;
+use crate::table::{Rows, Schema};
 
 /// The library's summary, with the columns' names. Where the kernel `picks_columns`, its own indices
 /// are no longer the inputs'.
-pub fn describe(columns: &Schema, posterior: &Fitted, picks_columns: bool) -> String {
+pub fn describe(columns: &Schema, train: &Rows, posterior: &Fitted, picks_columns: bool) -> String {
     let inputs = columns.features();
     let targets: Vec<String> = columns.targets().iter().map(|target| target.name.clone()).collect();
     let is_correlated = targets.len() > 1;
     let named = |line: &str| {
         let Some(index) = index_in(line) else { return line.to_owned() };
         let name = match line.split(['[', '.']).next().unwrap_or_default() {
-            "scale" => targets.get(index + 1).cloned(),
             "mean" if line.starts_with("mean.level") && !is_correlated => {
                 columns.target.labels().get(index).cloned()
             }
@@ -39,8 +38,59 @@ pub fn describe(columns: &Schema, posterior: &Fitted, picks_columns: bool) -> St
     if let Some(size) = &columns.size {
         target += &format!(", for each unit of {}", size.name);
     }
-    let lines: Vec<String> = posterior.to_string().lines().map(named).collect();
+    let in_words = |text: String, finding: &Finding| match in_words(finding, columns, train) {
+        Some(words) => text.replacen(&finding.to_string(), &words, 1),
+        None => text,
+    };
+    let text = posterior.findings().iter().fold(posterior.to_string(), in_words);
+    let lines: Vec<String> = text.lines().map(named).collect();
     format!("target    {target}\ninputs    {}\n{}", listed(&inputs), lines.join("\n"))
+}
+
+/// Periods that have a name, in days.
+const CALENDAR: [(f64, &str); 5] =
+    [(1.0, "daily"), (7.0, "weekly"), (30.44, "monthly"), (91.31, "quarterly"), (365.25, "yearly")];
+
+/// The most outliers whose lines are listed.
+const MOST_LINES: usize = 8;
+
+/// A finding in the file's own terms, where it has any.
+fn in_words(finding: &Finding, columns: &Schema, train: &Rows) -> Option<String> {
+    let name = |column: usize| columns.features().swap_remove(column);
+    match *finding {
+        Finding::Trend { slope } => {
+            let direction = if slope > 0.0 { "rising" } else { "falling" };
+            Some(if columns.is_in_days(0) {
+                format!("a {direction} trend, of {} a year", Param::new(365.25 * slope.abs()))
+            } else {
+                format!(
+                    "a {direction} trend, of {} for each unit of {}",
+                    Param::new(slope.abs()),
+                    name(0)
+                )
+            })
+        }
+        Finding::Season { column, period, amplitude, .. } => {
+            let known = CALENDAR
+                .iter()
+                .find(|(days, _)| columns.is_in_days(column) && (period / days - 1.0).abs() < 0.01);
+            let [period, amplitude] = [period, amplitude].map(Param::new);
+            Some(match known {
+                Some((_, word)) => format!("a {word} season of amplitude {amplitude}"),
+                None => format!(
+                    "a season of period {period} in {}, of amplitude {amplitude}",
+                    name(column)
+                ),
+            })
+        }
+        Finding::Outliers { ref rows } => {
+            let lines: Vec<String> =
+                rows.iter().take(MOST_LINES).map(|&row| train.line(row).to_string()).collect();
+            let more = if rows.len() > MOST_LINES { " and more" } else { "" };
+            Some(format!("{finding}: line {}{more}; --every-row keeps them", lines.join(", ")))
+        }
+        _ => None,
+    }
 }
 
 fn listed(names: &[String]) -> String {

@@ -10,19 +10,19 @@ use crate::table::{Schema, Target};
 #[derive(clap::Args)]
 #[group(id = "targets")]
 pub struct Options {
-    /// What kind of target it is
-    #[arg(long, default_value = "gaussian")]
-    likelihood: LikelihoodName,
+    /// What kind of target it is [default: gaussian]
+    #[arg(long)]
+    likelihood: Option<LikelihoodName>,
     /// The time, area or population that each row's count or amount covers
     #[arg(long, value_name = "COL", conflicts_with = "trials")]
     exposure: Option<String>,
     /// The number of trials in each row; it implies --likelihood binomial
     #[arg(long, value_name = "COL")]
     trials: Option<String>,
-    /// Whether Gaussian noise may change with the input [default: constant]
+    /// Whether Gaussian noise may change with the input [default: constant, or chosen]
     #[arg(long)]
     noise: Option<NoiseName>,
-    /// Model a transform of the target; results stay in its own units [default: none]
+    /// Model a transform of the target; results stay in its own units [default: none, or chosen]
     #[arg(long)]
     transform: Option<TransformName>,
 }
@@ -63,8 +63,8 @@ enum TransformName {
 
 impl Options {
     fn name(&self) -> LikelihoodName {
-        let is_implied = self.trials.is_some() && self.likelihood == LikelihoodName::Gaussian;
-        if is_implied { LikelihoodName::Binomial } else { self.likelihood }
+        let implied = self.trials.as_ref().map(|_| LikelihoodName::Binomial);
+        self.likelihood.or(implied).unwrap_or(LikelihoodName::Gaussian)
     }
 
     pub fn needed(&self) -> Target {
@@ -91,17 +91,21 @@ impl Options {
         Ok(self.exposure.as_deref().or(self.trials.as_deref()))
     }
 
-    /// The model with its noise and its transform.
-    pub fn applied(&self, model: Gp<AnyKernel>) -> Gp<AnyKernel> {
-        let model = match self.noise {
-            Some(NoiseName::Varying) => model.with_noise(Noise::varying()),
-            Some(NoiseName::Constant) | None => model,
-        };
-        match self.transform {
-            Some(TransformName::Log) => model.with_transform(TargetTransform::log()),
-            Some(TransformName::Power) => model.with_transform(TargetTransform::power()),
-            Some(TransformName::None) | None => model,
-        }
+    /// If the user gave one.
+    pub fn noise(&self) -> Option<Noise> {
+        self.noise.map(|name| match name {
+            NoiseName::Constant => Noise::learned(),
+            NoiseName::Varying => Noise::varying(),
+        })
+    }
+
+    /// If the user gave one, or asked for none.
+    pub fn transform(&self) -> Option<Option<TargetTransform>> {
+        self.transform.map(|name| match name {
+            TransformName::None => None,
+            TransformName::Log => Some(TargetTransform::log()),
+            TransformName::Power => Some(TargetTransform::power()),
+        })
     }
 
     /// `None` for Gaussian noise.

@@ -162,6 +162,12 @@ pub fn target_kind(table: &Table, column: usize, needed: Target) -> Result<Kind>
         Target::Count => Kind::Count,
         Target::Number => present.money().unwrap_or(Kind::Number),
     };
+    ensure!(
+        present.records().next().is_some(),
+        "{}: column {:?} has no values",
+        table.path.display(),
+        table.names[column]
+    );
     if !present.records().any(|record| numbers::is_amount(record.cell(column))) {
         let record = present.records().next().unwrap_or(table.records.get(0));
         let remedy = if is_quantity(record.cell(column)) {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, bail};
-use gp_models::AsMatrix;
+use anyhow::{Result, anyhow, bail};
 use gp_models::faer::Mat;
 use gp_models::linalg::rows::select_rows;
+use gp_models::{AsMatrix, GpError};
 use rayon::prelude::*;
 
 use super::schema::{Column, Kind};
@@ -25,6 +25,8 @@ pub struct Rows {
     pub y: Mat<f64>,
     /// Each row's exposure or trials, if the table has them.
     pub sizes: Option<Vec<f64>>,
+    /// Each row's line in its file.
+    lines: Vec<usize>,
     /// For each row of the table, whether it is here.
     pub complete: Vec<bool>,
 }
@@ -36,6 +38,7 @@ impl Rows {
             versions: vec![1; x.nrows()],
             y: Mat::zeros(x.nrows(), 0),
             sizes: None,
+            lines: Vec::new(),
             complete: vec![true; x.nrows()],
             x,
         }
@@ -43,6 +46,28 @@ impl Rows {
 
     pub fn len(&self) -> usize {
         self.versions.len()
+    }
+
+    pub fn line(&self, row: usize) -> usize {
+        self.lines.get(row).copied().unwrap_or(row)
+    }
+
+    /// A model's error about one of these rows, in the terms of their file.
+    pub fn explain(&self, error: GpError) -> anyhow::Error {
+        match error {
+            GpError::InvalidTarget { row, value, expected } => {
+                anyhow!("line {} has the target {value}, but it must be {expected}", self.line(row))
+            }
+            GpError::InvalidSize { row, value, expected } => {
+                anyhow!("line {} has the size {value}, but it must be {expected}", self.line(row))
+            }
+            other => other.into(),
+        }
+    }
+
+    /// The same rows, as if each had a size of 1.
+    pub fn without_sizes(self) -> Self {
+        Self { sizes: None, ..self }
     }
 
     /// The targets as a model takes them, with any sizes beside them.
@@ -63,6 +88,7 @@ impl Rows {
             versions: chosen.iter().map(|&row| self.versions[row]).collect(),
             y: select_rows(self.y.as_ref(), chosen),
             sizes: self.sizes.as_ref().map(|sizes| chosen.iter().map(|&row| sizes[row]).collect()),
+            lines: chosen.iter().flat_map(|&row| self.lines.get(row)).copied().collect(),
             complete: vec![true; chosen.len()],
         }
     }
@@ -113,6 +139,7 @@ impl Schema {
             versions,
             y,
             sizes,
+            lines: kept.iter().map(|&row| table.records.get(row).line).collect(),
             complete,
         })
     }

@@ -28,7 +28,7 @@ pub struct Schema {
 
 /// What the user has said about the columns.
 pub struct Roles<'a> {
-    /// One name, or several with commas between them. By default it is the last column.
+    /// One name, or several with commas between them. By default it is the last column that holds no sizes.
     pub target: Option<&'a str>,
     pub needed: Target,
     pub size: Option<&'a str>,
@@ -44,7 +44,12 @@ impl Roles<'_> {
         Self { target: None, needed: Target::Number, size: None, inputs: &[], labelled: &[] };
 
     fn targets(&self, table: &Table) -> Result<Vec<usize>> {
-        let Some(text) = self.target else { return Ok(vec![table.names.len() - 1]) };
+        let last = table.names.len() - 1;
+        let ends_with_size =
+            self.size.is_some_and(|size| table.find(size).is_ok_and(|own| own == last));
+        let Some(text) = self.target else {
+            return Ok(vec![last.saturating_sub(ends_with_size.into())]);
+        };
         if !text.contains(',') || table.find(text).is_ok() {
             return Ok(vec![table.find(text)?]);
         }
@@ -212,6 +217,13 @@ impl Schema {
     /// What each column of x stands for.
     pub fn features(&self) -> Vec<String> {
         self.inputs.iter().flat_map(Column::features).collect()
+    }
+
+    /// Whether this column of x holds dates or times.
+    pub fn is_in_days(&self, column: usize) -> bool {
+        let mut kinds =
+            self.inputs.iter().flat_map(|input| input.features().into_iter().map(|_| &input.kind));
+        matches!(kinds.nth(column), Some(Kind::Date { .. } | Kind::Time | Kind::DateOrTime))
     }
 
     /// The names that a file must have.

@@ -14,6 +14,7 @@ mod per_column;
 mod periodic;
 mod radial;
 mod rotated;
+mod seasonal;
 mod spectral;
 mod sphere;
 mod text;
@@ -33,6 +34,7 @@ pub use radial::{
     Matern, Matern12, Matern32, Matern52, PoweredExponential, RationalQuadratic, Rbf,
 };
 pub use rotated::Rotated;
+pub use seasonal::Seasonal;
 pub use spectral::SpectralMixture;
 pub use sphere::Sphere;
 

@@ -8,6 +8,7 @@
 //! value    = number | "fixed(" number ")"
 //! ```
 
+use super::seasonal::MOST_HARMONICS;
 use crate::*;
 
 /// These limits keep every recursion over a kernel shallow, serde's included.
@@ -15,7 +16,7 @@ const MOST_DEPTH: usize = 10;
 const MOST_KERNELS: usize = 256;
 
 const NAMES: &str = "rbf, matern12, matern32, matern52, matern, rational_quadratic, powered_exponential, \
-                     periodic, oscillator, random_walk, integrated_random_walk, linear, polynomial, constant, \
+                     periodic, seasonal, oscillator, random_walk, integrated_random_walk, linear, polynomial, constant, \
                      white, categorical, spectral_mixture, rotated(..) and sphere(..)";
 
 /// Why some text is not a kernel.
@@ -39,6 +40,7 @@ pub trait FromText:
     + From<RationalQuadratic>
     + From<PoweredExponential>
     + From<Periodic>
+    + From<Seasonal>
     + From<Oscillator>
     + From<RandomWalk>
     + From<IntegratedRandomWalk>
@@ -312,6 +314,8 @@ impl Settings {
                 set!(Oscillator::new(), "period" => with_period, "quality" => with_quality,
                 "variance" => with_variance)
             }
+            "seasonal" => set!(Seasonal::new(self.count("harmonics", 6, MOST_HARMONICS)?),
+                "period" => with_period, "decay" => with_decay, "variance" => with_variance),
             "random_walk" => walk!(RandomWalk),
             "integrated_random_walk" => walk!(IntegratedRandomWalk),
             "linear" => set!(shaped!(Linear), "variance" => with_variance | with_variances),

@@ -1,5 +1,6 @@
 //! What kernels look at in the data, to choose their starting values.
 
+mod cycles;
 mod spectrum;
 mod spread;
 mod variogram;
@@ -10,6 +11,7 @@ use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hasher};
 use std::rc::Rc;
 
+pub use cycles::{Cycle, even_step};
 use faer::{ColRef, MatRef};
 use spectrum::Spectrum;
 pub use spread::mean_and_spread;

@@ -7,7 +7,7 @@ use faer::ColRef;
 use super::spread::{fences, quantile, thinned};
 
 /// Frequencies tried for each whole cycle over the data's span.
-const OVERSAMPLING: usize = 4;
+pub(super) const OVERSAMPLING: usize = 4;
 const MOST_ROWS: usize = 2000;
 const MOST_FREQUENCIES: usize = 1 << 16;
 
@@ -42,8 +42,20 @@ pub(crate) struct Spectrum {
     pub peaks: Vec<Peak>,
 }
 
-impl Spectrum {
-    pub fn new(x: ColRef<'_, f64>, y: ColRef<'_, f64>) -> Self {
+/// The power at every frequency, of values less their cubic trend.
+pub(super) struct Periodogram {
+    pub span: f64,
+    /// Half a cycle for each typical gap.
+    nyquist: f64,
+    /// The share of the values' variance in the trend.
+    trend: f64,
+    /// The share of that variance which a sinusoid explains, at [`OVERSAMPLING`] frequencies for each cycle across the span.
+    pub power: Vec<f64>,
+}
+
+impl Periodogram {
+    /// From at most so many of the rows. There is none for a constant input.
+    pub fn new(x: ColRef<'_, f64>, y: ColRef<'_, f64>, most_rows: usize) -> Option<Self> {
         let (low, high) = fences(x);
         let rows: Vec<usize> = (0..x.nrows()).filter(|&i| (low..=high).contains(&x[i])).collect();
         let mut sorted: Vec<f64> = rows.iter().map(|&i| x[i]).collect();
@@ -51,7 +63,7 @@ impl Spectrum {
         sorted.dedup();
         let mut gaps: Vec<f64> = sorted.array_windows().map(|[a, b]| b - a).collect();
         if gaps.is_empty() || y.nrows() != x.nrows() {
-            return Self { span: 1.0, trend: 0.0, peaks: Vec::new() };
+            return None;
         }
         let span = sorted[gaps.len()] - sorted[0];
         let nyquist = 0.5 / quantile(&mut gaps, 0.5);
@@ -60,28 +72,45 @@ impl Spectrum {
         let count = ((most_cycles * OVERSAMPLING as f64) as usize).min(MOST_FREQUENCIES);
 
         let unit = y.norm_max().max(f64::MIN_POSITIVE);
-        let (t, mut y): (Vec<f64>, Vec<f64>) = thinned(rows.len(), MOST_ROWS)
+        let (t, mut y): (Vec<f64>, Vec<f64>) = thinned(rows.len(), most_rows)
             .map(|k| rows[k])
             .map(|i| ((x[i] - sorted[0]) / span, y[i] / unit))
             .unzip();
         let total = dot(&y, &y).max(f64::MIN_POSITIVE);
         remove_cubic(&t, &mut y);
 
-        let power = periodogram(&t, &y, count);
+        let mut power = periodogram(&t, &y, count);
+        power.iter_mut().for_each(|power| *power *= 2.0 / (t.len() as f64 * total));
+        Some(Self { span, nyquist, trend: 1.0 - dot(&y, &y) / total, power })
+    }
+
+    /// If the power peaks at this inner place, the cycles across the span that it does so at.
+    pub fn peak_at(&self, k: usize) -> Option<f64> {
+        let [below, at, above] = [self.power[k - 1], self.power[k], self.power[k + 1]];
+        let offset = 0.5 * (below - above) / (below - 2.0 * at + above);
+        (at > below && at >= above).then(|| (k as f64 + offset) / OVERSAMPLING as f64)
+    }
+}
+
+impl Spectrum {
+    pub fn new(x: ColRef<'_, f64>, y: ColRef<'_, f64>) -> Self {
+        let Some(periodogram) = Periodogram::new(x, y, MOST_ROWS) else {
+            return Self { span: 1.0, trend: 0.0, peaks: Vec::new() };
+        };
+        let Periodogram { span, nyquist, trend, ref power } = periodogram;
+        let count = power.len();
         let running: Vec<f64> = power
             .iter()
             .scan(0.0, |sum, power| Some(std::mem::replace(sum, *sum + power)))
             .collect();
         let peak = |k: usize| {
-            let [below, at, above] = [power[k - 1], power[k], power[k + 1]];
-            let offset = 0.5 * (below - above) / (below - 2.0 * at + above);
             let low = k / 2;
             let high = (2 * k).min(count - 1);
-            let frequency = (k as f64 + offset) / (OVERSAMPLING as f64 * span);
-            let counted = if frequency > nyquist { ALIAS_DISCOUNT * at } else { at };
-            (at > below && at >= above).then(|| Peak {
+            let frequency = periodogram.peak_at(k)? / span;
+            let counted = if frequency > nyquist { ALIAS_DISCOUNT * power[k] } else { power[k] };
+            Some(Peak {
                 frequency,
-                share: 2.0 * counted / (t.len() as f64 * total),
+                share: counted,
                 prominence: counted * (high - low) as f64 / (running[high] - running[low]),
             })
         };
@@ -89,7 +118,7 @@ impl Spectrum {
         let mut peaks: Vec<Peak> =
             (3 * OVERSAMPLING / 2..count.saturating_sub(1)).filter_map(peak).collect();
         peaks.sort_by(|a, b| b.share.total_cmp(&a.share));
-        Self { span, trend: 1.0 - dot(&y, &y) / total, peaks: without_side_lobes(peaks, span) }
+        Self { span, trend, peaks: without_side_lobes(peaks, span) }
     }
 
     /// Periods worth starting from, the likeliest first. The strongest line may be an overtone, so

@@ -72,7 +72,7 @@ impl Features {
             Self::Scale(variance) => vec![variance],
             Self::Line { .. } => Vec::new(),
             Self::Linear(slopes) => slopes.iter_mut().map(|slope| &mut slope.variance).collect(),
-            Self::Harmonics(own) => vec![&mut own.period, &mut own.lengthscale],
+            Self::Harmonics(own) => vec![&mut own.period, &mut own.shape],
             Self::Outputs { parameters, .. } => parameters.iter_mut().collect(),
         }
     }

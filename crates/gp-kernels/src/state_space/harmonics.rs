@@ -1,4 +1,4 @@
-//! The periodic kernel as a Fourier series (Solin and Särkkä, 2014). With z = 1 / 4ℓ² and Iⱼ the modified Bessel
+//! Fourier series, and the periodic kernel as one (Solin and Särkkä, 2014). With z = 1 / 4ℓ² and Iⱼ the modified Bessel
 //! functions, exp(z (cos θ − 1)) = exp(−z) (I₀(z) + 2 Σⱼ Iⱼ(z) cos jθ).
 
 use std::f64::consts::TAU;
@@ -12,19 +12,26 @@ use crate::KernelError;
 /// The series ends at the first harmonic with less than this share of the fundamental's variance.
 const TOLERANCE: f64 = 1e-14;
 
-/// The features 1, cos θ, sin θ, cos 2θ and so on, each times its amplitude.
+/// The features cos θ, sin θ, cos 2θ and so on, and then perhaps 1, each times its amplitude.
 #[derive(Clone, Debug)]
 pub(crate) struct Harmonics {
     pub(super) column: usize,
     origin: f64,
     pub(super) period: Number,
-    pub(super) lengthscale: Number,
-    /// For each harmonic from the constant on, its amplitude and the derivative of its logarithm by ℓ.
+    /// The parameter that sets the amplitudes.
+    pub(super) shape: Number,
+    /// For each harmonic, its amplitude and the derivative of its logarithm by the shape.
     amplitudes: Vec<(f64, f64)>,
+    constant: Option<(f64, f64)>,
 }
 
 impl Harmonics {
-    /// It fails if the lengthscale is so short that it needs more harmonics than a state can hold.
+    /// On the first column, with no constant.
+    pub fn given(origin: f64, [period, shape]: [Number; 2], amplitudes: Vec<(f64, f64)>) -> Self {
+        Self { column: 0, origin, period, shape, amplitudes, constant: None }
+    }
+
+    /// The periodic kernel's. It fails if the lengthscale is so short that it needs more harmonics than a state can hold.
     pub fn new(
         column: usize,
         origin: f64,
@@ -49,12 +56,20 @@ impl Harmonics {
             let log_slope = (z - j as f64 - z * ratios[j]) / lengthscale.value;
             ((variances[j] / total).sqrt(), log_slope)
         };
-        let kept = (0..top).take_while(|&j| variances[j] > TOLERANCE * variances[1]);
-        Ok(Self { column, origin, period, lengthscale, amplitudes: kept.map(amplitude).collect() })
+        let kept = (1..top).take_while(|&j| variances[j] > TOLERANCE * variances[1]);
+        let amplitudes = kept.map(amplitude).collect();
+        Ok(Self {
+            column,
+            origin,
+            period,
+            shape: lengthscale,
+            amplitudes,
+            constant: Some(amplitude(0)),
+        })
     }
 
     pub(super) fn len(&self) -> usize {
-        2 * self.amplitudes.len() - 1
+        2 * self.amplitudes.len() + usize::from(self.constant.is_some())
     }
 
     fn cycles(&self, x: MatRef<'_, f64>, i: usize) -> f64 {
@@ -62,14 +77,15 @@ impl Harmonics {
     }
 
     pub(super) fn values(&self, x: MatRef<'_, f64>) -> Mat<f64> {
-        let mut values = Mat::full(x.nrows(), self.len(), self.amplitudes[0].0);
+        let mut values =
+            Mat::full(x.nrows(), self.len(), self.constant.map_or(0.0, |(amplitude, _)| amplitude));
         for i in 0..x.nrows() {
             let (turn_sin, turn_cos) = (TAU * self.cycles(x, i).fract()).sin_cos();
             let (mut cos, mut sin) = (1.0, 0.0);
-            for (j, (amplitude, _)) in self.amplitudes.iter().enumerate().skip(1) {
+            for (j, (amplitude, _)) in self.amplitudes.iter().enumerate() {
                 (cos, sin) = (cos * turn_cos - sin * turn_sin, sin * turn_cos + cos * turn_sin);
-                values[(i, 2 * j - 1)] = amplitude * cos;
-                values[(i, 2 * j)] = amplitude * sin;
+                values[(i, 2 * j)] = amplitude * cos;
+                values[(i, 2 * j + 1)] = amplitude * sin;
             }
         }
         values
@@ -82,20 +98,20 @@ impl Harmonics {
         sink: &mut Sink<'_>,
     ) {
         let values = self.values(x);
-        let (constant, log_slope) = self.amplitudes[0];
-        let mut by_lengthscale = constant * log_slope * by_values.col(0);
+        let (constant, log_slope) = self.constant.unwrap_or_default();
+        let mut by_shape = constant * log_slope * by_values.col(self.len() - 1);
         let mut by_input = Col::<f64>::zeros(x.nrows());
-        for (j, (_, log_slope)) in self.amplitudes.iter().enumerate().skip(1) {
-            let frequency = TAU * j as f64 / self.period.value;
+        for (j, (_, log_slope)) in self.amplitudes.iter().enumerate() {
+            let frequency = TAU * (j + 1) as f64 / self.period.value;
             for i in 0..x.nrows() {
-                let [cos, sin] = [2 * j - 1, 2 * j].map(|k| values[(i, k)]);
-                let [by_cos, by_sin] = [2 * j - 1, 2 * j].map(|k| by_values[(i, k)]);
-                by_lengthscale[i] += log_slope * (by_cos * cos + by_sin * sin);
+                let [cos, sin] = [2 * j, 2 * j + 1].map(|k| values[(i, k)]);
+                let [by_cos, by_sin] = [2 * j, 2 * j + 1].map(|k| by_values[(i, k)]);
+                by_shape[i] += log_slope * (by_cos * cos + by_sin * sin);
                 by_input[i] += frequency * (by_sin * cos - by_cos * sin);
             }
         }
         let by_period = Col::from_fn(x.nrows(), |i| -by_input[i] * self.cycles(x, i));
-        sink(By::Parameter(self.lengthscale.index), by_lengthscale.as_ref());
+        sink(By::Parameter(self.shape.index), by_shape.as_ref());
         sink(By::Parameter(self.period.index), by_period.as_ref());
         sink(By::Input(self.column), by_input.as_ref());
     }

@@ -26,13 +26,13 @@ const MOST_STATES: usize = 256;
 
 /// The reasons for having no form.
 pub(crate) const OTHER_KERNEL: KernelError = KernelError::NoStateSpace(
-    "it may hold only matern12, matern32, matern52, oscillator, random_walk, integrated_random_walk, periodic, linear, constant and white",
+    "it may hold only matern12, matern32, matern52, oscillator, random_walk, integrated_random_walk, periodic, seasonal, linear, constant and white",
 );
 const SEVERAL_TIMES: KernelError = KernelError::NoStateSpace(
     "its Matérn, oscillator and walk terms must all read the same one column; pick it, as in `matern52[0]`",
 );
 const WALK_IN_PRODUCT: KernelError = KernelError::NoStateSpace(
-    "a random walk may be multiplied only by periodic, linear and constant kernels",
+    "a random walk may be multiplied only by periodic, seasonal, linear and constant kernels",
 );
 const TOO_LARGE: KernelError = KernelError::NoStateSpace(
     "its state would have over 256 coordinates; a product multiplies them, and a periodic kernel needs more as its lengthscale shrinks",

@@ -47,7 +47,7 @@ impl<K: Kernel + Clone, L: Observed + Clone> Gp<K, L> {
         check_weights(&self.0, free_weights(&self.0) as f64)?;
         let (mut model, data) = self.0.observe(x.as_matrix(), y.as_matrix())?;
         model.integrates_mean = training.minimiser.is_none() && !training.run.is_plain;
-        model.erased().profile(&data)?;
+        model.check_solver(&data)?;
         if model.erased().task(&data).on_batches
             || training.minimiser.is_none() && needs_batches(&model, &data)?
         {

@@ -84,7 +84,7 @@ impl<'a> Training<'a> {
     }
 
     /// Refuses the settings that only a network's training reads.
-    pub(super) fn refuse_network(&self) -> Result<(), GpError> {
+    pub(crate) fn refuse_network(&self) -> Result<(), GpError> {
         let requirement = "`with_network` and `with_checkpoint` serve only the default training of a network, and not training on batches";
         require(self.network.is_none() && self.checkpoint.is_none(), requirement)
     }

@@ -60,6 +60,7 @@ forward! { Likelihood:
     fn classes(self: &Self) -> Option<usize>;
     fn check(self: &Self, y: f64) -> Result<(), &'static str>;
     fn start(self: &mut Self, y: &[f64]);
+    fn expect_outliers(self: &mut Self, share: f64);
     fn guess(self: &Self, y: &[f64], latent: usize) -> Vec<f64>;
     fn expected_log_density(self: &Self, y: f64, f: Latent<'_>, slopes: LatentSlopes<'_>) -> f64;
     fn log_predictive(self: &Self, y: f64, f: Latent<'_>) -> f64;

@@ -2,7 +2,7 @@ use gp_kernels::parameters;
 use serde::{Deserialize, Serialize};
 
 use super::negative_binomial::{beta_cdf, softplus};
-use super::{AtSize, Univariate};
+use super::{AtSize, NO_SIZES, Univariate};
 
 /// Past this, the log-density's terms cancel to less than a few digits.
 const MOST_TRIALS: f64 = 1e12;
@@ -64,10 +64,11 @@ impl Univariate for Binomial {
     }
 
     fn at_size(&self, size: f64) -> AtSize<'_> {
-        if self.trials.is_some() || !(1.0..=MOST_TRIALS).contains(&size) || size.fract() != 0.0 {
-            return Err(
-                "out of a whole number of trials, from 1 to 10¹², which is given only once",
-            );
+        if self.trials.is_some() {
+            return Err(NO_SIZES);
+        }
+        if !(1.0..=MOST_TRIALS).contains(&size) || size.fract() != 0.0 {
+            return Err("a whole number of trials from 1 to 10¹²; leave out rows with none");
         }
         Ok(Box::new(Self { trials: Some(size as u64) }))
     }

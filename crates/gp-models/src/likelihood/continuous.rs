@@ -65,14 +65,17 @@ fn suggest_noise(param: &mut Param, y: &[f64]) {
     param.suggest(STARTING_NOISE * size, 1e-4 * size, 10.0 * size);
 }
 
+/// Training keeps the degrees of freedom where the variance is finite, and the tails are not yet normal.
+const FREEDOMS: [f64; 2] = [2.1, 100.0];
+
 /// y = f + scale · t, where t has Student's distribution. Its heavy tails let a fit ignore outliers.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct StudentT {
     /// Automatic by default.
     pub scale: Param,
-    /// Automatic by default: it starts at 4, and stays above 2, where the variance is finite. At 2 or
-    /// below, a prediction has an infinite variance, and its mean is the centre of its distribution.
+    /// Automatic by default: it starts at 4, and stays above 2, where the variance is finite, unless
+    /// over a sixth of the targets are outliers. At 2 or below, a prediction has an infinite variance, and its mean is the centre of its distribution.
     pub degrees_of_freedom: Param,
 }
 parameters!(StudentT as "student_t" { scale: Noise, degrees_of_freedom });
@@ -110,7 +113,13 @@ impl Univariate for StudentT {
 
     fn start(&mut self, y: &[f64]) {
         suggest_noise(&mut self.scale, y);
-        self.degrees_of_freedom.suggest(4.0, 2.1, 100.0);
+        self.degrees_of_freedom.suggest(4.0, FREEDOMS[0], FREEDOMS[1]);
+    }
+
+    /// The scale breaks down where the share of outliers reaches 1 / (ν + 1), so ν may fall well short of that.
+    fn expect_outliers(&mut self, share: f64) {
+        let least = (0.5 / share - 1.0).clamp(0.5, FREEDOMS[0]);
+        self.degrees_of_freedom.suggest(4.0, least, FREEDOMS[1]);
     }
 
     fn link(&self, y: f64) -> f64 {

@@ -62,10 +62,10 @@ impl<L: Likelihood + Clone> Likelihood for Exposed<L> {
     fn at_size(&self, size: f64) -> AtSize<'_> {
         let is_log_linear = self.likelihood.response(1.0) == Some(1f64.exp());
         if !is_log_linear {
-            return Err("without an exposure, unless its likelihood has the mean eᶠ");
+            return Err("left out, since only a likelihood with the mean eᶠ takes an exposure");
         }
         if !(1e-100..=1e100).contains(&size) {
-            return Err("of a positive exposure; leave out any rows that had none");
+            return Err("a positive exposure; leave out rows with none");
         }
         Ok(Box::new(Self { likelihood: self.likelihood.clone(), offset: size.ln() }))
     }

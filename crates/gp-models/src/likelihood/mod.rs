@@ -10,7 +10,7 @@ mod expectations;
 mod exposed;
 mod gamma;
 mod negative_binomial;
-mod outliers;
+
 mod quadrature;
 mod quantile;
 mod univariate;
@@ -33,6 +33,7 @@ pub use univariate::Univariate;
 
 use crate::data::Data;
 use crate::error::{GpError, check_each};
+use crate::outliers;
 
 /// A likelihood may divide by a latent standard deviation, so none is quite zero.
 pub(crate) const LEAST_VARIANCE: f64 = 1e-200;
@@ -43,7 +44,7 @@ const STARTING_NOISE: f64 = 0.3;
 /// The result of [`Likelihood::at_size`].
 pub type AtSize<'a> = Result<Box<dyn Likelihood + 'a>, &'static str>;
 
-const NO_SIZES: &str = "without a size, unless its likelihood is `Binomial` or `Exposed`";
+const NO_SIZES: &str = "left out, since this likelihood takes no size for each row";
 
 /// The posterior of the latent functions at one point, each an independent normal.
 #[derive(Clone, Copy, Debug)]
@@ -104,6 +105,9 @@ pub trait Likelihood: Parameters + Send + Sync {
     /// Gives automatic parameters their start, from targets that have been checked.
     fn start(&mut self, y: &[f64]);
 
+    /// After [`Self::start`], tells a heavy-tailed likelihood what share of the targets were taken for outliers.
+    fn expect_outliers(&mut self, _share: f64) {}
+
     /// Rough values of latent function `latent` at some rows, from their targets alone.
     fn guess(&self, y: &[f64], latent: usize) -> Vec<f64>;
 
@@ -151,7 +155,13 @@ impl dyn Likelihood + '_ {
     }
 
     pub(crate) fn check_sizes(&self, sizes: MatRef<'_, f64>) -> Result<(), GpError> {
-        check_each(sizes, |size| self.at_size(size).map(drop))
+        sizes.col(0).iter().enumerate().try_for_each(|(row, &value)| {
+            self.at_size(value).map(drop).map_err(|expected| GpError::InvalidSize {
+                row,
+                value,
+                expected,
+            })
+        })
     }
 
     /// What `job` makes of the likelihood at this size, which has been checked.

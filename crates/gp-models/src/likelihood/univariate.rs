@@ -94,6 +94,9 @@ pub trait Univariate: Parameters + Send + Sync {
         }
     }
 
+    /// As [`Likelihood::expect_outliers`].
+    fn expect_outliers(&mut self, _share: f64) {}
+
     /// About the latent value that best explains `y`. By default it is searched for.
     fn link(&self, y: f64) -> f64 {
         let mut unused = vec![0.0; self.parameter_count()];
@@ -181,6 +184,10 @@ impl<U: Univariate> Likelihood for U {
 
     fn start(&mut self, y: &[f64]) {
         Univariate::start(self, y);
+    }
+
+    fn expect_outliers(&mut self, share: f64) {
+        Univariate::expect_outliers(self, share);
     }
 
     fn guess(&self, y: &[f64], _: usize) -> Vec<f64> {

@@ -61,6 +61,7 @@ impl<K: Kernel> Gp<K> {
                 mean: Mean::constant(),
                 noise: Noise::learned(),
                 transform: None,
+                tails: None,
                 scales: Vec::new(),
                 is_long: kernel.reads_outputs(),
             },

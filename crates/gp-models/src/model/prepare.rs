@@ -1,6 +1,6 @@
 //! From a model and data to the problems that its solvers are given.
 
-use faer::MatRef;
+use faer::{Mat, MatRef};
 use gp_kernels::{KernelError, Param, Parameters, Start, Survey};
 
 use super::{Components, Model, Objective, Spec};
@@ -21,11 +21,9 @@ impl<C: Components + Clone> Spec<C> {
             model.observation.shape(y.ncols());
         }
         let mut data = model.erased().data(x, y)?;
-        if let (_, Some(likelihood)) = model.components.both_mut() {
-            let targets = likelihood.typical_targets(&data);
-            likelihood.start(targets.col_as_slice(0));
-            likelihood.validate()?;
-            data.guesses = likelihood.guesses(targets.as_ref());
+        if let Some(guesses) = Model::start_likelihood(&mut model, &data) {
+            model.likelihood().map(Parameters::validate).transpose()?;
+            data.guesses = guesses;
             model.observation.noise = Noise::fixed(0.0);
             model.observation.scales = vec![Param::fixed(1.0); data.guesses.ncols() - 1];
         }
@@ -41,6 +39,21 @@ impl<C: Components + Clone> Spec<C> {
     pub fn surveyed(&self, data: &Data, attempt: usize, survey: &Survey) -> Result<Self, GpError> {
         let mut model = self.clone();
         Model::start_with(&mut model, data, attempt, survey.clone()).map(|()| model)
+    }
+
+    /// Whether its solver can serve this data, for a model that may not have started.
+    pub fn check_solver(&self, data: &Data) -> Result<(), GpError> {
+        // Correlated outputs have no kernel to show until they have started.
+        let started = self.observation.is_long.then(|| self.started(data, 0)).transpose()?;
+        started.as_ref().unwrap_or(self).erased().profile(data).map(drop)
+    }
+
+    /// A copy that has kept nothing from the rows of an earlier fit, and whose likelihood has started from `data`.
+    pub fn forgotten(&self, data: &Data) -> Self {
+        let mut fresh = self.clone();
+        fresh.forget();
+        Model::start_likelihood(&mut fresh, data);
+        fresh
     }
 
     /// The model and the data, ready to be used without training.
@@ -127,6 +140,17 @@ impl Model<'_> {
     pub fn drops_copies(&self) -> bool {
         self.observation.noise.std.is_left_to_data()
             || self.likelihood().is_some() && self.distribution.is_none()
+    }
+
+    /// Returns the guesses of the latent functions, if it has a likelihood.
+    fn start_likelihood(&mut self, data: &Data) -> Option<Mat<f64>> {
+        let likelihood = self.components.both_mut().1?;
+        let targets = likelihood.typical_targets(data);
+        likelihood.start(targets.col_as_slice(0));
+        let replaced =
+            targets.col(0).iter().zip(data.y.col(0).iter()).filter(|(own, raw)| own != raw);
+        likelihood.expect_outliers(replaced.count() as f64 / data.rows() as f64);
+        Some(likelihood.guesses(targets.as_ref()))
     }
 
     /// Gives the data its guesses, if the model has a likelihood.

@@ -26,8 +26,9 @@ const NOISE: Shape = Shape { multiple: 0.7, std: 1.4, knee: 1.0 };
 const SHARE: Shape = Shape { multiple: 1.0, std: 1.4, knee: 0.2 };
 const OTHER: Shape = Shape { multiple: 1.0, std: 2.0, knee: 2.0 };
 
-/// The standard deviation of a loading. With two outputs, one and two of these are correlations of 0.9 and 0.995.
-const LOADING: f64 = 1.5;
+/// The standard deviation of a loading. With two outputs, one and two of these are correlations of 0.6 and 0.88. Under a
+/// wider prior, outputs whose ranges merely touch come out as strongly correlated.
+const LOADING: f64 = 0.7;
 
 /// The upper tail begins here. A function that is all but a polynomial needs vast scales.
 const UPPER_KNEE: f64 = 3.0;

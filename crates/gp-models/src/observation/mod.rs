@@ -6,6 +6,7 @@ mod cells;
 mod mean;
 mod noise;
 mod start;
+mod tails;
 mod transform;
 
 pub(crate) use basis::{Basis, BasisFunction};
@@ -15,6 +16,7 @@ use gp_kernels::{KernelError, Param};
 pub use mean::Mean;
 pub use noise::Noise;
 pub(crate) use noise::NoisePattern;
+pub(crate) use tails::Tails;
 pub use transform::TargetTransform;
 pub(crate) use transform::Warp;
 
@@ -28,6 +30,8 @@ pub(crate) struct Observation {
     pub mean: Mean,
     pub noise: Noise,
     pub transform: Option<TargetTransform>,
+    /// If new targets were found to have heavier tails than normal ones.
+    pub tails: Option<Tails>,
     /// One for each target after the first. Empty until the data is seen.
     pub scales: Vec<Param>,
     /// Under a linear mean, each input column's average and standard deviation at the start. They set the

@@ -97,7 +97,7 @@ impl Noise {
 
     /// Whether it is the same at every input.
     pub(crate) fn is_uniform(&self) -> bool {
-        self.known.is_none() && self.pattern.is_none()
+        self.known.is_none() && !self.may_vary
     }
 
     /// Whether every row has some.

@@ -3,7 +3,7 @@
 use faer::{ColRef, Mat, MatRef};
 use gp_kernels::{Param, mean_and_spread};
 
-use super::Observation;
+use super::{Observation, TargetTransform};
 use crate::error::{GpError, require};
 
 /// The noise of successive starts, as a share of the targets' standard deviation.
@@ -21,6 +21,13 @@ impl Observation {
         // The kernel learns each correlated output's variance, so its scale only has to fix its units.
         let scale = if self.is_long { Param::automatic().fix() } else { Param::automatic() };
         self.scales = vec![scale; targets.saturating_sub(1)];
+    }
+
+    /// Drops what it took from the rows of an earlier fit, apart from its parameters.
+    pub fn forget_rows(&mut self) {
+        self.noise.pattern = None;
+        self.tails = None;
+        self.transform.iter_mut().for_each(TargetTransform::forget_frames);
     }
 
     /// Starts the automatic parameters. Returns what is left for the kernel to explain: the targets
@@ -72,7 +79,10 @@ impl Observation {
 
     /// A target that is constant beside others would shrink what they share, unless its scale was given.
     fn check_targets_vary(&self, x: MatRef<'_, f64>, y: MatRef<'_, f64>) -> Result<(), GpError> {
-        let is_constant = |y: ColRef<'_, f64>| y.iter().all(|value| *value == y[0]);
+        // An output with many gaps may have one value, or two that tie.
+        let fewest = if self.is_long { 3 } else { 1 };
+        let is_constant =
+            |y: ColRef<'_, f64>| y.nrows() >= fewest && y.iter().all(|value| *value == y[0]);
         let found = self.cells(x).map(y, |_, y| (y.nrows() == 0, is_constant(y)));
         if let Some(column) = found.iter().position(|(is_empty, _)| *is_empty) {
             return Err(GpError::MissingTarget { column });

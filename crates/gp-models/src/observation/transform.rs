@@ -73,6 +73,15 @@ impl TargetTransform {
         KernelError::check_size("frames of the transform", needed, self.frames.len())
     }
 
+    /// Keeps the powers as they are, so that the models of an average share their units.
+    pub(crate) fn hold(&mut self) {
+        self.power.iter_mut().for_each(|power| *power = power.clone().fix());
+    }
+
+    pub(super) fn forget_frames(&mut self) {
+        self.frames.clear();
+    }
+
     /// Starts from the values of target number `target`, of so many. They come in order.
     pub(super) fn start(&mut self, target: usize, targets: usize, y: ColRef<'_, f64>) {
         if let [only] = &self.power[..] {

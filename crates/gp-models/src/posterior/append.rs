@@ -21,7 +21,7 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
             self.model.0.observation.noise.known.is_none(),
             "this model's noise is known by row; use `append_with_noise`",
         )?;
-        self.inputs(x.as_matrix())?;
+        self.inputs(x.as_matrix().subrows(0, 0))?;
         let more = self.model.0.erased().data(x.as_matrix(), y.as_matrix())?;
         self.append_rows(more)
     }

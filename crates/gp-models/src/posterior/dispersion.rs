@@ -14,11 +14,17 @@ const ROWS: usize = 500;
 
 impl<K: Kernel, L: Observed> Posterior<K, L> {
     /// Pearson's dispersion: how many times more the training targets vary about the fit than the likelihood allows.
-    /// Well above 1, intervals are too narrow. It is estimated on up to 500 rows.
+    /// Well above 1, intervals are too narrow. It is estimated on up to 500 rows. A short lengthscale can hide
+    /// scatter from it, and the summary says when that may be so.
     ///
     /// It is given for whole numbers whose likelihood has no parameter of its own, such as Poisson and binomial
     /// ones, by a posterior that holds its rows.
     pub fn dispersion(&self) -> Result<Option<f64>, GpError> {
+        Ok(self.dispersion_and_leverage()?.map(|(dispersion, _)| dispersion))
+    }
+
+    /// With it, the share of the rows' own scatter that the fit has taken for signal.
+    pub(super) fn dispersion_and_leverage(&self) -> Result<Option<(f64, f64)>, GpError> {
         let model = self.model.0.erased();
         let sites = self.state.solved.get().and_then(|solved| solved.sites.as_ref());
         let (Some(likelihood), Some(sites)) = (model.likelihood(), sites) else { return Ok(None) };
@@ -41,6 +47,7 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
             // A row's leverage is the share of its own error that the fit has taken up.
             freedom += (1.0 - sites.precisions[(row, 0)] * fitted.latent_variance[i]).max(0.0);
         }
-        Ok(Some(squares / freedom).filter(|dispersion| dispersion.is_finite()))
+        let dispersion = squares / freedom;
+        Ok(dispersion.is_finite().then_some((dispersion, 1.0 - freedom / rows.len() as f64)))
     }
 }

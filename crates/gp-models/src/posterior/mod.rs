@@ -2,6 +2,7 @@
 
 mod append;
 mod dispersion;
+mod finding;
 mod function;
 mod gradients;
 mod intervals;
@@ -17,10 +18,12 @@ mod rowless;
 mod scores;
 mod state;
 mod summary;
+mod tails;
 mod trend;
 mod uncertain;
 
 use faer::MatRef;
+pub use finding::Finding;
 pub use function::Function;
 use gp_kernels::{Kernel, Parameters};
 pub use gradients::InputGradients;
@@ -55,6 +58,7 @@ pub struct Posterior<K, L = GaussianNoise> {
     pub(crate) digests: Option<Digests>,
     /// For each of the model's slots, or for none.
     pub(crate) intervals: Vec<Option<Interval>>,
+    pub(crate) findings: Vec<Finding>,
 }
 
 /// A [`Posterior`] under a likelihood.
@@ -69,6 +73,7 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
             copies: None,
             digests: None,
             intervals: Vec::new(),
+            findings: Vec::new(),
         }
     }
 
@@ -94,6 +99,11 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
     pub fn data(&self) -> (MatRef<'_, f64>, MatRef<'_, f64>) {
         let data = self.copies.as_ref().map_or(&self.state.data, |copies| &copies.all);
         (data.x.as_ref(), data.y.as_ref())
+    }
+
+    /// What an [automatic](Gp::automatic) fit found in the data. Other fits have no findings.
+    pub fn findings(&self) -> &[Finding] {
+        &self.findings
     }
 
     /// How fitting and conditioning went.

@@ -125,9 +125,18 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
         points: usize,
         predict: impl Fn(&Model<'_>, &State) -> Result<Prediction, GpError> + Sync,
     ) -> Result<Prediction<L::Borrowed<'_>>, GpError> {
-        let members = self.each(points, |model, state| {
-            Ok(predict(&model.0, state)?.under(model.0.components.1.borrowed()))
+        let each = self.each(points, |model, state| {
+            let scaled = predict(&model.0, state)?.with_tails(model.0.observation.tails);
+            let observed = model.0.components.1.borrowed();
+            Ok(scaled
+                .into_iter()
+                .map(|(share, own)| (share, own.under(observed)))
+                .collect::<Vec<_>>())
         })?;
+        let weighted = |(weight, scaled): (f64, Vec<(f64, _)>)| {
+            scaled.into_iter().map(move |(share, own)| (weight * share, own))
+        };
+        let members = each.into_iter().flat_map(weighted).collect();
         Ok(Prediction::mixture(members, self.model.0.components.1.borrowed()))
     }
 
@@ -182,7 +191,7 @@ impl State {
         to_targets(model, x, &mut means).map(|()| means)
     }
 
-    fn leave_one_out(&self, model: &Model<'_>) -> Result<Prediction, GpError> {
+    pub fn leave_one_out(&self, model: &Model<'_>) -> Result<Prediction, GpError> {
         self.require_rows()?;
         let solved = self.solved(model)?;
         let common = model.common(self.data.x.as_ref(), self.report.jitter, &UNWATCHED);

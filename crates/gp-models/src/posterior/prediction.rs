@@ -229,7 +229,14 @@ impl<L: AsLikelihood> Prediction<L> {
             let len = members.iter().map(|(_, own)| fields(own)[0].len()).min().unwrap_or(0);
             (0..len).map(at).unzip()
         };
-        let (mean, variance) = combine(|own| [&own.mean, &own.variance]);
+        let (mean, variance) = match members[0].1.warps.len() {
+            0 => combine(|own| [&own.mean, &own.variance]),
+            count => (0..count)
+                .into_par_iter()
+                .with_min_len(64)
+                .map(|i| Self::warped_moments(&members, i))
+                .unzip(),
+        };
         let (latent_mean, latent_variance) =
             combine(|own| [&own.latent_mean, &own.latent_variance]);
         Self {
@@ -244,6 +251,23 @@ impl<L: AsLikelihood> Prediction<L> {
             allows_missing: members[0].1.allows_missing,
             members,
         }
+    }
+
+    /// The moments of entry `i` of a mixture under a transform. A mean grows as exp(variance / 2), so one wide member
+    /// would swamp the rest, however unlikely it is. Here none is taken to be much wider than the middle one.
+    fn warped_moments(members: &[(f64, Self)], i: usize) -> (f64, f64) {
+        const WIDEST: f64 = 3.0;
+        let mut variances: Vec<f64> =
+            members.iter().map(|(_, own)| own.noisy_variance(i)).collect();
+        let most = WIDEST * *variances.select_nth_unstable_by(members.len() / 2, f64::total_cmp).1;
+        let each = members.iter().map(|(weight, own)| {
+            let (mean, variance) = match own.warps[i] {
+                (warp, variance) if variance > most => warp.moments(own.latent_mean[i], most),
+                _ => (own.mean[i], own.variance[i]),
+            };
+            (*weight, mean, variance)
+        });
+        moments(each.collect::<Vec<_>>().into_iter())
     }
 
     /// Its members with their weights, or itself alone.

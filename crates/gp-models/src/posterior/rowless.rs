@@ -37,7 +37,12 @@ impl<K: Kernel + Clone, L: Observed + Clone> Posterior<K, L> {
             Ok(Member { weight: member.weight, model, state })
         };
         let members = self.members.iter().map(member).collect::<Result<_, GpError>>()?;
-        Ok(Self { members, intervals: self.intervals.clone(), ..Self::new(model, state) })
+        Ok(Self {
+            members,
+            intervals: self.intervals.clone(),
+            findings: self.findings.clone(),
+            ..Self::new(model, state)
+        })
     }
 }
 

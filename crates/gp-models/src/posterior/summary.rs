@@ -5,7 +5,7 @@ use gp_kernels::params::{Entry, Walk};
 use gp_kernels::{Kernel, Param, Parameters, Role};
 use gp_linalg::Approximation;
 
-use super::{Interval, Member, Posterior, Report, State};
+use super::{Finding, Interval, Member, Posterior, Report, State};
 use crate::inference::sparse::NEGLIGIBLE;
 use crate::model::{Model, Observed};
 use crate::observation::Noise;
@@ -13,26 +13,30 @@ use crate::observation::Noise;
 /// Past this, a 95% interval covers less than 90%.
 const MOST_DISPERSION: f64 = 1.4;
 
+/// Past this, the fit has a degree of freedom for every four rows.
+const MOST_LEVERAGE: f64 = 0.25;
+
 /// The correlations among more outputs than this would not fit across a screen.
 const MOST_PRINTED_OUTPUTS: usize = 16;
 
 impl<K: Kernel, L: Observed> fmt::Display for Posterior<K, L> {
     /// What was fitted and how it went, then each parameter in the data's own units.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (label, finding) in
+            ["found"].into_iter().chain(std::iter::repeat("")).zip(&self.findings)
+        {
+            writeln!(f, "{label:10}{finding}")?;
+        }
         write_outcome(f, &self.model.0, &self.state)?;
-        if let Ok(Some(dispersion)) = self.dispersion() {
-            write!(
+        match ignored_rows(&self.model.0, &self.state) {
+            0 => Ok(()),
+            count => writeln!(
                 f,
-                "scatter   the dispersion is {dispersion:.2}, where this likelihood expects 1"
-            )?;
-            let is_of_counts = self.model.0.likelihood().is_some_and(|own| own.is_of_counts());
-            match (dispersion > MOST_DISPERSION, is_of_counts) {
-                (true, true) => {
-                    writeln!(f, ", so intervals are too narrow; use the negative binomial")
-                }
-                (true, false) => writeln!(f, ", so intervals are too narrow"),
-                (false, _) => writeln!(f),
-            }?;
+                "outliers  {count} rows lie so far from the fit that they hardly move it"
+            ),
+        }?;
+        if let Ok(Some((dispersion, leverage))) = self.dispersion_and_leverage() {
+            write_dispersion(f, &self.model.0, dispersion, leverage)?;
         }
         let has_weights = |member: &&Member<K, L>| member.model.decay_mask().contains(&true);
         let networks: Vec<f64> =
@@ -40,6 +44,12 @@ impl<K: Kernel, L: Observed> fmt::Display for Posterior<K, L> {
         let share = 100.0 * networks.iter().sum::<f64>();
         match (networks.len(), self.members.len()) {
             (_, 0) => Ok(()),
+            (0, all) if self.findings.iter().any(|own| matches!(own, Finding::Averaged { .. })) => {
+                writeln!(
+                    f,
+                    "average   over {all} models; the kernel and the parameters are those of the likeliest"
+                )
+            }
             (0, all) => {
                 writeln!(
                     f,
@@ -85,7 +95,7 @@ fn write_outcome(f: &mut fmt::Formatter<'_>, model: &Model<'_>, state: &State) -
         writeln!(
             f,
             "data      {rows} rows; x has {columns} column(s) and y has {}",
-            state.data.y.ncols()
+            model.likelihood().map_or(state.data.y.ncols(), |_| 1)
         )?;
     }
     write!(
@@ -121,7 +131,8 @@ fn write_outcome(f: &mut fmt::Formatter<'_>, model: &Model<'_>, state: &State) -
         writeln!(f, "training  {stop}{after} ({evaluations} evaluations in all)")?;
     }
     if copies > 0 {
-        writeln!(f, "copies    {copies} rows repeat others exactly, and were counted only once")?;
+        let unit = if model.observation.is_long { "values" } else { "rows" };
+        writeln!(f, "copies    {copies} {unit} repeat others exactly, and were counted only once")?;
     }
     let bound = if inducing.is_some() || model.likelihood().is_some() { "at least " } else { "" };
     match (state.report.log_marginal_likelihood, state.report.standard_error) {
@@ -133,6 +144,35 @@ fn write_outcome(f: &mut fmt::Formatter<'_>, model: &Model<'_>, state: &State) -
         writeln!(f, "jitter    {jitter:.1e} had to be added to the diagonal")?;
     }
     Ok(())
+}
+
+/// Under a heavy-tailed likelihood, how many rows have next to no weight.
+fn ignored_rows(model: &Model<'_>, state: &State) -> usize {
+    const NO_WEIGHT: f64 = 1e-4;
+    let sites = state.solved.get().and_then(|solved| solved.sites.as_ref());
+    let is_heavy_tailed = model.likelihood().is_some_and(|own| own.is_heavy_tailed());
+    sites.filter(|_| is_heavy_tailed).map_or(0, |sites| {
+        let least = NO_WEIGHT * sites.precisions.norm_max();
+        sites.precisions.col(0).iter().filter(|precision| **precision < least).count()
+    })
+}
+
+fn write_dispersion(
+    f: &mut fmt::Formatter<'_>,
+    model: &Model<'_>,
+    dispersion: f64,
+    leverage: f64,
+) -> fmt::Result {
+    write!(f, "scatter   the dispersion is {dispersion:.2}, where this likelihood expects 1")?;
+    if dispersion > MOST_DISPERSION {
+        f.write_str(", so intervals are too narrow")?;
+    } else if leverage > MOST_LEVERAGE {
+        f.write_str(", but the fit follows single rows, and may have taken scatter for signal")?;
+    } else {
+        return writeln!(f);
+    }
+    let is_of_counts = model.likelihood().is_some_and(|own| own.is_of_counts());
+    writeln!(f, "{}", if is_of_counts { "; use the negative binomial" } else { "" })
 }
 
 fn write_noise(f: &mut fmt::Formatter<'_>, noise: &Noise) -> fmt::Result {
@@ -156,7 +196,7 @@ fn write_noise(f: &mut fmt::Formatter<'_>, noise: &Noise) -> fmt::Result {
             )
         }
         None if noise.may_vary => {
-            writeln!(f, "noise     may vary, but no change with the input was found")
+            writeln!(f, "noise     may vary, but no change with the input has been learned")
         }
         None => Ok(()),
     }
@@ -168,7 +208,7 @@ fn write_correlations(f: &mut fmt::Formatter<'_>, covariances: &[Mat<f64>]) -> f
         let outputs = covariance.nrows().min(MOST_PRINTED_OUTPUTS);
         write!(
             f,
-            "\n\nterm {term} of {}: each output's standard deviation, and its correlations",
+            "\n\nterm {term} of {}: each output's standard deviation, and its correlations with those above it",
             covariances.len()
         )?;
         let std = |output: usize| covariance[(output, output)].sqrt();
@@ -201,8 +241,12 @@ fn write_parameters(
     Walk::roles(model, |role, _| roles.push(role));
     for ((name, entry), role) in parameters.into_iter().zip(roles) {
         let interval = matches!(entry, Entry::Param(_)).then(|| intervals.next()).flatten();
-        // The correlations that these set are printed instead.
-        if role == Role::Loading {
+        let is_scale =
+            |scale: &Param| matches!(entry, Entry::Param(param) if std::ptr::eq(param, scale));
+        // The correlations and the standard deviations that these set are printed instead.
+        if role == Role::Loading
+            || model.observation.is_long && model.observation.scales.iter().any(is_scale)
+        {
             continue;
         }
         write!(f, "\n{name:width$}  ")?;

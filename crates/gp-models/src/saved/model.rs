@@ -18,11 +18,12 @@ use crate::observation::{Noise, Observation};
 
 /// Everything but the likelihood.
 fn prior<K, L>(model: &Spec<(K, L)>) -> records::Gp<&K> {
-    let Observation { mean, noise, transform, scales, input_moments, is_long } =
+    let Observation { mean, noise, transform, tails, scales, input_moments, is_long } =
         model.observation.clone();
     records::Gp {
         format_version: Version::CURRENT,
         is_correlated: is_long,
+        tails,
         other_noises: noise.others.clone(),
         noise_may_vary: noise.may_vary,
         noise_takes_median: noise.takes_median,
@@ -69,6 +70,7 @@ impl<'de, K: Deserialize<'de>> Deserialize<'de> for Prior<K> {
                     ..noise
                 },
                 transform: record.transform,
+                tails: record.tails,
                 is_long: record.is_correlated,
                 scales: record.scale,
                 input_moments: record.input_moments,

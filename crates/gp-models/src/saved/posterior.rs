@@ -132,7 +132,11 @@ impl<'de, K: Kernel + Deserialize<'de>, L: Likelihood + Deserialize<'de>> Deseri
                     .map_err(refusal)?;
                 let loaded = Seal::of_distribution(&model.0, &distribution, state.report.jitter);
                 loaded.and_then(|loaded| seal.check(&loaded)).map_err(refusal)?;
-                Ok(Self { intervals: status.intervals, ..Self::new(model, state) })
+                Ok(Self {
+                    intervals: status.intervals,
+                    findings: status.findings,
+                    ..Self::new(model, state)
+                })
             }
             _ => Err(refusal(GpError::Altered(
                 "it must hold either its data or a variational distribution",
@@ -160,6 +164,7 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
             likelihood: self.model.0.likelihood().map(|likelihood| likelihood.name().to_owned()),
             sources: self.copies.as_ref().map(|copies| copies.sources.clone()).unwrap_or_default(),
             intervals: self.intervals.clone(),
+            findings: self.findings.clone(),
         }
     }
 
@@ -232,7 +237,13 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
             .select(&status.sources),
             sources: status.sources,
         });
-        Ok(Self { members, copies, intervals: status.intervals, ..Self::new(model, state) })
+        Ok(Self {
+            members,
+            copies,
+            intervals: status.intervals,
+            findings: status.findings,
+            ..Self::new(model, state)
+        })
     }
 }
 

@@ -11,7 +11,8 @@ use super::version::Version;
 use crate::inference::sparse::InducingPoints;
 use crate::inference::{Solver, SolverKind};
 use crate::model::Objective;
-use crate::observation::{NoisePattern, TargetTransform};
+use crate::observation::{NoisePattern, Tails, TargetTransform};
+use crate::posterior::Finding;
 
 /// Declares each record, which accepts no field that it does not know. A `remote` one is checked
 /// against its working type by the compiler, and needs no conversion.
@@ -66,6 +67,9 @@ records! {
         /// Since version 2. Before, a new point always took the median of a noise that is known by row.
         #[serde(default)]
         pub noise_takes_median: bool,
+        /// Since version 2.
+        #[serde(default)]
+        pub tails: Option<Tails>,
     }
 
     pub(super) struct VariationalGp<P, L> {
@@ -178,6 +182,8 @@ records! {
         pub intervals: Vec<Option<[f64; 2]>>,
         #[serde(default)]
         pub approximation: Option<gp_linalg::Approximation>,
+        #[serde(default)]
+        pub findings: Vec<Finding>,
     }
 
     pub(super) struct Checkpoint {

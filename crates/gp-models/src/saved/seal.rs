@@ -78,8 +78,9 @@ impl Seal {
         // It also added these, which are no parameters.
         let pattern = model.observation.noise.pattern.iter().flat_map(NoisePattern::numbers);
         let frames = model.observation.transform.iter().flat_map(TargetTransform::numbers);
-        let checksum =
-            crc32fast::hash(&to_bytes(numbers.chain(priors).chain(pattern).chain(frames)));
+        let tails = model.observation.tails.iter().flat_map(|tails| [tails.spread, tails.reach]);
+        let numbers = numbers.chain(priors).chain(pattern).chain(frames).chain(tails);
+        let checksum = crc32fast::hash(&to_bytes(numbers));
         let few = select_rows(x, &[0, 1, 2, usize::MAX].map(|row| row.min(x.nrows() - 1)));
         let covariances = model.kernel().gram(few.as_ref())?;
         let means = model.observation.means(few.as_ref());

@@ -42,7 +42,7 @@ impl Run<'_> {
     }
 
     /// Takes the model to the optimum of `blocks`, and returns its loss there.
-    pub(super) fn optimum_on(
+    pub fn optimum_on(
         &mut self,
         model: &mut Model<'_>,
         blocks: &mut Blocks,

@@ -26,4 +26,5 @@ mod shuffle;
 pub(crate) use blocks::{Blocks, neighbourhoods};
 pub use run::Progress;
 pub(crate) use run::{AnyMinimiser, Run};
+use search::is_uninformative;
 pub(crate) use shuffle::Batches;

@@ -10,7 +10,7 @@ use gp_linalg::Cholesky;
 
 use super::blocks::{neighbourhoods, patches};
 use super::policy::{self, ROUGH_GAIN};
-use super::{Blocks, Run};
+use super::{Blocks, Run, is_uninformative};
 use crate::data::{AsMatrix, Data};
 use crate::error::GpError;
 use crate::inference::sparse::Sparse;
@@ -48,8 +48,9 @@ const MOST_STEPS: usize = 40;
 /// The Gamma's shape is ½ for one normal target. It may fall, so that heavy tails are not taken for a pattern.
 const SHAPES: [f64; 2] = [0.1, 0.6];
 
-/// An error of exactly zero would have no density.
-const LEAST_SQUARE: f64 = 1e-4;
+/// Each observation gains this share of their mean. Among equal targets the noise would otherwise vanish, and the
+/// first new target that differed would be thousands of standard deviations away.
+const FLOOR: f64 = 2e-3;
 
 /// The knots' values are smoothed by this share of the field's variance, so that the weights stay moderate.
 const RIDGE: f64 = 1e-5;
@@ -57,8 +58,20 @@ const RIDGE: f64 = 1e-5;
 type Field = Spec<(Matern52, Gamma)>;
 
 impl Run<'_> {
-    /// Gives a model that is near its optimum a pattern of noise, if the rows show one.
-    pub(super) fn vary_noise<C: Components + Clone>(
+    /// Gives a model that is near its optimum a pattern of noise, if it may have one and the rows show one.
+    pub fn vary_noise<C: Components + Clone>(
+        &mut self,
+        model: &mut Spec<C>,
+        data: &Data,
+    ) -> Result<(), GpError> {
+        if !model.observation.noise.may_vary || is_uninformative(model, data) || self.interrupted {
+            return Ok(());
+        }
+        self.take_turns(model, data)
+            .or_else(|error| if self.interrupted { Ok(()) } else { Err(error) })
+    }
+
+    fn take_turns<C: Components + Clone>(
         &mut self,
         model: &mut Spec<C>,
         data: &Data,
@@ -146,9 +159,11 @@ fn squared_errors(model: &Model<'_>, data: &Data, watch: &Watch) -> Result<Data,
         let errors = problem.residuals - without.means;
         for (i, &row) in rows.iter().enumerate() {
             let square = errors.row(i).squared_norm_l2() / errors.ncols() as f64;
-            squares[row] *= (square / (without.variances[i] + problem.noise[i])).max(LEAST_SQUARE);
+            squares[row] *= square / (without.variances[i] + problem.noise[i]);
         }
     }
+    let floor = (FLOOR * squares.iter().sum::<f64>() / squares.len() as f64).max(1e-50);
+    squares.iter_mut().for_each(|square| *square += floor);
     Data::new(data.x.as_ref(), squares.as_matrix(), None)
 }
 

@@ -28,6 +28,9 @@ impl Run<'_> {
         {
             return Ok(single);
         }
+        if repeated.check_solver(data).is_err() {
+            return Ok(single);
+        }
         let repeated = self.find_start(&repeated, data)?;
         self.begin("comparing one term with several");
         let mut blocks =

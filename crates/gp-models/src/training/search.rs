@@ -34,17 +34,21 @@ impl Run<'_> {
         unstarted: &Spec<C>,
         data: &Data,
     ) -> Result<(Spec<C>, Report), GpError> {
-        // The pattern of an earlier fit has seen other rows.
-        let mut unstarted = unstarted.clone();
-        unstarted.observation.noise.pattern = None;
-        let single = self.find_start(&unstarted, data)?;
-        let mut model = self.try_copies(&unstarted, single, data)?;
-        if model.observation.noise.may_vary && !is_uninformative(&model, data) && !self.interrupted
-        {
-            self.vary_noise(&mut model, data)
-                .or_else(|error| if self.interrupted { Ok(()) } else { Err(error) })?;
-        }
+        let mut model = self.find_shape(unstarted, data)?;
+        self.vary_noise(&mut model, data)?;
         self.train_from_start(&mut model, data).map(|report| (model, report))
+    }
+
+    /// [`Self::find_start`], and then any further terms for correlated outputs.
+    pub fn find_shape<C: Components + Clone>(
+        &mut self,
+        unstarted: &Spec<C>,
+        data: &Data,
+    ) -> Result<Spec<C>, GpError> {
+        let mut unstarted = unstarted.clone();
+        unstarted.observation.forget_rows();
+        let single = self.find_start(&unstarted, data)?;
+        self.try_copies(&unstarted, single, data)
     }
 
     /// What follows [`Self::find_start`], on the model's own solver, unless that is too costly.
@@ -104,8 +108,7 @@ impl Run<'_> {
         data: &Data,
     ) -> Result<Spec<C>, GpError> {
         self.begin("starting from the data");
-        let mut fresh = unstarted.clone();
-        fresh.forget();
+        let mut fresh = unstarted.forgotten(data);
         let is_warm = fresh.values() != unstarted.values();
         let mut first = fresh.started(data, 0)?;
         if !self.is_plain && fresh.objective == Objective::MarginalLikelihood {
@@ -223,7 +226,7 @@ impl Run<'_> {
 
 /// One row cannot tell signal from noise, and equal targets give no scale to either. Training would
 /// only shrink both to nothing, and leave no room for doubt.
-fn is_uninformative(model: &Model<'_>, data: &Data) -> bool {
+pub(super) fn is_uninformative(model: &Model<'_>, data: &Data) -> bool {
     data.rows() == 1 || data.is_constant() && model.likelihood().is_none() && model.priors.is_some()
 }
 

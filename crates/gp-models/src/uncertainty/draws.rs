@@ -43,7 +43,8 @@ const SITE_TOLERANCE: f64 = 1e-4;
 pub(super) fn sampled_places(slots: &[Slot<'_>]) -> Vec<usize> {
     let is_sampled = |slot: &&Slot<'_>| {
         slot.param.is_left_to_data()
-            && (!slot.param.is_signed() || matches!(slot.role, Role::Level | Role::Slope))
+            && (!slot.param.is_signed()
+                || matches!(slot.role, Role::Level | Role::Slope | Role::Loading))
     };
     slots.iter().filter(is_sampled).filter_map(|slot| slot.free).collect()
 }

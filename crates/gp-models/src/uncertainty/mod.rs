@@ -7,7 +7,7 @@ mod curvature;
 mod draws;
 
 use curvature::Curvature;
-use gp_kernels::{Parameters, mean_and_spread};
+use gp_kernels::{Parameters, Role, mean_and_spread};
 
 use crate::data::Data;
 use crate::error::GpError;
@@ -63,9 +63,9 @@ impl Run<'_> {
             }
             kept = draws::thinned(trace, &mode, share);
             // Each member integrates its own mean out, and sites do that best from near its optimum.
-            for at in
-                slots.iter().filter(|slot| slot.param.is_signed()).filter_map(|slot| slot.free)
-            {
+            let of_mean =
+                slots.iter().filter(|slot| matches!(slot.role, Role::Level | Role::Slope));
+            for at in of_mean.filter_map(|slot| slot.free) {
                 kept.iter_mut().for_each(|draw| draw[at] = mode[at]);
             }
         }

@@ -4,13 +4,14 @@ use std::fs;
 use std::path::Path;
 
 /// Each may name only those before it.
-const LAYERS: [&str; 24] = [
+const LAYERS: [&str; 26] = [
     "error",
     "file",
     "memory",
     "data",
     "copies",
     "nearby",
+    "outliers",
     "normal",
     "watch",
     "likelihood",
@@ -29,6 +30,7 @@ const LAYERS: [&str; 24] = [
     "validation",
     "saved",
     "recipe",
+    "automatic",
 ];
 
 fn code(path: &Path) -> String {

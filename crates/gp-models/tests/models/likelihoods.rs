@@ -164,7 +164,7 @@ fn sizes_agree_with_rows_that_are_split_up() {
         assert!(fit.predict(x).unwrap().scores([1.0; 5]).is_err());
         assert!(matches!(
             sized.fit([0.0, 1.0], [[1.0, 2.0], [0.0, 0.0]]),
-            Err(GpError::InvalidTarget { row: 1, .. })
+            Err(GpError::InvalidSize { row: 1, .. })
         ));
     }
     check(Binomial::default(), Binomial { trials: Some(1) });

@@ -1,0 +1,148 @@
+//! A candidate model, as terms that each play a known part.
+
+use gp_kernels::{
+    Cycle, IntegratedRandomWalk, Kernel, Linear, Matern12, Matern32, Matern52, Param, Parameters,
+    Prior, Product, RandomWalk, Rbf, Seasonal, Sum,
+};
+
+use crate::any::AnyKernel;
+use crate::model::{GaussianNoise, Spec};
+
+/// A season is expected to keep its shape for about this many spans of the data, give or take this much in the logarithm.
+const LASTING_SPANS: f64 = 10.0;
+const LASTING_SIGMA: f64 = 2.0;
+
+/// The terms of the kernel are in this order, so that rivals' seasons line up from the end.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub(super) enum Part {
+    /// The user's whole kernel.
+    Given,
+    Line,
+    Walk,
+    BendingLine,
+    Main {
+        smoothness: Smoothness,
+        is_isotropic: bool,
+    },
+    Second,
+    Additive {
+        column: usize,
+    },
+    Season {
+        column: usize,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub(super) enum Smoothness {
+    Rough,
+    Once,
+    Twice,
+    Infinite,
+}
+
+pub(super) const PLAIN: Part = Part::Main { smoothness: Smoothness::Twice, is_isotropic: false };
+
+impl Part {
+    /// With automatic parameters. A season needs its cycle, and a given kernel is there already.
+    pub fn kernel(self) -> AnyKernel {
+        macro_rules! shaped {
+            ($kernel:ident, $is_isotropic:expr) => {
+                if $is_isotropic { $kernel::isotropic() } else { $kernel::ard() }.into()
+            };
+        }
+        match self {
+            Self::Line => Linear::ard().into(),
+            Self::Walk => RandomWalk::new().into(),
+            Self::BendingLine => IntegratedRandomWalk::new().into(),
+            Self::Main { smoothness, is_isotropic } => match smoothness {
+                Smoothness::Rough => shaped!(Matern12, is_isotropic),
+                Smoothness::Once => shaped!(Matern32, is_isotropic),
+                Smoothness::Twice => shaped!(Matern52, is_isotropic),
+                Smoothness::Infinite => shaped!(Rbf, is_isotropic),
+            },
+            Self::Additive { column } => AnyKernel::from(Matern52::ard()).on([column]).into(),
+            Self::Second | Self::Season { .. } | Self::Given => Matern32::ard().into(),
+        }
+    }
+}
+
+/// A season whose shape may drift, along one of so many `columns`, which has this `span`.
+pub(super) fn season(cycle: Cycle, column: usize, columns: usize, span: f64) -> AnyKernel {
+    let period = if cycle.is_whole { Param::fixed(cycle.period) } else { Param::new(cycle.period) };
+    // A prior's mode lies below its median by this factor.
+    let median = LASTING_SPANS * span * LASTING_SIGMA.powi(2).exp();
+    let lasting = Param::new(span).with_prior(Prior::LogNormal { median, sigma: LASTING_SIGMA });
+    let drift = Matern12::ard().with_lengthscale(lasting).with_variance(Param::fixed(1.0));
+    let factors = vec![Seasonal::new(cycle.harmonics).with_period(period).into(), drift.into()];
+    let product = AnyKernel::from(Product(factors));
+    if columns == 1 { product } else { product.on([column]).into() }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Design {
+    pub model: Spec<(AnyKernel, GaussianNoise)>,
+    /// One for each term.
+    pub parts: Vec<Part>,
+    /// The loss on the trials' rows, with a charge for each parameter.
+    pub score: f64,
+}
+
+impl Design {
+    pub fn is_plain(&self) -> bool {
+        self.parts == [PLAIN]
+    }
+
+    fn terms(&self) -> Vec<(Part, AnyKernel)> {
+        let kernel = &self.model.components.0;
+        let kernels =
+            if self.parts.len() > 1 { kernel.children() } else { std::slice::from_ref(kernel) };
+        self.parts.iter().copied().zip(kernels.iter().cloned()).collect()
+    }
+
+    /// A copy whose terms `change` has edited.
+    pub fn edited(&self, change: impl FnOnce(&mut Vec<(Part, AnyKernel)>)) -> Self {
+        let mut terms = self.terms();
+        change(&mut terms);
+        terms.sort_by(|a, b| a.0.partial_cmp(&b.0).expect("no part holds a float"));
+        let (parts, mut kernels): (Vec<_>, Vec<_>) = terms.into_iter().unzip();
+        let mut model = self.model.clone();
+        model.components.0 =
+            if kernels.len() == 1 { kernels.remove(0) } else { Sum(kernels).into() };
+        Self { model, parts, score: f64::INFINITY }
+    }
+
+    /// A copy with these further parts, which have yet to start.
+    pub fn with(&self, parts: impl IntoIterator<Item = Part>) -> Self {
+        self.edited(|terms| terms.extend(parts.into_iter().map(|part| (part, part.kernel()))))
+    }
+
+    pub fn without(&self, part: Part) -> Self {
+        self.edited(|terms| terms.retain(|(own, _)| *own != part))
+    }
+
+    /// The main term's smoothness, and whether it is isotropic.
+    pub fn main(&self) -> Option<(Smoothness, bool)> {
+        self.parts.iter().find_map(|part| match *part {
+            Part::Main { smoothness, is_isotropic } => Some((smoothness, is_isotropic)),
+            _ => None,
+        })
+    }
+
+    /// A copy with another main term, which has yet to start.
+    pub fn with_main(&self, smoothness: Smoothness, is_isotropic: bool) -> Self {
+        let part = Part::Main { smoothness, is_isotropic };
+        self.edited(|terms| {
+            terms.retain(|(own, _)| !matches!(own, Part::Main { .. }));
+            terms.push((part, part.kernel()));
+        })
+    }
+
+    /// A copy whose main term starts from the data again.
+    pub fn with_fresh_main(&self) -> Self {
+        self.edited(|terms| {
+            let mains = terms.iter_mut().filter(|(part, _)| matches!(part, Part::Main { .. }));
+            mains.for_each(|(_, kernel)| kernel.forget());
+        })
+    }
+}

@@ -1,0 +1,258 @@
+//! The changes that are tried, in their order. Each is kept if it clearly raises the evidence.
+
+use gp_kernels::{Cycle, Parameters, Role};
+use gp_linalg::rows::replicates;
+
+use super::design::{Design, Part, Smoothness, season};
+use super::trials::Trials;
+use crate::error::GpError;
+use crate::model::Model;
+use crate::objective::Evaluator;
+use crate::observation::{Mean, Tails, TargetTransform};
+use crate::training::policy;
+use crate::watch::UNWATCHED;
+
+/// A change must lower the score by this many nats, so that chance seldom makes one.
+const MARGIN: f64 = 3.0;
+
+/// A series may have this many seasons. In each round, so many periods are tried from each block that shows any.
+const MOST_SEASONS: usize = 4;
+const PERIODS_A_ROUND: usize = 2;
+
+/// In a table, a column needs this many evenly spaced values to be searched for seasons.
+const FEWEST_TIMES: usize = 48;
+
+/// Each additive part costs as much as the main term, so they are tried up to this many columns.
+const MOST_ADDITIVE_COLUMNS: usize = 16;
+
+/// Up to this many columns may be the axes of one space.
+pub(super) const MOST_AXES: usize = 3;
+
+/// Evidence rewards a transform for crowding tied targets together, so none is tried if this share have one value.
+const MOST_TIED_SHARE: f64 = 0.1;
+
+/// A transform or varying noise may raise the mean squared leave-one-out error by this factor at most.
+const MOST_HARM: f64 = 1.05;
+
+/// A new term starts with this share of the usual variance, since the others explain most of it already.
+const NEW_SHARE: f64 = 0.03;
+
+/// The starts of a second term: a short one, and a long one.
+const SECOND_STARTS: [usize; 2] = [3, 2];
+
+/// Replaces `best` by the `rival`, if that is better by this margin.
+fn keep(best: &mut Design, rival: Option<Design>, margin: f64) -> bool {
+    rival.filter(|rival| rival.score < best.score - margin).map(|rival| *best = rival).is_some()
+}
+
+fn best_of(designs: impl IntoIterator<Item = Option<Design>>) -> Option<Design> {
+    designs.into_iter().flatten().min_by(|a, b| a.score.total_cmp(&b.score))
+}
+
+impl Trials<'_, '_> {
+    pub fn improve(&mut self, mut best: Design) -> Result<Design, GpError> {
+        self.run.begin("choosing the model");
+        if self.open.kernel {
+            self.add_seasons(&mut best);
+        }
+        self.transform(&mut best);
+        if self.open.kernel {
+            let before = best.parts.clone();
+            self.change_smoothness(&mut best);
+            self.add_additive_parts(&mut best);
+            self.add_second_scale(&mut best);
+            // A better model of the rest can bring a faint season to light.
+            if best.parts != before {
+                self.add_seasons(&mut best);
+            }
+            self.make_isotropic(&mut best);
+        }
+        if self.open.mean && self.data.x.ncols() > MOST_AXES {
+            let linear = self.with_linear_mean(&best);
+            keep(&mut best, linear, MARGIN);
+        }
+        Ok(best)
+    }
+
+    fn add_seasons(&mut self, best: &mut Design) {
+        // Among as many periods as rows, noise alone gains about the logarithm of their number.
+        let margin = MARGIN + (self.blocks[0].rows() as f64).ln();
+        let count = |design: &Design| {
+            design.parts.iter().filter(|part| matches!(part, Part::Season { .. })).count()
+        };
+        while count(best) < MOST_SEASONS && !self.is_over() {
+            let mut rivals = Vec::new();
+            for (column, cycle) in self.cycles(&best.model).unwrap_or_default() {
+                let values = self.data.x.col(column);
+                let span = values.max().unwrap_or(1.0) - values.min().unwrap_or(0.0);
+                let kernel = season(cycle, column, self.data.x.ncols(), span);
+                let design = best.edited(|terms| terms.push((Part::Season { column }, kernel)));
+                // The main term may have shrunk to follow the season, and would stay so.
+                rivals.push(self.tried(design.with_fresh_main(), 0));
+                rivals.push(self.tried(design, 0));
+                if rivals.iter().flatten().any(|rival| rival.score < best.score - 3.0 * margin) {
+                    break;
+                }
+            }
+            if !keep(best, best_of(rivals), margin) {
+                break;
+            }
+        }
+    }
+
+    /// The cycles that are left in the model's residuals, each after its column.
+    fn cycles(&self, model: &Model<'_>) -> Result<Vec<(usize, Cycle)>, GpError> {
+        let is_time = |&column: &usize| {
+            self.is_series
+                || self.steps[column].is_some()
+                    && replicates(self.blocks[0].x.subcols(column, 1)).len() >= FEWEST_TIMES
+        };
+        let columns: Vec<usize> = (0..self.data.x.ncols()).filter(is_time).collect();
+        let mut cycles = Vec::new();
+        let blocks = if columns.is_empty() {
+            0
+        } else if self.is_series {
+            2
+        } else {
+            1
+        };
+        for block in self.blocks.iter().take(blocks) {
+            let mut evaluator = Evaluator::exact(model, block)?;
+            evaluator.evaluate(model, block, &UNWATCHED)?;
+            let residuals = evaluator.by_residuals.col(0);
+            for &column in &columns {
+                let found = Cycle::find(
+                    block.x.col(column),
+                    residuals,
+                    self.steps[column],
+                    PERIODS_A_ROUND,
+                );
+                cycles.extend(found.into_iter().map(|cycle| (column, cycle)));
+            }
+        }
+        Ok(cycles)
+    }
+
+    fn transform(&mut self, best: &mut Design) {
+        let y = self.blocks[0].y.as_ref();
+        let most_tied = replicates(y).iter().map(Vec::len).max().unwrap_or(0);
+        if !self.open.transform || most_tied as f64 > 1.0 + MOST_TIED_SHARE * y.nrows() as f64 {
+            return;
+        }
+        let mut design = best.clone();
+        design.model.observation.transform = Some(TargetTransform::power());
+        design.model.observation.mean.forget();
+        let rival = self.tried(design, 0).filter(|rival| rival.score < best.score - MARGIN);
+        if keep(best, rival.filter(|rival| self.spares_the_mean(best, rival)), MARGIN) {
+            best.model.observation.transform.iter_mut().for_each(TargetTransform::hold);
+            keep(best, self.trained(best.clone()), 0.0);
+        }
+    }
+
+    /// Evidence can grow while the mean gets worse, where the largest targets are given less weight.
+    fn spares_the_mean(&self, best: &Design, rival: &Design) -> bool {
+        let error = |design: &Design| {
+            let blocks = self.left_out(&design.model).ok()?;
+            let pairs = blocks.iter().flat_map(|(y, prediction)| y.iter().zip(&prediction.mean));
+            Some(pairs.map(|(y, mean)| (y - mean).powi(2)).sum::<f64>())
+        };
+        error(rival).zip(error(best)).is_some_and(|(rival, best)| rival <= MOST_HARM * best)
+    }
+
+    /// Goes rougher for as long as that gains, and otherwise tries smoother.
+    fn change_smoothness(&mut self, best: &mut Design) {
+        // On one column, the smoothest kernel would forgo the solver in linear time.
+        let may_be_smoothest = !self.is_series;
+        let mut with = |best: &Design, smoothness| {
+            let mut design = self.started(best.with_main(smoothness, false), 0)?;
+            let known = best.model.values();
+            design.model = design.model.moved(|slot| known[slot.full]);
+            self.trained(design)
+        };
+        let once = with(best, Smoothness::Once);
+        if once.as_ref().is_some_and(|once| once.score < best.score) {
+            let rough = once.as_ref().and_then(|once| with(once, Smoothness::Rough));
+            keep(best, best_of([once, rough]), MARGIN);
+        } else if may_be_smoothest {
+            let smooth = with(best, Smoothness::Infinite);
+            keep(best, smooth, MARGIN);
+        }
+    }
+
+    /// Trains a design from a start at which its new terms are small.
+    fn tried_gently(&mut self, design: Design, attempt: usize) -> Option<Design> {
+        let slots = design.model.slots();
+        let known: Vec<f64> = slots
+            .iter()
+            .filter(|slot| !slot.param.is_automatic())
+            .map(|slot| slot.param.value())
+            .collect();
+        let mut design = self.started(design, attempt)?;
+        design.model = design.model.moved(|slot| match slot.param.value() {
+            value if slot.role == Role::Variance && !known.contains(&value) => NEW_SHARE * value,
+            value => value,
+        });
+        self.trained(design)
+    }
+
+    fn add_additive_parts(&mut self, best: &mut Design) {
+        let x = &self.data.x;
+        if (2..=MOST_ADDITIVE_COLUMNS).contains(&x.ncols()) && x.nrows() <= policy::MOST_DIRECT_ROWS
+        {
+            let varies =
+                |&column: &usize| x.col(column).iter().any(|value| *value != x[(0, column)]);
+            let parts = (0..x.ncols()).filter(varies).map(|column| Part::Additive { column });
+            let rival = self.tried_gently(best.with(parts), 0);
+            keep(best, rival, MARGIN);
+        }
+    }
+
+    fn add_second_scale(&mut self, best: &mut Design) {
+        // In many columns, a long second term adds little that the first lacks.
+        let starts =
+            if self.data.x.ncols() <= MOST_AXES { &SECOND_STARTS[..] } else { &SECOND_STARTS[..1] };
+        let rivals: Vec<_> = starts
+            .iter()
+            .map(|&attempt| self.tried_gently(best.with([Part::Second]), attempt))
+            .collect();
+        keep(best, best_of(rivals), MARGIN);
+    }
+
+    fn make_isotropic(&mut self, best: &mut Design) {
+        if let Some((smoothness, _)) =
+            best.main().filter(|_| (2..=MOST_AXES).contains(&self.data.x.ncols()))
+        {
+            let rival = self.tried(best.with_main(smoothness, true), 0);
+            keep(best, rival, 0.0);
+        }
+    }
+
+    pub fn with_linear_mean(&mut self, best: &Design) -> Option<Design> {
+        let mut design = best.clone();
+        design.model.observation.mean = Mean::linear();
+        self.tried(design, 0)
+    }
+
+    /// Lets the noise vary and the tails be heavy, where the rows show that they are.
+    pub fn suit_noise(&mut self, mut best: Design) -> Result<Design, GpError> {
+        if !self.open.noise || self.is_over() {
+            self.run.vary_noise(&mut best.model, self.data)?;
+            return Ok(best);
+        }
+        let mut rival = best.clone();
+        rival.model.observation.noise.may_vary = true;
+        if rival.model.erased().profile(self.data).is_ok()
+            && self.run.vary_noise(&mut rival.model, self.data).is_ok()
+            && rival.model.observation.noise.pattern.is_some()
+        {
+            let rival = self.trained(rival).filter(|rival| self.spares_the_mean(&best, rival));
+            keep(&mut best, rival, MARGIN);
+        }
+        let blocks = self.left_out(&best.model).unwrap_or_default();
+        let errors: Vec<f64> =
+            blocks.iter().flat_map(|(y, own)| own.standardised_errors(y)).collect();
+        let variances = blocks.iter().flat_map(|(_, own)| &own.latent_variance).copied().collect();
+        best.model.observation.tails = Tails::of_errors(&errors, variances);
+        Ok(best)
+    }
+}

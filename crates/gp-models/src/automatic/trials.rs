@@ -1,0 +1,142 @@
+//! Training and scoring designs, on a few rows that stand for all of them.
+
+use std::time::Instant;
+
+use gp_kernels::{Parameters, Role, even_step};
+use gp_linalg::rows::partition;
+
+use super::builder::{Automatic, Open};
+use super::design::{Design, PLAIN, Part};
+use crate::any::AnyKernel;
+use crate::data::Data;
+use crate::error::GpError;
+use crate::inference::Solver;
+use crate::model::{GaussianNoise, Model, Priors, Spec};
+use crate::posterior::{Prediction, Report, State};
+use crate::training::{Blocks, Run, neighbourhoods, policy};
+use crate::watch::UNWATCHED;
+
+/// A longer series is stood for by half this many random rows, which show what is slow, and by as many in a row.
+pub(super) const SERIES_ROWS: usize = 10_000;
+
+/// A table's blocks of neighbours are joined by a random sample of this many rows, for the same reason.
+const SAMPLE_ROWS: usize = 800;
+
+/// What a parameter must gain beyond its prior, in nats. A slope must gain more, since the data pins it down closely.
+const NATS_A_PARAMETER: f64 = 0.5;
+const NATS_A_SLOPE: f64 = 2.0;
+
+pub(super) struct Trials<'a, 'r> {
+    pub run: &'a mut Run<'r>,
+    pub data: &'a Data,
+    pub open: Open,
+    /// The first holds all the rows, or a random sample of them.
+    pub blocks: Vec<Data>,
+    /// Whether there is one input, and the kernel is the search's own, so that every design takes linear time.
+    pub is_series: bool,
+    /// For each column, the gap between its values, if they are evenly spaced.
+    pub steps: Vec<Option<f64>>,
+    deadline: Option<Instant>,
+    pub is_late: bool,
+}
+
+impl<'a, 'r> Trials<'a, 'r> {
+    pub fn new<L>(automatic: &Automatic<L>, run: &'a mut Run<'r>, data: &'a Data) -> Self {
+        Self {
+            run,
+            data,
+            open: automatic.open,
+            blocks: Vec::new(),
+            is_series: false,
+            steps: data.x.col_iter().map(even_step).collect(),
+            deadline: automatic.time_budget.and_then(|budget| Instant::now().checked_add(budget)),
+            is_late: false,
+        }
+    }
+
+    /// The design that the usual search finds for the `unstarted` model. It also chooses the blocks.
+    pub fn first(
+        &mut self,
+        unstarted: &Spec<(AnyKernel, GaussianNoise)>,
+    ) -> Result<Design, GpError> {
+        if unstarted.observation.is_long {
+            self.open =
+                Open { transform: self.open.transform, kernel: false, mean: false, noise: false };
+        }
+        self.is_series = self.open.kernel && self.data.x.ncols() == 1;
+        let model = self.run.find_shape(unstarted, self.data)?;
+        self.blocks = self.choose_blocks(&model)?;
+        let parts = vec![if self.open.kernel { PLAIN } else { Part::Given }];
+        let design = Design { model, parts, score: f64::INFINITY };
+        Ok(self.trained(design.clone()).unwrap_or(design))
+    }
+
+    fn choose_blocks(&self, model: &Model<'_>) -> Result<Vec<Data>, GpError> {
+        let data = self.data;
+        let most = if self.is_series {
+            SERIES_ROWS
+        } else {
+            policy::affordable_rows(model, policy::SHORTLIST_ROWS)
+        };
+        if data.rows() <= most {
+            return Ok(vec![data.clone()]);
+        }
+        if self.is_series {
+            let stretches = partition(data.x.as_ref(), data.rows().div_ceil(most / 2));
+            return Ok(vec![
+                data.sample(most / 2, model.seed),
+                data.select(&stretches[stretches.len() / 2]),
+            ]);
+        }
+        let groups = neighbourhoods(model, data)?;
+        let near = groups.iter().step_by(groups.len().div_ceil(policy::TRIAL_BLOCKS - 1));
+        let sample = data.sample(policy::affordable_rows(model, SAMPLE_ROWS), model.seed);
+        Ok([sample].into_iter().chain(near.map(|rows| data.select(rows))).collect())
+    }
+
+    /// Whether the search must end.
+    pub fn is_over(&mut self) -> bool {
+        self.is_late |= self.deadline.is_some_and(|deadline| Instant::now() >= deadline);
+        self.is_late || self.run.interrupted
+    }
+
+    /// The design with its priors, and with its new parameters at the start numbered `attempt`. There is none if the
+    /// search is over, or if the model's solver cannot serve it.
+    pub fn started(&mut self, mut design: Design, attempt: usize) -> Option<Design> {
+        if self.is_over() {
+            return None;
+        }
+        let fresh = design.model.forgotten(self.data).started(self.data, 0).ok()?;
+        design.model.priors = Some(Priors::around(&fresh, self.data));
+        design.model = design.model.started(self.data, attempt).ok()?;
+        design.model.erased().profile(self.data).ok().map(|_| design)
+    }
+
+    /// A started design at its optimum, with its score. One that fails is of no interest.
+    pub fn trained(&mut self, mut design: Design) -> Option<Design> {
+        let mut blocks = Blocks::new(&design.model, self.blocks.clone()).ok()?;
+        let loss = self.run.optimum_on(&mut design.model, &mut blocks).ok()?;
+        let charge = |role| if role == Role::Slope { NATS_A_SLOPE } else { NATS_A_PARAMETER };
+        design.score = loss + design.model.free_roles().into_iter().map(charge).sum::<f64>();
+        (design.score.is_finite() && !self.run.interrupted).then_some(design)
+    }
+
+    /// Both of those.
+    pub fn tried(&mut self, design: Design, attempt: usize) -> Option<Design> {
+        self.started(design, attempt).and_then(|design| self.trained(design))
+    }
+
+    /// The model's posterior on some rows, solved exactly.
+    pub fn conditioned(model: &Model<'_>, rows: Data) -> Result<State, GpError> {
+        let solver = Solver::exact(model.task(&rows));
+        let mut state = State::deferred(rows, Report::default());
+        state.solve(model, solver, None, &UNWATCHED).map(|()| state)
+    }
+
+    /// The rows of the blocks that are as dense as the data, each with its prediction from the others.
+    pub fn left_out(&self, model: &Model<'_>) -> Result<Vec<(&[f64], Prediction)>, GpError> {
+        let dense = self.blocks.iter().skip(usize::from(self.blocks.len() > 1));
+        let predict = |block: &Data| Self::conditioned(model, block.clone())?.leave_one_out(model);
+        dense.map(|block| Ok((block.y.col_as_slice(0), predict(block)?))).collect()
+    }
+}

@@ -1,0 +1,90 @@
+use std::fmt;
+
+use gp_kernels::{Param, Transform};
+use serde::{Deserialize, Serialize};
+
+/// Something that an [automatic](crate::Gp::automatic) fit found in the data. It prints as a plain phrase.
+///
+/// Columns and rows count from 0. A `term` is a place among the results of
+/// [`predict_terms`](crate::Posterior::predict_terms). Under a transform, sizes are in its units, which are the
+/// target's own near a typical target.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant documents its fields")]
+pub enum Finding {
+    /// A steady rise or fall of about this `slope`, along the only input.
+    Trend { slope: f64 },
+    /// A pattern that repeats along a `column`. Its `amplitude` is half its range, over the last period.
+    Season { column: usize, period: f64, amplitude: f64, term: usize },
+    /// The main term has this many derivatives, or all of them if there is no number.
+    Smoothness { derivatives: Option<u32> },
+    /// One lengthscale serves all the columns.
+    Isotropy,
+    /// There is a second term, on another scale.
+    TwoScales,
+    /// Each column has an effect of its own. `terms` holds each such column with its term.
+    AdditiveParts { terms: Vec<(usize, usize)> },
+    /// The mean is linear in the inputs.
+    LinearMean,
+    /// The targets are modelled under the [power transform](crate::TargetTransform::power).
+    Skew { power: f64 },
+    /// The noise changes with the input.
+    VaryingNoise,
+    /// Large errors are more common than normal ones are, and intervals and densities allow for that.
+    HeavyTails,
+    /// These `rows` were left out of the fit.
+    Outliers { rows: Vec<usize> },
+    /// The forecast is an average over this many `kinds` of trend.
+    Averaged { kinds: usize },
+    /// The time budget ended the search early.
+    OutOfTime,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let number = |value: f64| Param::new(value).with_transform(Transform::Identity);
+        match self {
+            Self::Trend { slope } => {
+                let direction = if *slope > 0.0 { "rising" } else { "falling" };
+                write!(
+                    f,
+                    "a {direction} trend, of {} for each unit of the input",
+                    number(slope.abs())
+                )
+            }
+            &Self::Season { column, period, amplitude, .. } => {
+                write!(
+                    f,
+                    "a season of period {} along input {column}, of amplitude {}",
+                    number(period),
+                    number(amplitude)
+                )
+            }
+            Self::Smoothness { derivatives: None } => f.write_str("a very smooth function"),
+            Self::Smoothness { derivatives: Some(0) } => f.write_str("a rough function"),
+            Self::Smoothness { derivatives: Some(1) } => f.write_str("a fairly rough function"),
+            Self::Smoothness { .. } => f.write_str("a smooth function"),
+            Self::Isotropy => f.write_str("the same scale in every direction"),
+            Self::TwoScales => f.write_str("changes on two scales"),
+            Self::AdditiveParts { .. } => {
+                f.write_str("an effect of each input on its own, beside their joint one")
+            }
+            Self::LinearMean => f.write_str("a linear mean"),
+            Self::Skew { power } => write!(
+                f,
+                "skewed targets, which are modelled at the power {power:.2}, where 0 is a logarithm"
+            ),
+            Self::VaryingNoise => f.write_str("noise that varies with the input"),
+            Self::HeavyTails => f.write_str("errors with heavy tails"),
+            Self::Outliers { rows } if rows.len() == 1 => {
+                f.write_str("1 outlier, which was set aside")
+            }
+            Self::Outliers { rows } => write!(f, "{} outliers, which were set aside", rows.len()),
+            Self::Averaged { kinds } => {
+                write!(f, "{kinds} plausible kinds of trend, whose forecasts are averaged")
+            }
+            Self::OutOfTime => f.write_str("no more, since the time budget ended the search"),
+        }
+    }
+}
