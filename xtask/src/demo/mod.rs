@@ -3,6 +3,7 @@
 mod classify;
 mod co2;
 mod deep_kernel;
+mod forecast;
 mod kernels;
 mod large;
 mod logpdf;
@@ -37,6 +38,8 @@ pub struct Arguments {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Name {
+    /// An automatic model finds the trend, the week and the outliers in daily sales
+    Forecast,
     /// A network and a Matérn kernel learn a sawtooth together
     DeepKernel,
     /// A Gaussian log-density and its gradient, matrix-free and dense
@@ -53,8 +56,15 @@ enum Name {
     Large,
 }
 
-const QUICK: [Name; 6] =
-    [Name::DeepKernel, Name::Logpdf, Name::Co2, Name::Classify, Name::Kernels, Name::Map];
+const QUICK: [Name; 7] = [
+    Name::Forecast,
+    Name::DeepKernel,
+    Name::Logpdf,
+    Name::Co2,
+    Name::Classify,
+    Name::Kernels,
+    Name::Map,
+];
 
 /// What a demo found.
 struct Outcome {
@@ -73,6 +83,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     for name in arguments.name.map_or(QUICK.to_vec(), |name| vec![name]) {
         let outcome = match name {
             Name::DeepKernel => deep_kernel::run(arguments.seed, &arguments.hidden),
+            Name::Forecast => forecast::run(arguments.seed),
             Name::Logpdf => logpdf::run(arguments.seed),
             Name::Co2 => co2::run(arguments.seed),
             Name::Classify => classify::run(arguments.seed),

@@ -19,6 +19,9 @@ const LEAST_BAND: usize = 6;
 const PRESENT: f64 = 4.0;
 const MOST_PENALTY: f64 = 0.7;
 
+/// A longer period must lead a shorter one by this much, in the logarithm of its harmonics' power.
+const LEAD: f64 = 2.0;
+
 /// A line may be up to this harmonic of its season, and a season has up to this many.
 const MOST_HARMONICS: usize = 12;
 
@@ -85,8 +88,8 @@ impl Cycle {
         let cycle = |cycles: f64| {
             let steps = 2.0 * nyquist / cycles;
             let slip = cycles / steps;
-            let is_whole = slip > 2.0 * MOST_SLIP
-                && (steps - steps.round()).abs() * slip < MOST_SLIP.max(2e-3 * cycles);
+            let is_whole =
+                slip > 2.0 * MOST_SLIP && (steps - steps.round()).abs() * slip < MOST_SLIP;
             let period =
                 step.filter(|_| is_whole).map_or(span / cycles, |step| step * steps.round());
             let visible = (0.5 * steps + 0.05) as usize;
@@ -152,6 +155,6 @@ impl<'a> Lines<'a> {
         };
         let fractions = (1..=MOST_HARMONICS).map(|k| line / k as f64);
         let fractions = fractions.take_while(|cycles| *cycles >= FEWEST_CYCLES);
-        fractions.fold(line, |best, own| if score(own) > score(best) { own } else { best })
+        fractions.fold(line, |best, own| if score(own) > score(best) + LEAD { own } else { best })
     }
 }

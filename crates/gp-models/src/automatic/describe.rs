@@ -45,7 +45,10 @@ pub(super) fn findings<L: Observed>(
     let powers = observation.transform.iter().flat_map(|own| own.values());
     findings.extend(powers.take(1).map(|power| Finding::Skew { power }));
     let flags = [
-        (design.parts.contains(&Part::Second), Finding::TwoScales),
+        (
+            design.parts.iter().any(|part| matches!(part, Part::Second | Part::Background)),
+            Finding::SeveralScales,
+        ),
         (!terms.is_empty(), Finding::AdditiveParts { terms }),
         (!observation.mean.slope.is_empty(), Finding::LinearMean),
         (observation.noise.pattern.is_some(), Finding::VaryingNoise),
@@ -70,8 +73,7 @@ fn seasons<L: Observed>(
     x: MatRef<'_, f64>,
 ) -> Result<Vec<Finding>, GpError> {
     let mut seasons = Vec::new();
-    for (place, part) in design.parts.iter().enumerate() {
-        let &Part::Season { column } = part else { continue };
+    for (place, column, _) in design.seasons() {
         let period = fit.model.kernel().children()[place].parameter("seasonal.period")?.value();
         let terms = fit.predict_terms(along(x, column, period))?;
         let term = terms.len() - (design.parts.len() - place);

@@ -25,6 +25,8 @@ pub(super) enum Part {
         is_isotropic: bool,
     },
     Second,
+    /// A rough term beside smoother ones.
+    Background,
     Additive {
         column: usize,
     },
@@ -53,6 +55,7 @@ impl Part {
         }
         match self {
             Self::Line => Linear::ard().into(),
+            Self::Background => Matern12::ard().into(),
             Self::Walk => RandomWalk::new().into(),
             Self::BendingLine => IntegratedRandomWalk::new().into(),
             Self::Main { smoothness, is_isotropic } => match smoothness {
@@ -67,11 +70,20 @@ impl Part {
     }
 }
 
+/// To so many significant digits, since the summary prints it whole.
+fn rounded(value: f64, digits: usize) -> f64 {
+    format!("{value:.*e}", digits - 1).parse().unwrap_or(value)
+}
+
 /// A season whose shape may drift, along one of so many `columns`, which has this `span`.
 pub(super) fn season(cycle: Cycle, column: usize, columns: usize, span: f64) -> AnyKernel {
-    let period = if cycle.is_whole { Param::fixed(cycle.period) } else { Param::new(cycle.period) };
+    let period = if cycle.is_whole {
+        Param::fixed(rounded(cycle.period, 9))
+    } else {
+        Param::new(cycle.period)
+    };
     // A prior's mode lies below its median by this factor.
-    let median = LASTING_SPANS * span * LASTING_SIGMA.powi(2).exp();
+    let median = rounded(LASTING_SPANS * span * LASTING_SIGMA.powi(2).exp(), 2);
     let lasting = Param::new(span).with_prior(Prior::LogNormal { median, sigma: LASTING_SIGMA });
     let drift = Matern12::ard().with_lengthscale(lasting).with_variance(Param::fixed(1.0));
     let factors = vec![Seasonal::new(cycle.harmonics).with_period(period).into(), drift.into()];
@@ -91,6 +103,17 @@ pub(super) struct Design {
 impl Design {
     pub fn is_plain(&self) -> bool {
         self.parts == [PLAIN]
+    }
+
+    /// The place of each season among the terms, with its column and its period.
+    pub fn seasons(&self) -> Vec<(usize, usize, f64)> {
+        let season = |(place, (part, kernel)): (usize, (Part, AnyKernel))| match part {
+            Part::Season { column } => {
+                Some((place, column, kernel.parameter("seasonal.period").ok()?.value()))
+            }
+            _ => None,
+        };
+        self.terms().into_iter().enumerate().filter_map(season).collect()
     }
 
     fn terms(&self) -> Vec<(Part, AnyKernel)> {

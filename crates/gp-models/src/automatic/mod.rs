@@ -31,6 +31,9 @@ use crate::training::Run;
 const FEWEST_ROWS: usize = 16;
 const ROWS_A_COLUMN: usize = 10;
 
+/// The trials leave a series close to its optimum. Further steps than these would only creep along its ridges.
+const FINAL_SERIES_STEPS: usize = 15;
+
 impl<L: Observed + Clone> Automatic<L> {
     /// Chooses a model, trains it, and conditions on the data. Several columns of `y` are
     /// [correlated outputs](Gp::with_correlated_outputs), unless there is a likelihood.
@@ -71,7 +74,7 @@ impl<L: Observed + Clone> Automatic<L> {
         let mut trials = Trials::new(self, &mut training.run, &guesses);
         let first = trials.first(&regression)?;
         let design = trials.improve(first)?;
-        let design = trials.rivals(design)?.remove(0).1;
+        let design = trials.rivals(design).remove(0).1;
         let is_late = trials.is_late;
         let mut chosen = self.model.clone();
         if !design.is_plain() {
@@ -130,9 +133,12 @@ impl<L: Observed + Clone> Automatic<L> {
         let first = trials.first(&gaussian)?;
         let design = trials.improve(first)?;
         let design = trials.suit_noise(design)?;
-        let rivals = trials.rivals(design)?;
+        let rivals = trials.rivals(design);
         let is_late = trials.is_late;
 
+        if trials.is_series {
+            run.max_steps.get_or_insert(FINAL_SERIES_STEPS);
+        }
         let mut fit: Option<Posterior<AnyKernel, L>> = None;
         let mut share = 0.0;
         let mut kinds = 0;

@@ -9,7 +9,7 @@ use crate::error::GpError;
 use crate::model::Model;
 use crate::objective::Evaluator;
 use crate::observation::{Mean, Tails, TargetTransform};
-use crate::training::policy;
+use crate::training::{Blocks, policy};
 use crate::watch::UNWATCHED;
 
 /// A change must lower the score by this many nats, so that chance seldom makes one.
@@ -18,6 +18,15 @@ const MARGIN: f64 = 3.0;
 /// A series may have this many seasons. In each round, so many periods are tried from each block that shows any.
 const MOST_SEASONS: usize = 4;
 const PERIODS_A_ROUND: usize = 2;
+
+/// A step costs the square of the state, so a further season must gain this many nats a row for each earlier one.
+const SEASON_GAIN: f64 = 0.01;
+
+/// A period that training moves by more than this share was no season.
+const MOST_WANDER: f64 = 0.1;
+
+/// No season is added past this many multiply-adds for a step, which is a state of about 45 on 8,000 rows.
+const MOST_SERIES_WORK: f64 = 3.2e9;
 
 /// In a table, a column needs this many evenly spaced values to be searched for seasons.
 const FEWEST_TIMES: usize = 48;
@@ -76,20 +85,28 @@ impl Trials<'_, '_> {
 
     fn add_seasons(&mut self, best: &mut Design) {
         // Among as many periods as rows, noise alone gains about the logarithm of their number.
-        let margin = MARGIN + (self.blocks[0].rows() as f64).ln();
-        let count = |design: &Design| {
-            design.parts.iter().filter(|part| matches!(part, Part::Season { .. })).count()
-        };
-        while count(best) < MOST_SEASONS && !self.is_over() {
+        let by_chance = (self.blocks[0].rows() as f64).ln();
+        while best.seasons().len() < MOST_SEASONS && !self.is_over() {
+            let by_cost = SEASON_GAIN * best.seasons().len() as f64 * self.scored_rows();
+            let margin = MARGIN + by_chance + by_cost;
             let mut rivals = Vec::new();
             for (column, cycle) in self.cycles(&best.model).unwrap_or_default() {
                 let values = self.data.x.col(column);
                 let span = values.max().unwrap_or(1.0) - values.min().unwrap_or(0.0);
                 let kernel = season(cycle, column, self.data.x.ncols(), span);
                 let design = best.edited(|terms| terms.push((Part::Season { column }, kernel)));
-                // The main term may have shrunk to follow the season, and would stay so.
-                rivals.push(self.tried(design.with_fresh_main(), 0));
-                rivals.push(self.tried(design, 0));
+                // Before the first season, the main term may have shrunk to follow it, and would stay so.
+                let afresh = best.seasons().is_empty().then(|| design.with_fresh_main());
+                let keeps_period = |rival: &Design| {
+                    rival
+                        .seasons()
+                        .iter()
+                        .any(|own| (own.2 / cycle.period - 1.0).abs() < MOST_WANDER)
+                };
+                for design in afresh.into_iter().chain([design]) {
+                    let design = self.started(design, 0).filter(|own| self.is_affordable(own));
+                    rivals.push(design.and_then(|own| self.trained(own)).filter(keeps_period));
+                }
                 if rivals.iter().flatten().any(|rival| rival.score < best.score - 3.0 * margin) {
                     break;
                 }
@@ -98,6 +115,12 @@ impl Trials<'_, '_> {
                 break;
             }
         }
+    }
+
+    fn is_affordable(&self, design: &Design) -> bool {
+        !self.is_series
+            || Blocks::new(&design.model, self.blocks.clone())
+                .is_ok_and(|own| own.work() < MOST_SERIES_WORK)
     }
 
     /// The cycles that are left in the model's residuals, each after its column.
@@ -143,10 +166,7 @@ impl Trials<'_, '_> {
         design.model.observation.transform = Some(TargetTransform::power());
         design.model.observation.mean.forget();
         let rival = self.tried(design, 0).filter(|rival| rival.score < best.score - MARGIN);
-        if keep(best, rival.filter(|rival| self.spares_the_mean(best, rival)), MARGIN) {
-            best.model.observation.transform.iter_mut().for_each(TargetTransform::hold);
-            keep(best, self.trained(best.clone()), 0.0);
-        }
+        keep(best, rival.filter(|rival| self.spares_the_mean(best, rival)), MARGIN);
     }
 
     /// Evidence can grow while the mean gets worse, where the largest targets are given less weight.

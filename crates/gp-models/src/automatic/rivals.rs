@@ -1,91 +1,133 @@
-//! Designs that explain the rows about equally well and differ far from them, and their weights.
+//! Designs that explain the rows about equally well and differ far from them. Held-out spans or regions judge them.
 
 use super::design::{Design, Part, Smoothness};
 use super::moves::MOST_AXES;
-use super::trials::{SERIES_ROWS, Trials};
+use super::trials::Trials;
+use crate::data::Data;
 use crate::error::GpError;
+use crate::training::policy;
 use crate::validation::{Fold, Folds};
 
-/// A series is forecast from this many origins, each over a sixth of its span. A map has this many regions.
+/// A series is forecast from this many origins, each over a sixth of its span.
 const ORIGINS: usize = 4;
-const REGIONS: usize = 8;
 
-/// A rival is dropped if its score is behind the best by this many nats, and so many a row.
+/// A trend is dropped if its score is behind the best by this many nats, and so many a row.
 const MOST_NATS: f64 = 10.0;
 const MOST_LOSS: f64 = 0.01;
 
-/// Within that, a weight falls by this share of the score that a rival is behind, for up to `MOST_NATS` of it. No
+/// Within that, a weight falls by this share of the score that a trend is behind, for up to `MOST_NATS` of it. No
 /// design is the truth, so the whole evidence would be too sure.
 const TEMPERING: f64 = 0.3;
 
-/// A rival with less of the weight than this is not worth its training.
+/// A trend with less of the weight than this is not worth its training.
 const LEAST_WEIGHT: f64 = 0.05;
 
 /// The kinds of trend, besides none.
 const TRENDS: [&[Part]; 3] = [&[Part::BendingLine], &[Part::Line, Part::Walk], &[Part::Walk]];
 
+/// Each block of a map is cut into this many regions.
+const REGIONS: usize = 5;
+
+/// A rival must fill the gaps better by this many nats, summed over all the rows.
+const LEAST_LEAD: f64 = 6.0;
+
 impl Trials<'_, '_> {
     /// The designs to average, after their weights. The likeliest comes first.
-    pub fn rivals(&mut self, best: Design) -> Result<Vec<(f64, Design)>, GpError> {
+    pub fn rivals(&mut self, best: Design) -> Vec<(f64, Design)> {
         let x = &self.data.x;
-        let is_ordered =
-            self.is_series && (self.steps[0].is_some() || x.col_as_slice(0).is_sorted());
-        let (mut designs, folds, first_fold) = if is_ordered {
-            // The first fold has too short a past to show a trend.
-            (self.trends(&best), Folds::Time { folds: ORIGINS + 1, column: 0 }, 1)
-        } else if self.open.mean && x.ncols() <= MOST_AXES {
-            (Vec::from_iter(self.with_linear_mean(&best)), Folds::Blocks(REGIONS), 0)
+        if self.is_series && (self.steps[0].is_some() || x.col_as_slice(0).is_sorted()) {
+            self.weigh_trends(best)
+        } else if x.ncols() <= MOST_AXES && !best.model.observation.is_long {
+            vec![(1.0, self.best_in_gaps(best))]
         } else {
-            return Ok(vec![(1.0, best)]);
-        };
-        designs.insert(0, best);
-        let rows = &self.blocks[0];
-        let Ok(folds) = folds.split(&rows.x, &rows.y, 0) else {
-            return Ok(vec![(1.0, designs.remove(0))]);
-        };
+            vec![(1.0, best)]
+        }
+    }
 
+    fn weigh_trends(&mut self, mut best: Design) -> Vec<(f64, Design)> {
+        if let Some(transform) = &mut best.model.observation.transform {
+            transform.hold();
+            best = self.trained(best.clone()).unwrap_or(best);
+        }
+        let mut designs = self.trends(&best);
+        designs.insert(0, best);
         let least = designs.iter().map(|own| own.score).fold(f64::INFINITY, f64::min);
-        let counted: usize = self.blocks.iter().map(|block| block.rows()).sum();
-        designs.retain(|own| own.score <= least + MOST_NATS + MOST_LOSS * counted as f64);
+        designs.retain(|own| own.score <= least + MOST_NATS + MOST_LOSS * self.scored_rows());
+        // A forecast's errors go together, so each counts as one observation. The first has too short a past.
         let loss = |design: &Design| {
-            let held_out = self.held_out_loss(design, &folds[first_fold..]).unwrap_or(f64::MAX);
-            held_out + TEMPERING * (design.score - least).min(MOST_NATS)
+            let folds = Folds::Time { folds: ORIGINS + 1, column: 0 };
+            let forecasts = held_out_losses(design, &self.blocks[0], folds);
+            let forecasts = forecasts.map_or(f64::MAX, |each| each[1..].iter().sum());
+            forecasts + TEMPERING * (design.score - least).min(MOST_NATS)
         };
         let mut rivals: Vec<(f64, Design)> =
             designs.into_iter().map(|own| (loss(&own), own)).collect();
         rivals.sort_by(|a, b| a.0.total_cmp(&b.0));
-        // Only a short series is cheap to train several times.
-        rivals.truncate(if is_ordered && x.nrows() <= SERIES_ROWS { usize::MAX } else { 1 });
+        // Only a series that the trials hold whole is cheap to train several times.
+        rivals.truncate(if self.blocks.len() == 1 { usize::MAX } else { 1 });
         let least = rivals[0].0;
         rivals
             .iter_mut()
             .for_each(|(loss, _)| *loss = if *loss > least { (least - *loss).exp() } else { 1.0 });
         let total: f64 = rivals.iter().map(|(weight, _)| weight).sum();
         rivals.retain(|(weight, _)| *weight >= LEAST_WEIGHT * total);
-        Ok(rivals)
+        rivals
     }
 
     /// The design under each kind of trend, which takes over whatever is slow in it.
     fn trends(&mut self, best: &Design) -> Vec<Design> {
+        // A long series leaves little doubt about its short-term changes.
+        let is_short = self.data.rows() <= policy::SHORTLIST_ROWS;
         let mut designs = Vec::new();
         for parts in TRENDS {
             let design = best.with(parts.iter().copied());
             let rough = design.without(Part::Second).with_main(Smoothness::Rough, false);
-            let starts = [self.tried(design, 0), self.tried(rough, 3)];
+            let starts = [self.tried(design, 0), is_short.then(|| self.tried(rough, 3)).flatten()];
             designs.extend(starts.into_iter().flatten().min_by(|a, b| a.score.total_cmp(&b.score)));
         }
         designs
     }
 
-    /// The sum of the folds' mean log-losses, at the design's parameters. A fold's errors go together, so each counts
-    /// as one observation.
-    fn held_out_loss(&self, design: &Design, folds: &[Fold]) -> Result<f64, GpError> {
-        let rows = &self.blocks[0];
-        let loss = |Fold { train, test }: &Fold| {
-            let test = rows.select(test);
-            let state = Self::conditioned(&design.model, rows.select(train))?;
-            state.predict(&design.model, test.x.as_ref())?.nlpd(&test.y)
+    /// Evidence is mostly about each row's nearest neighbours. A wide gap is often filled better by a linear mean, or
+    /// by a rough term, which has a part at every scale. Gaps and evidence count equally here.
+    fn best_in_gaps(&mut self, mut best: Design) -> Design {
+        let loss = |trials: &Self, design: &Design| {
+            let of_block = |rows: &Data| {
+                let each = held_out_losses(design, rows, Folds::Blocks(REGIONS))?;
+                Ok(rows.rows() as f64 * each.iter().sum::<f64>() / REGIONS as f64)
+            };
+            let gaps: Result<f64, GpError> = trials.blocks.iter().map(of_block).sum();
+            gaps.unwrap_or(f64::INFINITY) + design.score
         };
-        folds.iter().map(loss).sum()
+        let is_map = self.open.kernel && self.data.x.ncols() > 1;
+        let mut least = loss(self, &best);
+        for change in [Change::LinearMean, Change::RoughTerm] {
+            let rival = match change {
+                Change::LinearMean if self.open.mean => self.with_linear_mean(&best),
+                Change::RoughTerm if is_map => self.tried(best.with([Part::Background]), 0),
+                _ => None,
+            };
+            if let Some((own, rival)) = rival.map(|rival| (loss(self, &rival), rival))
+                && own < least - LEAST_LEAD
+            {
+                (least, best) = (own, rival);
+            }
+        }
+        best
     }
+}
+
+enum Change {
+    LinearMean,
+    RoughTerm,
+}
+
+/// Each fold's mean log-loss, at the design's parameters.
+fn held_out_losses(design: &Design, rows: &Data, folds: Folds) -> Result<Vec<f64>, GpError> {
+    let loss = |Fold { train, test }| {
+        let test = rows.select(&test);
+        let state = Trials::conditioned(&design.model, rows.select(&train))?;
+        state.predict(&design.model, test.x.as_ref())?.nlpd(&test.y)
+    };
+    folds.split(&rows.x, &rows.y, 0)?.into_iter().map(loss).collect()
 }

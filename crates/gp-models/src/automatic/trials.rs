@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use gp_kernels::{Parameters, Role, even_step};
-use gp_linalg::rows::partition;
 
 use super::builder::{Automatic, Open};
 use super::design::{Design, PLAIN, Part};
@@ -13,14 +12,8 @@ use crate::error::GpError;
 use crate::inference::Solver;
 use crate::model::{GaussianNoise, Model, Priors, Spec};
 use crate::posterior::{Prediction, Report, State};
-use crate::training::{Blocks, Run, neighbourhoods, policy};
+use crate::training::{Blocks, Run, trial_blocks};
 use crate::watch::UNWATCHED;
-
-/// A longer series is stood for by half this many random rows, which show what is slow, and by as many in a row.
-pub(super) const SERIES_ROWS: usize = 10_000;
-
-/// A table's blocks of neighbours are joined by a random sample of this many rows, for the same reason.
-const SAMPLE_ROWS: usize = 800;
 
 /// What a parameter must gain beyond its prior, in nats. A slope must gain more, since the data pins it down closely.
 const NATS_A_PARAMETER: f64 = 0.5;
@@ -65,33 +58,15 @@ impl<'a, 'r> Trials<'a, 'r> {
         }
         self.is_series = self.open.kernel && self.data.x.ncols() == 1;
         let model = self.run.find_shape(unstarted, self.data)?;
-        self.blocks = self.choose_blocks(&model)?;
+        self.blocks = trial_blocks(&model, self.data, self.is_series)?;
         let parts = vec![if self.open.kernel { PLAIN } else { Part::Given }];
         let design = Design { model, parts, score: f64::INFINITY };
         Ok(self.trained(design.clone()).unwrap_or(design))
     }
 
-    fn choose_blocks(&self, model: &Model<'_>) -> Result<Vec<Data>, GpError> {
-        let data = self.data;
-        let most = if self.is_series {
-            SERIES_ROWS
-        } else {
-            policy::affordable_rows(model, policy::SHORTLIST_ROWS)
-        };
-        if data.rows() <= most {
-            return Ok(vec![data.clone()]);
-        }
-        if self.is_series {
-            let stretches = partition(data.x.as_ref(), data.rows().div_ceil(most / 2));
-            return Ok(vec![
-                data.sample(most / 2, model.seed),
-                data.select(&stretches[stretches.len() / 2]),
-            ]);
-        }
-        let groups = neighbourhoods(model, data)?;
-        let near = groups.iter().step_by(groups.len().div_ceil(policy::TRIAL_BLOCKS - 1));
-        let sample = data.sample(policy::affordable_rows(model, SAMPLE_ROWS), model.seed);
-        Ok([sample].into_iter().chain(near.map(|rows| data.select(rows))).collect())
+    /// How many rows a score is of.
+    pub fn scored_rows(&self) -> f64 {
+        self.blocks.iter().map(Data::rows).sum::<usize>() as f64
     }
 
     /// Whether the search must end.
@@ -109,7 +84,8 @@ impl<'a, 'r> Trials<'a, 'r> {
         let fresh = design.model.forgotten(self.data).started(self.data, 0).ok()?;
         design.model.priors = Some(Priors::around(&fresh, self.data));
         design.model = design.model.started(self.data, attempt).ok()?;
-        design.model.erased().profile(self.data).ok().map(|_| design)
+        design.model.erased().profile(self.data).ok()?;
+        Some(design)
     }
 
     /// A started design at its optimum, with its score. One that fails is of no interest.

@@ -21,8 +21,8 @@ pub enum Finding {
     Smoothness { derivatives: Option<u32> },
     /// One lengthscale serves all the columns.
     Isotropy,
-    /// There is a second term, on another scale.
-    TwoScales,
+    /// There are further terms, on other scales.
+    SeveralScales,
     /// Each column has an effect of its own. `terms` holds each such column with its term.
     AdditiveParts { terms: Vec<(usize, usize)> },
     /// The mean is linear in the inputs.
@@ -66,7 +66,7 @@ impl fmt::Display for Finding {
             Self::Smoothness { derivatives: Some(1) } => f.write_str("a fairly rough function"),
             Self::Smoothness { .. } => f.write_str("a smooth function"),
             Self::Isotropy => f.write_str("the same scale in every direction"),
-            Self::TwoScales => f.write_str("changes on two scales"),
+            Self::SeveralScales => f.write_str("changes on more than one scale"),
             Self::AdditiveParts { .. } => {
                 f.write_str("an effect of each input on its own, beside their joint one")
             }

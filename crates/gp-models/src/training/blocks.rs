@@ -46,24 +46,9 @@ impl Blocks {
         Self::new(model, kept.map(|rows| data.select(rows)).collect())
     }
 
-    /// All the rows if they cost no more than so many Gaussian ones, or else long stretches of a series, or else at
-    /// `most` so many blocks of neighbours.
-    pub fn standing_for(
-        model: &Model<'_>,
-        data: &Data,
-        rows: usize,
-        most: usize,
-    ) -> Result<Self, GpError> {
-        if data.rows() <= policy::affordable_rows(model, rows) {
-            Self::new(model, vec![data.clone()])
-        } else if model.profile(data)?.is_quick_by_row {
-            Self::new(
-                model,
-                vec![long_patches(model, data, policy::STANDING_SERIES_ROWS)?.into_owned()],
-            )
-        } else {
-            Self::of_neighbours(model, data, most)
-        }
+    /// The [`trial_blocks`] for this model and others like it.
+    pub fn for_trials(model: &Model<'_>, data: &Data) -> Result<Self, GpError> {
+        Self::new(model, trial_blocks(model, data, model.profile(data)?.is_quick_by_row)?)
     }
 
     /// Takes other blocks of the same size, and keeps its buffers.
@@ -128,6 +113,35 @@ impl Blocks {
     }
 }
 
+/// A few blocks on which to compare models: all the rows if they are cheap, and otherwise a random sample, which shows
+/// what is slow, and then some rows at their true density.
+pub(crate) fn trial_blocks(
+    model: &Model<'_>,
+    data: &Data,
+    is_series: bool,
+) -> Result<Vec<Data>, GpError> {
+    let (most, size, count) = match is_series {
+        true => (policy::TRIAL_SERIES_ROWS, policy::TRIAL_SERIES_ROWS / 2, 1),
+        false => (
+            policy::affordable_rows(model, policy::TRIAL_ROWS),
+            policy::affordable_rows(model, BLOCK_ROWS),
+            policy::TRIAL_BLOCKS,
+        ),
+    };
+    if data.rows() <= most {
+        return Ok(vec![data.clone()]);
+    }
+    let dense = evenly(groups(model, data, size)?, count).map(|rows| data.select(&rows));
+    Ok([data.sample(size, model.seed)].into_iter().chain(dense).collect())
+}
+
+/// At most `count` of the groups, evenly spread.
+fn evenly(mut groups: Vec<Vec<usize>>, count: usize) -> impl Iterator<Item = Vec<usize>> {
+    let all = groups.len();
+    let count = count.min(all);
+    (0..count).map(move |k| std::mem::take(&mut groups[(2 * k + 1) * all / (2 * count)]))
+}
+
 /// The rows, cut into blocks by what the model's kernel takes to be near.
 pub(crate) fn neighbourhoods(model: &Model<'_>, data: &Data) -> Result<Vec<Vec<usize>>, GpError> {
     groups(model, data, policy::affordable_rows(model, BLOCK_ROWS))
@@ -149,7 +163,7 @@ pub(super) fn patches<'d>(
 }
 
 /// The same in a few long stretches, which also show what is slow. Only a solver in linear time gains by that.
-pub(super) fn long_patches<'d>(
+pub(crate) fn long_patches<'d>(
     model: &Model<'_>,
     data: &'d Data,
     most: usize,
@@ -168,6 +182,6 @@ fn some_groups<'d>(
     }
     let groups = groups(model, data, size)?;
     let count = (groups.len() as f64 * most as f64 / data.rows() as f64).ceil() as usize;
-    let kept = (0..count).flat_map(|k| &groups[(2 * k + 1) * groups.len() / (2 * count)]);
-    Ok(Cow::Owned(data.select(&kept.copied().collect::<Vec<_>>())))
+    let kept = evenly(groups, count).flatten();
+    Ok(Cow::Owned(data.select(&kept.collect::<Vec<_>>())))
 }

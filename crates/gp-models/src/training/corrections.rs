@@ -41,18 +41,22 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Takes the model to the optimum of `blocks`, and returns its loss there.
+    /// Takes the model close to the optimum of `blocks`, and returns its loss there.
     pub fn optimum_on(
         &mut self,
         model: &mut Model<'_>,
         blocks: &mut Blocks,
     ) -> Result<f64, GpError> {
+        let mut lbfgs = self.lbfgs(policy::TRIAL_GAIN * blocks.rows() as f64);
+        lbfgs.max_steps = lbfgs.max_steps.min(policy::TRIAL_STEPS);
         let mut free = model.free_values();
         let mut least = f64::INFINITY;
-        self.train_on_blocks(model, blocks, &mut free, &mut |_, loss, _| {
-            least = least.min(loss);
-            loss
+        let work = blocks.work();
+        self.minimise(&mut lbfgs, &mut free, |run, free, gradient| {
+            let job = |watch: &_| blocks.loss(model, free, gradient, watch);
+            run.attend(work, false, job).inspect(|loss| least = least.min(*loss))
         })?;
+        model.set_free_values(&free);
         Ok(least)
     }
 

@@ -23,7 +23,7 @@ mod run;
 mod search;
 mod shuffle;
 
-pub(crate) use blocks::{Blocks, neighbourhoods};
+pub(crate) use blocks::{Blocks, long_patches, neighbourhoods, trial_blocks};
 pub use run::Progress;
 pub(crate) use run::{AnyMinimiser, Run};
 use search::is_uninformative;

@@ -78,8 +78,7 @@ impl Run<'_> {
     ) -> Result<(), GpError> {
         self.begin("learning how the noise varies");
         let rows = patches(model, data, MOST_ROWS)?;
-        let mut blocks =
-            Blocks::standing_for(model, data, policy::SHORTLIST_ROWS, policy::TRIAL_BLOCKS)?;
+        let mut blocks = Blocks::for_trials(model, data)?;
         let enough = LEAST_NATS.max(LEAST_GAIN * blocks.rows() as f64);
         let mut trial = model.clone();
         let mut least = self.optimum_on(&mut trial, &mut blocks)?;

@@ -2,7 +2,7 @@
 
 use gp_kernels::Parameters;
 
-use super::{Blocks, Run, policy};
+use super::{Blocks, Run};
 use crate::data::Data;
 use crate::error::GpError;
 use crate::model::{Components, Spec};
@@ -33,8 +33,7 @@ impl Run<'_> {
         }
         let repeated = self.find_start(&repeated, data)?;
         self.begin("comparing one term with several");
-        let mut blocks =
-            Blocks::standing_for(&repeated, data, policy::SHORTLIST_ROWS, policy::TRIAL_BLOCKS)?;
+        let mut blocks = Blocks::for_trials(&repeated, data)?;
         let mut score = |model: &Spec<C>| {
             let loss = self.optimum_on(&mut model.clone(), &mut blocks).unwrap_or(f64::INFINITY);
             loss + NATS_A_PARAMETER * model.free_values().len() as f64

@@ -62,11 +62,15 @@ pub const BLOCK_ROWS: usize = 600;
 /// Where blocks only find a start, this many are enough to see the data's scales.
 pub const MOST_STARTING_BLOCKS: usize = 16;
 
-/// Models of different shapes are compared on this many blocks.
-pub const TRIAL_BLOCKS: usize = 8;
+/// Models of different shapes are compared on all the rows up to this many, or up to so many of a series. Past that, a
+/// table is stood for by a sample and this many blocks.
+pub const TRIAL_ROWS: usize = 800;
+pub const TRIAL_SERIES_ROWS: usize = 8000;
+pub const TRIAL_BLOCKS: usize = 7;
 
-/// In linear time, stretches with this many rows in all stand for a series.
-pub const STANDING_SERIES_ROWS: usize = 50_000;
+/// Each is trained until five steps gain less than this, in nats a row, or for so many steps.
+pub const TRIAL_GAIN: f64 = 1e-3;
+pub const TRIAL_STEPS: usize = 50;
 
 /// Neighbours learn their few parameters from patches with this many rows in all.
 pub const MOST_NEIGHBOUR_ROWS: usize = 40_000;

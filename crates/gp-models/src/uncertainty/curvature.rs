@@ -7,7 +7,7 @@ use gp_linalg::dense::symmetric_eigen;
 use crate::data::Data;
 use crate::error::GpError;
 use crate::model::Model;
-use crate::training::{Blocks, Run};
+use crate::training::{Blocks, Run, long_patches, policy};
 use crate::watch::Watch;
 
 /// The step in a free value: long enough to rise above the rounding of a noiseless fit's gradient.
@@ -24,6 +24,9 @@ const SITE_TOLERANCE: f64 = 1e-8;
 const EXACT_ROWS: usize = 800;
 const MOST_BLOCKS: usize = 4;
 const BLOCK_GRADIENTS: usize = 64;
+
+/// In linear time it is exact up to this many rows, and past that it is scaled up from stretches of them.
+const SERIES_ROWS: usize = 50_000;
 
 /// A model with more free parameters than this gets no intervals, since each takes a gradient.
 const MOST_PARAMETERS: usize = 1024;
@@ -48,8 +51,17 @@ impl Run<'_> {
         if !(1..=MOST_PARAMETERS).contains(&places.len()) {
             return Ok(None);
         }
-        let most_blocks = (BLOCK_GRADIENTS / places.len()).clamp(1, MOST_BLOCKS);
-        let mut blocks = Blocks::standing_for(model, data, EXACT_ROWS, most_blocks)?;
+        let mut blocks = if data.rows() <= policy::affordable_rows(model, EXACT_ROWS) {
+            Blocks::new(model, vec![data.clone()])?
+        } else if model.profile(data)?.is_quick_by_row {
+            Blocks::new(model, vec![long_patches(model, data, SERIES_ROWS)?.into_owned()])?
+        } else {
+            Blocks::of_neighbours(
+                model,
+                data,
+                (BLOCK_GRADIENTS / places.len()).clamp(1, MOST_BLOCKS),
+            )?
+        };
         blocks.set_site_tolerance(SITE_TOLERANCE);
         let scale = data.rows() as f64 / blocks.rows() as f64;
         let mode = model.free_values();
