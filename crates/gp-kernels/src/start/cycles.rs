@@ -22,8 +22,11 @@ const MOST_PENALTY: f64 = 0.7;
 /// A longer period must lead a shorter one by this much, in the logarithm of its harmonics' power.
 const LEAD: f64 = 2.0;
 
-/// A line may be up to this harmonic of its season, and a season has up to this many.
-const MOST_HARMONICS: usize = 12;
+/// A line may be up to this harmonic of its season, and a season whose rows show no more gets them all.
+const FEW_HARMONICS: usize = 12;
+
+/// Any other gets those that stand out and two more, up to this many.
+const MOST_HARMONICS: usize = 18;
 
 /// Gaps within this share of each other are equal, as months are, and this share of them make a column even.
 const SLACK: f64 = 0.12;
@@ -95,8 +98,12 @@ impl Cycle {
             let visible = (0.5 * steps + 0.05) as usize;
             let highest =
                 (1..=MOST_HARMONICS).rfind(|&k| lines.at(k as f64 * cycles) > 2.0 * PRESENT);
-            let wanted = if visible <= MOST_HARMONICS { visible } else { highest.unwrap_or(1) + 2 };
-            Self { period, harmonics: wanted.clamp(1, MOST_HARMONICS) as u32, is_whole }
+            let wanted = if visible <= FEW_HARMONICS { visible } else { highest.unwrap_or(1) + 2 };
+            Self {
+                period,
+                harmonics: wanted.min(visible).clamp(1, MOST_HARMONICS) as u32,
+                is_whole,
+            }
         };
         found.into_iter().map(cycle).collect()
     }
@@ -153,7 +160,7 @@ impl<'a> Lines<'a> {
             let seen = harmonics.map(|own| self.at(own)).filter(|prominence| *prominence > 0.0);
             seen.map(|prominence| (prominence / PRESENT).ln().max(-MOST_PENALTY)).sum::<f64>()
         };
-        let fractions = (1..=MOST_HARMONICS).map(|k| line / k as f64);
+        let fractions = (1..=FEW_HARMONICS).map(|k| line / k as f64);
         let fractions = fractions.take_while(|cycles| *cycles >= FEWEST_CYCLES);
         fractions.fold(line, |best, own| if score(own) > score(best) + LEAD { own } else { best })
     }

@@ -161,6 +161,28 @@ impl Design {
         })
     }
 
+    /// A copy whose seasons drift this many times more slowly, if it has any. Their size is held too, since a larger one
+    /// would bring the drift back.
+    pub fn with_steadier_seasons(&self, factor: f64) -> Option<Self> {
+        let hold = |kernel: &mut AnyKernel, name: &str, factor: f64| {
+            let value = kernel.parameter(name).map(Param::value);
+            let held = value.and_then(|value| {
+                kernel.set_parameter(name, Param::fixed(rounded(factor * value, 3)))
+            });
+            held.expect("a season has this parameter");
+        };
+        (!self.seasons().is_empty()).then(|| {
+            self.edited(|terms| {
+                for (_, kernel) in
+                    terms.iter_mut().filter(|(part, _)| matches!(part, Part::Season { .. }))
+                {
+                    hold(kernel, "matern12.lengthscale", factor);
+                    hold(kernel, "seasonal.variance", 1.0);
+                }
+            })
+        })
+    }
+
     /// A copy whose main term starts from the data again.
     pub fn with_fresh_main(&self) -> Self {
         self.edited(|terms| {

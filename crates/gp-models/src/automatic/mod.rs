@@ -73,7 +73,7 @@ impl<L: Observed + Clone> Automatic<L> {
         let (regression, guesses) = as_regression(&model, &data);
         let mut trials = Trials::new(self, &mut training.run, &guesses);
         let first = trials.first(&regression)?;
-        let design = trials.improve(first)?;
+        let design = trials.improve(first);
         let design = trials.rivals(design).remove(0).1;
         let is_late = trials.is_late;
         let mut chosen = self.model.clone();
@@ -131,7 +131,7 @@ impl<L: Observed + Clone> Automatic<L> {
         let gaussian = unstarted.clone().map_components(|(kernel, _)| (kernel, GaussianNoise));
         let mut trials = Trials::new(self, run, &data);
         let first = trials.first(&gaussian)?;
-        let design = trials.improve(first)?;
+        let design = trials.improve(first);
         let design = trials.suit_noise(design)?;
         let rivals = trials.rivals(design);
         let is_late = trials.is_late;

@@ -37,8 +37,10 @@ const MOST_ADDITIVE_COLUMNS: usize = 16;
 /// Up to this many columns may be the axes of one space.
 pub(super) const MOST_AXES: usize = 3;
 
-/// Evidence rewards a transform for crowding tied targets together, so none is tried if this share have one value.
-const MOST_TIED_SHARE: f64 = 0.1;
+/// Evidence rewards a transform for crowding tied targets together, and a pattern of noise for following their runs.
+/// Neither is tried where too great a share of the targets have one value.
+const MOST_TIES_FOR_TRANSFORM: f64 = 0.1;
+const MOST_TIES_FOR_NOISE: f64 = 0.75;
 
 /// A transform or varying noise may raise the mean squared leave-one-out error by this factor at most.
 const MOST_HARM: f64 = 1.05;
@@ -59,7 +61,7 @@ fn best_of(designs: impl IntoIterator<Item = Option<Design>>) -> Option<Design> 
 }
 
 impl Trials<'_, '_> {
-    pub fn improve(&mut self, mut best: Design) -> Result<Design, GpError> {
+    pub fn improve(&mut self, mut best: Design) -> Design {
         self.run.begin("choosing the model");
         if self.open.kernel {
             self.add_seasons(&mut best);
@@ -76,11 +78,15 @@ impl Trials<'_, '_> {
             }
             self.make_isotropic(&mut best);
         }
-        if self.open.mean && self.data.x.ncols() > MOST_AXES {
+        if self.is_ordered() {
+            best = self.best_ahead(best);
+        } else if self.data.x.ncols() <= MOST_AXES {
+            best = self.best_in_gaps(best);
+        } else if self.open.mean {
             let linear = self.with_linear_mean(&best);
             keep(&mut best, linear, MARGIN);
         }
-        Ok(best)
+        best
     }
 
     fn add_seasons(&mut self, best: &mut Design) {
@@ -156,27 +162,33 @@ impl Trials<'_, '_> {
         Ok(cycles)
     }
 
-    fn transform(&mut self, best: &mut Design) {
+    /// The share of the rows that repeat the commonest target.
+    fn tied_share(&self) -> f64 {
         let y = self.blocks[0].y.as_ref();
-        let most_tied = replicates(y).iter().map(Vec::len).max().unwrap_or(0);
-        if !self.open.transform || most_tied as f64 > 1.0 + MOST_TIED_SHARE * y.nrows() as f64 {
+        replicates(y).iter().map(|rows| rows.len() - 1).max().unwrap_or(0) as f64 / y.nrows() as f64
+    }
+
+    fn transform(&mut self, best: &mut Design) {
+        if !self.open.transform || self.tied_share() > MOST_TIES_FOR_TRANSFORM {
             return;
         }
         let mut design = best.clone();
         design.model.observation.transform = Some(TargetTransform::power());
         design.model.observation.mean.forget();
         let rival = self.tried(design, 0).filter(|rival| rival.score < best.score - MARGIN);
-        keep(best, rival.filter(|rival| self.spares_the_mean(best, rival)), MARGIN);
+        keep(best, rival.filter(|rival| self.does_no_harm(best, rival)), MARGIN);
     }
 
-    /// Evidence can grow while the mean gets worse, where the largest targets are given less weight.
-    fn spares_the_mean(&self, best: &Design, rival: &Design) -> bool {
+    /// Evidence can grow while the mean gets worse, where the largest targets are given less weight. On a map it
+    /// can also grow while gaps are filled worse.
+    fn does_no_harm(&self, best: &Design, rival: &Design) -> bool {
         let error = |design: &Design| {
             let blocks = self.left_out(&design.model).ok()?;
             let pairs = blocks.iter().flat_map(|(y, prediction)| y.iter().zip(&prediction.mean));
             Some(pairs.map(|(y, mean)| (y - mean).powi(2)).sum::<f64>())
         };
         error(rival).zip(error(best)).is_some_and(|(rival, best)| rival <= MOST_HARM * best)
+            && !(self.is_map() && self.gap_loss(rival) > self.gap_loss(best))
     }
 
     /// Goes rougher for as long as that gains, and otherwise tries smoother.
@@ -239,9 +251,7 @@ impl Trials<'_, '_> {
     }
 
     fn make_isotropic(&mut self, best: &mut Design) {
-        if let Some((smoothness, _)) =
-            best.main().filter(|_| (2..=MOST_AXES).contains(&self.data.x.ncols()))
-        {
+        if let Some((smoothness, _)) = best.main().filter(|_| self.is_map()) {
             let rival = self.tried(best.with_main(smoothness, true), 0);
             keep(best, rival, 0.0);
         }
@@ -261,11 +271,12 @@ impl Trials<'_, '_> {
         }
         let mut rival = best.clone();
         rival.model.observation.noise.may_vary = true;
-        if rival.model.erased().profile(self.data).is_ok()
+        if self.tied_share() <= MOST_TIES_FOR_NOISE
+            && rival.model.erased().profile(self.data).is_ok()
             && self.run.vary_noise(&mut rival.model, self.data).is_ok()
             && rival.model.observation.noise.pattern.is_some()
         {
-            let rival = self.trained(rival).filter(|rival| self.spares_the_mean(&best, rival));
+            let rival = self.trained(rival).filter(|rival| self.does_no_harm(&best, rival));
             keep(&mut best, rival, MARGIN);
         }
         let blocks = self.left_out(&best.model).unwrap_or_default();

@@ -22,26 +22,56 @@ const TEMPERING: f64 = 0.3;
 /// A trend with less of the weight than this is not worth its training.
 const LEAST_WEIGHT: f64 = 0.05;
 
+/// Each trend of an average is trained on all the rows, so they may have this many rows between them.
+const AVERAGED_ROWS: usize = 16_000;
+
 /// The kinds of trend, besides none.
 const TRENDS: [&[Part]; 3] = [&[Part::BendingLine], &[Part::Line, Part::Walk], &[Part::Walk]];
+
+/// Steadier seasons keep their shape for so many times as long.
+const STEADYING: [f64; 2] = [10.0, 100.0];
 
 /// Each block of a map is cut into this many regions.
 const REGIONS: usize = 5;
 
-/// A rival must fill the gaps better by this many nats, summed over all the rows.
+/// A rival must forecast or fill the gaps better by this many nats, summed over all the rows.
 const LEAST_LEAD: f64 = 6.0;
 
 impl Trials<'_, '_> {
     /// The designs to average, after their weights. The likeliest comes first.
     pub fn rivals(&mut self, best: Design) -> Vec<(f64, Design)> {
-        let x = &self.data.x;
-        if self.is_series && (self.steps[0].is_some() || x.col_as_slice(0).is_sorted()) {
-            self.weigh_trends(best)
-        } else if x.ncols() <= MOST_AXES && !best.model.observation.is_long {
-            vec![(1.0, self.best_in_gaps(best))]
-        } else {
-            vec![(1.0, best)]
+        if self.is_ordered() { self.weigh_trends(best) } else { vec![(1.0, best)] }
+    }
+
+    pub fn is_ordered(&self) -> bool {
+        self.is_series && (self.steps[0].is_some() || self.data.x.col_as_slice(0).is_sorted())
+    }
+
+    /// A season that drifts freely can take up odd days, which raises the evidence and spoils a forecast. So this tries
+    /// steadier ones. Forecasts and evidence count equally here.
+    pub fn best_ahead(&mut self, mut best: Design) -> Design {
+        let loss = |trials: &Self, design: &Design| {
+            trials.scored_rows() * trials.forecast_loss(design) / ORIGINS as f64 + design.score
+        };
+        let mut least = loss(self, &best);
+        let rivals = STEADYING.map(|factor| best.with_steadier_seasons(factor));
+        for rival in rivals.into_iter().flatten() {
+            if let Some((own, rival)) =
+                self.tried(rival, 0).map(|rival| (loss(self, &rival), rival))
+                && own < least - LEAST_LEAD
+            {
+                (least, best) = (own, rival);
+            }
         }
+        best
+    }
+
+    /// The sum of each forecast's mean log-loss. Its errors go together, so it counts as one observation.
+    fn forecast_loss(&self, design: &Design) -> f64 {
+        let folds = Folds::Time { folds: ORIGINS + 1, column: 0 };
+        // The first has too short a past.
+        held_out_losses(design, &self.blocks[0], folds)
+            .map_or(f64::MAX, |each| each[1..].iter().sum())
     }
 
     fn weigh_trends(&mut self, mut best: Design) -> Vec<(f64, Design)> {
@@ -53,18 +83,13 @@ impl Trials<'_, '_> {
         designs.insert(0, best);
         let least = designs.iter().map(|own| own.score).fold(f64::INFINITY, f64::min);
         designs.retain(|own| own.score <= least + MOST_NATS + MOST_LOSS * self.scored_rows());
-        // A forecast's errors go together, so each counts as one observation. The first has too short a past.
         let loss = |design: &Design| {
-            let folds = Folds::Time { folds: ORIGINS + 1, column: 0 };
-            let forecasts = held_out_losses(design, &self.blocks[0], folds);
-            let forecasts = forecasts.map_or(f64::MAX, |each| each[1..].iter().sum());
-            forecasts + TEMPERING * (design.score - least).min(MOST_NATS)
+            self.forecast_loss(design) + TEMPERING * (design.score - least).min(MOST_NATS)
         };
         let mut rivals: Vec<(f64, Design)> =
             designs.into_iter().map(|own| (loss(&own), own)).collect();
         rivals.sort_by(|a, b| a.0.total_cmp(&b.0));
-        // Only a series that the trials hold whole is cheap to train several times.
-        rivals.truncate(if self.blocks.len() == 1 { usize::MAX } else { 1 });
+        rivals.truncate((AVERAGED_ROWS / self.data.rows()).max(1));
         let least = rivals[0].0;
         rivals
             .iter_mut()
@@ -88,18 +113,25 @@ impl Trials<'_, '_> {
         designs
     }
 
+    /// Whether the columns may be the axes of one space.
+    pub fn is_map(&self) -> bool {
+        (2..=MOST_AXES).contains(&self.data.x.ncols())
+    }
+
+    /// The log-loss of all the blocks' rows, where each region of a block is predicted from the rest of it.
+    pub fn gap_loss(&self, design: &Design) -> f64 {
+        let of_block = |rows: &Data| {
+            let each = held_out_losses(design, rows, Folds::Blocks(REGIONS))?;
+            Ok(rows.rows() as f64 * each.iter().sum::<f64>() / REGIONS as f64)
+        };
+        self.blocks.iter().map(of_block).sum::<Result<f64, GpError>>().unwrap_or(f64::INFINITY)
+    }
+
     /// Evidence is mostly about each row's nearest neighbours. A wide gap is often filled better by a linear mean, or
     /// by a rough term, which has a part at every scale. Gaps and evidence count equally here.
-    fn best_in_gaps(&mut self, mut best: Design) -> Design {
-        let loss = |trials: &Self, design: &Design| {
-            let of_block = |rows: &Data| {
-                let each = held_out_losses(design, rows, Folds::Blocks(REGIONS))?;
-                Ok(rows.rows() as f64 * each.iter().sum::<f64>() / REGIONS as f64)
-            };
-            let gaps: Result<f64, GpError> = trials.blocks.iter().map(of_block).sum();
-            gaps.unwrap_or(f64::INFINITY) + design.score
-        };
-        let is_map = self.open.kernel && self.data.x.ncols() > 1;
+    pub fn best_in_gaps(&mut self, mut best: Design) -> Design {
+        let loss = |trials: &Self, design: &Design| trials.gap_loss(design) + design.score;
+        let is_map = self.open.kernel && self.is_map();
         let mut least = loss(self, &best);
         for change in [Change::LinearMean, Change::RoughTerm] {
             let rival = match change {
