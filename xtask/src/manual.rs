@@ -10,6 +10,7 @@ macro_rules! pages {
 #[cfg(doctest)]
 pages! {
     readme: "README.md",
+    automatic: "docs/automatic.md",
     coming_from: "docs/coming-from.md",
     deep_kernels: "docs/deep-kernels.md",
     sparse: "docs/sparse.md",

@@ -165,7 +165,13 @@ fn the_demos_run_and_plot() {
     let deep = folder.json("demo deep-kernel --hidden 16,8 --out plots");
     assert!(number(&deep["rmse"]) < 0.25 && (0.15..0.3).contains(&number(&deep["noise_std"])));
     assert!(number(&deep["recipe_rmse"]) < 0.9 * number(&deep["plain_rmse"]), "{deep}");
-    assert_eq!(std::fs::read_dir(folder.0.path().join("plots")).unwrap().count(), 4);
+    let forecast = folder.json("demo forecast --out plots");
+    assert!(
+        number(&forecast["coverage95"]) > 0.88
+            && forecast["findings"].to_string().contains("[40,41,300,555]"),
+        "{forecast}"
+    );
+    assert_eq!(std::fs::read_dir(folder.0.path().join("plots")).unwrap().count(), 5);
 }
 
 /// Two significant digits: the season's variance and lengthscales trade off along a flat ridge.

@@ -72,3 +72,36 @@ fn predictions_are_for_the_sizes_that_a_file_has() {
     }
     assert!(folder.run("fit a.csv --exposure size").unwrap_err().contains("--likelihood"));
 }
+
+#[test]
+fn with_no_kernel_the_model_is_chosen_and_described_in_the_files_terms() {
+    let row = |i: u32| {
+        let sales = 50.0 + f64::from(i % 7 > 4) * 9.0 + f64::from(i * i * i).sin();
+        let month = if i < 31 {
+            (1, i)
+        } else if i < 59 {
+            (2, i - 31)
+        } else {
+            (3, i - 59)
+        };
+        format!(
+            "2023-{:02}-{:02},{}\n",
+            month.0,
+            month.1 + 1,
+            if i == 10 { -9999.0 } else { sales }
+        )
+    };
+    let table = (0..90).fold("day,sales\n".to_owned(), |text, i| text + &row(i));
+    let folder = Folder::with(&[("a.csv", table.as_bytes())]);
+    let (summary, _) = folder.run("fit a.csv --plot p.svg").unwrap();
+    assert!(
+        summary.contains("a weekly season") && summary.contains("set aside: line 12;"),
+        "{summary}"
+    );
+    assert!(folder.read("p.svg").contains("The season of period 7"));
+    assert!(!folder.run("fit a.csv --every-row").unwrap().0.contains("set aside"));
+    assert!(!folder.run("fit a.csv --kernel matern52").unwrap().0.contains("found"));
+    assert!(
+        folder.json("fit a.csv --time-budget 0")["findings"].to_string().contains("out_of_time")
+    );
+}

@@ -17,6 +17,9 @@ const PLACES: usize = 120;
 const STEADY: f64 = 0.8;
 const NOTABLE: f64 = 0.3;
 
+/// A power within this of 1 is not worth mentioning.
+const SLIGHT_POWER: f64 = 0.1;
+
 /// For a `fit` to the inputs `x`, which averages so many `kinds` of trend, of which `design` is the likeliest.
 pub(super) fn findings<L: Observed>(
     fit: &Posterior<AnyKernel, L>,
@@ -43,7 +46,12 @@ pub(super) fn findings<L: Observed>(
     let terms: Vec<_> = design.parts.iter().enumerate().filter_map(additive).collect();
     let observation = &fit.model.0.observation;
     let powers = observation.transform.iter().flat_map(|own| own.values());
-    findings.extend(powers.take(1).map(|power| Finding::Skew { power }));
+    findings.extend(
+        powers
+            .take(1)
+            .filter(|power| (power - 1.0).abs() > SLIGHT_POWER)
+            .map(|power| Finding::Skew { power }),
+    );
     let flags = [
         (
             design.parts.iter().any(|part| matches!(part, Part::Second | Part::Background)),

@@ -15,6 +15,9 @@ use crate::watch::UNWATCHED;
 /// A change must lower the score by this many nats, so that chance seldom makes one.
 const MARGIN: f64 = 3.0;
 
+/// Where the solver iterates, a further term can double a fit of minutes. It must then gain this many nats a row.
+const COSTLY_GAIN: f64 = 0.08;
+
 /// A series may have this many seasons. In each round, so many periods are tried from each block that shows any.
 const MOST_SEASONS: usize = 4;
 const PERIODS_A_ROUND: usize = 2;
@@ -89,12 +92,18 @@ impl Trials<'_, '_> {
         best
     }
 
+    /// What a further term must gain.
+    fn margin_for_term(&self, best: &Design) -> f64 {
+        let iterates = best.model.erased().profile(self.data).is_ok_and(|own| own.iterates);
+        MARGIN + if iterates && !self.is_map() { COSTLY_GAIN * self.scored_rows() } else { 0.0 }
+    }
+
     fn add_seasons(&mut self, best: &mut Design) {
         // Among as many periods as rows, noise alone gains about the logarithm of their number.
         let by_chance = (self.blocks[0].rows() as f64).ln();
         while best.seasons().len() < MOST_SEASONS && !self.is_over() {
             let by_cost = SEASON_GAIN * best.seasons().len() as f64 * self.scored_rows();
-            let margin = MARGIN + by_chance + by_cost;
+            let margin = self.margin_for_term(best) + by_chance + by_cost;
             let mut rivals = Vec::new();
             for (column, cycle) in self.cycles(&best.model).unwrap_or_default() {
                 let values = self.data.x.col(column);
@@ -247,7 +256,7 @@ impl Trials<'_, '_> {
             .iter()
             .map(|&attempt| self.tried_gently(best.with([Part::Second]), attempt))
             .collect();
-        keep(best, best_of(rivals), MARGIN);
+        keep(best, best_of(rivals), self.margin_for_term(best));
     }
 
     fn make_isotropic(&mut self, best: &mut Design) {

@@ -31,6 +31,11 @@ const TRENDS: [&[Part]; 3] = [&[Part::BendingLine], &[Part::Line, Part::Walk], &
 /// Steadier seasons keep their shape for so many times as long.
 const STEADYING: [f64; 2] = [10.0, 100.0];
 
+/// On fewer rows than this, the prior holds the drift back, and forecasts are too few to judge it. A drift that gains
+/// over this many nats a row is real, and is needed to fill gaps.
+const FEWEST_ROWS_TO_STEADY: usize = 1000;
+const MOST_STEADYING_LOSS: f64 = 0.06;
+
 /// Each block of a map is cut into this many regions.
 const REGIONS: usize = 5;
 
@@ -50,15 +55,20 @@ impl Trials<'_, '_> {
     /// A season that drifts freely can take up odd days, which raises the evidence and spoils a forecast. So this tries
     /// steadier ones. Forecasts and evidence count equally here.
     pub fn best_ahead(&mut self, mut best: Design) -> Design {
+        if self.data.rows() < FEWEST_ROWS_TO_STEADY {
+            return best;
+        }
         let loss = |trials: &Self, design: &Design| {
             trials.scored_rows() * trials.forecast_loss(design) / ORIGINS as f64 + design.score
         };
         let mut least = loss(self, &best);
         let rivals = STEADYING.map(|factor| best.with_steadier_seasons(factor));
+        let worst_score = best.score + MOST_STEADYING_LOSS * self.scored_rows();
         for rival in rivals.into_iter().flatten() {
             if let Some((own, rival)) =
                 self.tried(rival, 0).map(|rival| (loss(self, &rival), rival))
                 && own < least - LEAST_LEAD
+                && rival.score < worst_score
             {
                 (least, best) = (own, rival);
             }

@@ -76,6 +76,7 @@ impl Generator {
             ("periodic", "period"),
             ("linear", "variance"),
             ("oscillator", "quality"),
+            ("seasonal", "period"),
             ("random_walk", "origin"),
             ("integrated_random_walk", "variance"),
         ];

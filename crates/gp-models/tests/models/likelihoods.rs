@@ -207,6 +207,11 @@ fn student_t_survives_runs_and_many_scattered_outliers() {
             (0..500).map(|i| damage(i).unwrap_or(truth[i] + 0.1 * noise[(i, 0)])).collect();
         let fit = Gp::default().with_likelihood(StudentT::default()).fit(&x, &y).unwrap();
         let rmse = fit.predict(&x).unwrap().rmse(&truth).unwrap();
-        assert!(rmse < most, "case {case}: {rmse}\n{fit}");
+        assert!(
+            rmse < most && fit.to_string().contains("hardly move it"),
+            "case {case}: {rmse}\n{fit}"
+        );
+        let has_variance = fit.model().likelihood().degrees_of_freedom.value() > 2.0;
+        assert!(has_variance || case >= 2, "case {case}");
     }
 }

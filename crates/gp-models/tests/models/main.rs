@@ -1,5 +1,6 @@
 //! gp-models against GPJax's numbers, finite differences, closed forms and snapshots.
 
+mod automatic;
 mod averaging;
 mod bad_input;
 mod conformance;

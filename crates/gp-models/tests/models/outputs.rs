@@ -286,3 +286,34 @@ fn what_cannot_be_correlated_is_refused() {
     y[(3, 0)] = f64::INFINITY;
     assert!(model.fit(x.as_matrix(), &y).unwrap_err().to_string().contains("row 3"));
 }
+
+#[test]
+fn a_fit_takes_the_solver_that_it_is_given() {
+    let (x, y) = table(25, false);
+    for (solver, kind) in
+        [(Solver::StateSpace, SolverKind::StateSpace), (Solver::Kronecker, SolverKind::Kronecker)]
+    {
+        let fit = Gp::default().with_solver(solver).with_correlated_outputs().fit(&x, &y).unwrap();
+        assert_eq!(fit.report().solver, kind);
+    }
+}
+
+#[test]
+fn outputs_whose_ranges_only_touch_stay_honest() {
+    let x: Vec<f64> = (0..160).map(|i| f64::from(i) / 8.0).collect();
+    let coverage = |seed: u64| {
+        let kernel = Matern52::ard().with_lengthscale(2.0).with_variance(1.0);
+        let truth = Gp::new(kernel).sample(&x, 2, &mut rng(seed)).unwrap()
+            + 0.1 * normal(160, 2, seed + 10);
+        let part =
+            |is_seen: bool| {
+                Mat::from_fn(160, 2, |i, j| {
+                    if (i / 80 == j) == is_seen { truth[(i, j)] } else { f64::NAN }
+                })
+            };
+        let fit = Gp::default().with_correlated_outputs().fit(&x, part(true)).unwrap();
+        fit.predict(&x).unwrap().coverage(part(false), 0.95).unwrap()
+    };
+    let coverage = (0..4).map(coverage).sum::<f64>() / 4.0;
+    assert!(coverage > 0.85, "{coverage}");
+}

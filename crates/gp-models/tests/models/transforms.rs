@@ -123,3 +123,16 @@ fn the_power_that_made_the_data_is_found() {
         assert!((found - power).abs() < 0.05 + 0.2 * power, "{found} for {power}");
     }
 }
+
+#[test]
+fn a_wide_draw_does_not_swamp_the_mean_in_a_gap() {
+    let (x, z) = regression(40, 1, 3);
+    let y: Vec<f64> = z.iter().map(|z| z.max(0.0)).collect();
+    let fit = Gp::default().with_transform(TargetTransform::power()).fit(&x, &y).unwrap();
+    let prediction = fit.predict([6.0]).unwrap();
+    assert!(
+        prediction.mean[0] < 10.0 * prediction.interval(0.95).unwrap()[0].1,
+        "{:?}",
+        prediction.mean
+    );
+}

@@ -1,0 +1,221 @@
+//! The automatic model, on generated data whose structure is known.
+
+use std::f64::consts::TAU;
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use gp_models::Finding;
+use gp_models::prelude::*;
+
+use crate::{assert_close, normal, regression};
+
+fn times(count: usize) -> Vec<f64> {
+    (0..count).map(|i| i as f64).collect()
+}
+
+fn noisy(x: &[f64], std: f64, truth: impl Fn(f64) -> f64) -> Vec<f64> {
+    x.iter()
+        .zip(normal(x.len(), 1, 0).col(0).iter())
+        .map(|(&x, noise)| truth(x) + std * noise)
+        .collect()
+}
+
+/// Each season's period and amplitude, the shortest first.
+fn seasons<L: gp_models::Observed>(fit: &Posterior<AnyKernel, L>) -> Vec<[f64; 2]> {
+    let season = |finding: &Finding| match *finding {
+        Finding::Season { period, amplitude, .. } => Some([period, amplitude]),
+        _ => None,
+    };
+    let mut seasons: Vec<_> = fit.findings().iter().filter_map(season).collect();
+    seasons.sort_by(|a, b| a[0].total_cmp(&b[0]));
+    seasons
+}
+
+fn outliers(fit: &Posterior<AnyKernel>) -> Vec<usize> {
+    let rows = |finding: &Finding| {
+        if let Finding::Outliers { rows } = finding { rows.clone() } else { Vec::new() }
+    };
+    fit.findings().iter().flat_map(rows).collect()
+}
+
+#[test]
+fn a_trend_and_two_seasons_are_found_and_forecast() {
+    let truth = |t: f64| 0.02 * t + 3.0 * (TAU * t / 7.0).sin() + 2.0 * (TAU * t / 61.3).cos();
+    let x = times(600);
+    let y = noisy(&x, 0.5, truth);
+    let fit = Gp::automatic().fit(&x[..500], &y[..500]).unwrap();
+    let found = seasons(&fit);
+    assert_close(&found.iter().map(|season| season[0]).collect::<Vec<_>>(), &[7.0, 61.3], 0.005);
+    assert_close(&found.iter().map(|season| season[1]).collect::<Vec<_>>(), &[3.0, 2.0], 0.1);
+    assert!(matches!(fit.findings()[0], Finding::Trend { slope } if (slope - 0.02).abs() < 0.002));
+    let scores = fit.predict(&x[500..]).unwrap().scores(&y[500..]).unwrap();
+    assert!(scores.rmse < Some(0.7) && scores.coverage95 > Some(0.88), "{scores:?}");
+
+    let loaded: Posterior<AnyKernel> =
+        postcard::from_bytes(&postcard::to_vec(&fit).unwrap()).unwrap();
+    assert_eq!(loaded.to_string(), fit.to_string());
+    assert_eq!(loaded.predict([550.0]).unwrap().mean, fit.predict([550.0]).unwrap().mean);
+    let pasted: AnyKernel = fit.model().kernel().to_string().parse().unwrap();
+    let again = Gp::new(pasted).fit(&x[..500], &y[..500]).unwrap();
+    assert!(again.predict(&x[500..]).unwrap().rmse(&y[500..]).unwrap() < 1.0);
+}
+
+#[test]
+fn noise_and_a_random_walk_have_no_season() {
+    for seed in 0..4 {
+        let steps = normal(120, 1, seed);
+        let walk: Vec<f64> = (0..120).map(|i| steps.subrows(0, i + 1).sum()).collect();
+        for y in [steps.col_as_slice(0), &walk] {
+            let fit = Gp::automatic().fit(times(120), y).unwrap();
+            assert!(seasons(&fit).is_empty() && outliers(&fit).is_empty(), "{fit}");
+        }
+    }
+}
+
+#[test]
+fn sentinels_and_spikes_are_set_aside_and_nothing_else_is() {
+    let x = times(200);
+    let clean = noisy(&x, 0.1, |t| (t / 15.0).sin());
+    let mut y = clean.clone();
+    (50..60).for_each(|row| y[row] = -99.99);
+    y[130] = 40.0;
+    let fit = Gp::automatic().fit(&x, &y).unwrap();
+    assert_eq!(outliers(&fit), (50..60).chain([130]).collect::<Vec<_>>());
+    assert!(fit.predict(&x).unwrap().rmse(&clean).unwrap() < 0.12);
+    assert!(outliers(&Gp::automatic().with_every_row().fit(&x, &y).unwrap()).is_empty());
+
+    let peak = noisy(&x, 0.01, |t| (-(t - 90.0).powi(2) / 4.0).exp());
+    let plateau = noisy(&x, 0.1, |t| if (80.0..95.0).contains(&t) { 50.0 } else { 0.0 });
+    let decembers = noisy(&x, 0.1, |t| if t % 12.0 == 11.0 { 30.0 } else { 5.0 });
+    let skewed: Vec<f64> = noisy(&x, 2.0, |_| 0.0).into_iter().map(f64::exp).collect();
+    for y in [peak, plateau, decembers, skewed] {
+        assert_eq!(
+            outliers(&Gp::automatic().with_time_budget(Duration::ZERO).fit(&x, &y).unwrap()),
+            []
+        );
+    }
+}
+
+#[test]
+fn a_table_gets_the_parts_that_made_it() {
+    let table = |rows: usize, seed: u64| {
+        let x = normal(rows, 5, seed);
+        let noise = normal(rows, 1, seed + 1);
+        let sum = |i: usize| x.row(i).iter().map(|x| (2.5 * x).sin()).sum::<f64>();
+        let y: Vec<f64> = (0..rows).map(|i| (0.4 * (sum(i) + 0.1 * noise[(i, 0)])).exp()).collect();
+        (x, y)
+    };
+    let ((x, y), (new_x, new_y)) = (table(200, 0), table(500, 2));
+    let fit = Gp::automatic().fit(&x, &y).unwrap();
+    assert!(fit.findings().iter().any(|own| matches!(own, Finding::AdditiveParts { .. })), "{fit}");
+    assert!(
+        fit.findings().iter().any(|own| matches!(own, Finding::Skew { power } if *power < 0.2)),
+        "{fit}"
+    );
+    let plain = Gp::default().fit(&x, &y).unwrap().predict(&new_x).unwrap().nlpd(&new_y).unwrap();
+    assert!(fit.predict(&new_x).unwrap().nlpd(&new_y).unwrap() < plain - 1.0);
+}
+
+#[test]
+fn plain_data_loses_nothing_to_the_search() {
+    for (rows, columns) in [(8, 1), (40, 2), (150, 4)] {
+        let loss = |seed: u64| {
+            let ((x, y), (new_x, new_y)) =
+                (regression(rows, columns, seed), regression(400, columns, seed + 50));
+            let automatic =
+                Gp::automatic().fit(&x, &y).unwrap().predict(&new_x).unwrap().nlpd(&new_y).unwrap();
+            automatic
+                - Gp::default().fit(&x, &y).unwrap().predict(&new_x).unwrap().nlpd(&new_y).unwrap()
+        };
+        let loss = (0..3).map(loss).sum::<f64>() / 3.0;
+        assert!(loss < 0.05, "{rows} rows lose {loss}");
+    }
+}
+
+/// Laplace noise has a log-loss 0.07 below that of a normal distribution with its variance.
+#[test]
+fn heavy_tails_keep_the_variance_and_gain_density() {
+    let sample = |seed: u64| {
+        let draws = normal(1500, 5, seed);
+        let laplace = |i: usize| draws[(i, 1)] * draws[(i, 2)] + draws[(i, 3)] * draws[(i, 4)];
+        (
+            draws.col_as_slice(0).to_vec(),
+            (0..1500).map(|i| draws[(i, 0)].sin() + 0.1 * laplace(i)).collect::<Vec<_>>(),
+        )
+    };
+    let ((x, y), (new_x, new_y)) = (sample(0), sample(1));
+    let fit = Gp::automatic().fit(&x, &y).unwrap();
+    assert!(fit.findings().contains(&Finding::HeavyTails), "{fit}");
+    let ours = fit.predict(&new_x).unwrap();
+    let normal = Gp::default().fit(&x, &y).unwrap().predict(&new_x).unwrap();
+    assert_close(&[ours.variance[0] / normal.variance[0]], &[1.0], 0.1);
+    assert!(ours.nlpd(&new_y).unwrap() < normal.nlpd(&new_y).unwrap() - 0.04);
+    assert_close(&[ours.coverage(&new_y, 0.5).unwrap()], &[0.5], 0.06);
+}
+
+#[test]
+fn what_the_user_gives_is_kept() {
+    let x = times(96);
+    let y: Vec<f64> =
+        noisy(&x, 0.05, |t| t / 40.0 + (TAU * t / 12.0).sin()).into_iter().map(f64::exp).collect();
+    let model = Gp::automatic()
+        .with_kernel(Matern32::ard())
+        .with_mean(Mean::zero())
+        .with_noise(Noise::fixed(0.3));
+    let fit = model.with_transform(None).fit(&x, &y).unwrap();
+    assert!(fit.findings().is_empty() && fit.model().transform().is_none());
+    assert_eq!(
+        (fit.model().kernel().to_string().as_str(), fit.model().noise().std()),
+        ("matern32", 0.3)
+    );
+
+    let counts: Vec<f64> = y.iter().map(|y| (20.0 * y).round()).collect();
+    let fit = Gp::automatic().with_likelihood(Poisson).fit(&x, &counts).unwrap();
+    assert_eq!(seasons(&fit)[0][0], 12.0);
+    let both = Mat::from_fn(96, 2, |i, j| if i % 9 == j { f64::NAN } else { [y[i], counts[i]][j] });
+    assert_eq!(Gp::automatic().fit(&x, &both).unwrap().predict([5.0]).unwrap().mean.len(), 2);
+    assert!(Gp::automatic().fit_with(&x, &y, Adam::new(0.1).steps(3)).is_err());
+}
+
+#[test]
+fn a_budget_or_a_stop_still_leaves_a_model() {
+    let x = times(96);
+    let y = noisy(&x, 0.1, |t| (TAU * t / 12.0).sin());
+    let fit = Gp::automatic().with_time_budget(Duration::ZERO).fit(&x, &y).unwrap();
+    assert!(fit.findings().contains(&Finding::OutOfTime) && seasons(&fit).is_empty());
+    for calls in [0, 10, 40, 100, 200] {
+        let mut left = 0..calls;
+        let training = Training::default().on_progress(|_| {
+            left.next().map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()))
+        });
+        assert!(
+            Gp::automatic().fit_with(&x, &y, training).unwrap().predict([3.5]).unwrap().mean[0]
+                .is_finite()
+        );
+    }
+}
+
+#[test]
+fn a_seasonal_kernel_is_its_formula_on_both_solvers() {
+    let kernel = Seasonal::new(3).with_period(5.0).with_decay(1.0).with_variance(2.0);
+    let weights = [6.0, 3.0, 2.0].map(|weight| weight / 11.0);
+    let truth: f64 = (1..)
+        .zip(weights)
+        .map(|(k, weight)| 2.0 * weight * (TAU * f64::from(k) * 1.3 / 5.0).cos())
+        .sum();
+    assert_close(&[kernel.gram(mat![[100.0], [101.3]].as_ref()).unwrap()[(0, 1)]], &[truth], 1e-12);
+
+    let (x, y) = regression(50, 1, 0);
+    let models = [Solver::Cholesky, Solver::StateSpace]
+        .map(|own| Gp::new(kernel.clone() * Matern12::ard()).with_solver(own));
+    models.iter().for_each(|model| crate::gradients::assert_gradient(model, &x, &y));
+    let [dense, filtered] = models.map(|model| model.condition(&x, &y).unwrap());
+    assert_close(
+        &filtered.predict([0.3]).unwrap().variance,
+        &dense.predict([0.3]).unwrap().variance,
+        1e-9,
+    );
+    let [dense, filtered] =
+        [dense, filtered].map(|fit| fit.input_gradients([0.3]).unwrap().mean[(0, 0)]);
+    assert_close(&[filtered], &[dense], 1e-7);
+}
