@@ -51,14 +51,6 @@ impl Fitted {
         })
     }
 
-    /// Whether a mean and a standard deviation would give a poor idea of a prediction.
-    pub fn needs_quantiles(&self) -> bool {
-        match self {
-            Self::Gaussian(posterior) => posterior.model().transform().is_some(),
-            Self::Variational(posterior) => posterior.model().likelihood().is_heavy_tailed(),
-        }
-    }
-
     pub fn findings(&self) -> &[Finding] {
         match self {
             Self::Gaussian(posterior) => posterior.findings(),

@@ -17,6 +17,9 @@ pub struct Arguments {
     /// The rows to predict; columns are matched by name, and others are ignored
     #[arg(value_name = "NEW.csv")]
     table: PathBuf,
+    /// Also write the median and the ends of the 95% interval
+    #[arg(long)]
+    intervals: bool,
     #[command(flatten)]
     conventions: Conventions,
 }
@@ -28,7 +31,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     if let (Some(size), None) = (&columns.size, &rows.sizes) {
         note!("the file has no column {:?}, so each prediction is for one unit of it", size.name);
     }
-    let mut forecasts = posterior.forecasts(&rows, posterior.needs_quantiles())?;
+    let mut forecasts = posterior.forecasts(&rows, arguments.intervals)?;
 
     // A column for each thing predicted, under its name.
     let numbers = |name: &str, values: &[f64]| {

@@ -1,6 +1,6 @@
 use anyhow::Result;
-use gp_models::AsMatrix;
 use gp_models::kernels::Kernel;
+use gp_models::{AsMatrix, Finding};
 
 use super::parts;
 use crate::fitted::{Fitted, Forecast};
@@ -58,6 +58,14 @@ impl Subject<'_> {
 /// what was observed.
 pub fn draw(file: &ModelFile, train: &Rows, test: Option<&Rows>) -> Result<Chart> {
     let is_numeric = file.columns.inputs.iter().all(|input| input.labels().is_empty());
+    // An outlier that was set aside would flatten the rest.
+    let mut kept: Vec<usize> = (0..train.len()).collect();
+    for finding in file.posterior.findings() {
+        if let Finding::Outliers { rows } = finding {
+            kept.retain(|row| rows.binary_search(row).is_err());
+        }
+    }
+    let train = &train.select(&kept);
     let mut panels = Vec::new();
     let targets = file.columns.targets().len().min(MOST_TARGETS);
     for target in 0..targets {

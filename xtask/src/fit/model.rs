@@ -194,7 +194,8 @@ impl Options {
         }
         if let Some(seconds) = self.time_budget {
             let budget = Duration::try_from_secs_f64(seconds)
-                .context("--time-budget takes a number of seconds")?;
+                .ok()
+                .context("--time-budget takes a number of seconds, from 0")?;
             model = model.with_time_budget(budget);
         }
         if self.every_row {

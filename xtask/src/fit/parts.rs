@@ -37,7 +37,7 @@ pub fn draw(file: &ModelFile, train: &Rows) -> Result<Vec<Chart>> {
                 let [low, high] = ends(column);
                 if panels.is_empty() && names.len() == 1 {
                     panels.push(panel(
-                        "The level, without its seasons",
+                        "What is left without the seasons, about its mean",
                         column,
                         [low, high],
                         0..term,

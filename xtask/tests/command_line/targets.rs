@@ -26,7 +26,10 @@ fn several_targets_keep_any_row_that_has_one() {
         notes.contains("5 of 80 rows") && summary.contains("on 115 test values"),
         "{notes}{summary}"
     );
-    let predicted = folder.run("predict m.json new.csv").unwrap().0;
+    assert!(
+        folder.run("predict m.json new.csv").unwrap().0.starts_with("mean_a,std_a,mean_b,std_b\n")
+    );
+    let predicted = folder.run("predict m.json new.csv --intervals").unwrap().0;
     assert!(predicted.starts_with("mean_a,std_a,median_a,low95_a,high95_a,mean_b,std_b,"));
     assert!(
         (column(&predicted, "median_b")[0] / (100.0 * (2.0 * 8f64.sin()).exp()) - 1.0).abs() < 0.05

@@ -95,7 +95,7 @@ impl Cycle {
                 slip > 2.0 * MOST_SLIP && (steps - steps.round()).abs() * slip < MOST_SLIP;
             let period =
                 step.filter(|_| is_whole).map_or(span / cycles, |step| step * steps.round());
-            let visible = (0.5 * steps + 0.05) as usize;
+            let visible = (0.5 * if is_whole { steps.round() } else { steps }) as usize;
             let highest =
                 (1..=MOST_HARMONICS).rfind(|&k| lines.at(k as f64 * cycles) > 2.0 * PRESENT);
             let wanted = if visible <= FEW_HARMONICS { visible } else { highest.unwrap_or(1) + 2 };

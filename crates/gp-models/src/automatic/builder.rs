@@ -60,7 +60,7 @@ impl Gp<AnyKernel> {
 }
 
 impl Automatic {
-    /// Keeps this noise. No rows are then set aside, and the tails stay normal.
+    /// Keeps this noise. The tails then stay normal, and if it has a given value, no rows are set aside.
     #[must_use]
     pub fn with_noise(mut self, noise: impl Into<Noise>) -> Self {
         self.open.noise = false;

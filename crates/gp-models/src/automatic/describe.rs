@@ -3,7 +3,7 @@
 use faer::{Col, Mat, MatRef};
 use gp_kernels::{Parameters, mean_and_spread};
 
-use super::design::{Design, Part, Smoothness};
+use super::design::{Design, Part, Season, Smoothness};
 use crate::any::AnyKernel;
 use crate::error::GpError;
 use crate::model::Observed;
@@ -28,15 +28,20 @@ pub(super) fn findings<L: Observed>(
     kinds: usize,
     is_late: bool,
 ) -> Result<Vec<Finding>, GpError> {
-    let seasons = seasons(fit, design, x)?;
+    // A fit that was stopped before its solve is not solved just to be described.
+    let is_solved = fit.state.solved.get().is_some();
+    let seasons = if is_solved { seasons(fit, design, x)? } else { Vec::new() };
     let mut findings = Vec::new();
-    if x.ncols() == 1 && !design.parts.contains(&Part::Given) {
+    if is_solved && x.ncols() == 1 && !design.parts.contains(&Part::Given) {
         findings.extend(trend(fit, x, &seasons)?);
     }
     findings.extend(seasons);
     if let Some((smoothness, is_isotropic)) = design.main() {
         let derivatives = (smoothness != Smoothness::Infinite).then_some(smoothness as u32);
-        findings.push(Finding::Smoothness { derivatives });
+        // That the default was not beaten is no finding.
+        findings.extend(
+            (smoothness != Smoothness::Twice).then_some(Finding::Smoothness { derivatives }),
+        );
         findings.extend(is_isotropic.then_some(Finding::Isotropy));
     }
     let additive = |(term, part): (usize, &Part)| match *part {
@@ -81,7 +86,7 @@ fn seasons<L: Observed>(
     x: MatRef<'_, f64>,
 ) -> Result<Vec<Finding>, GpError> {
     let mut seasons = Vec::new();
-    for (place, column, _) in design.seasons() {
+    for Season { place, column, .. } in design.seasons() {
         let period = fit.model.kernel().children()[place].parameter("seasonal.period")?.value();
         let terms = fit.predict_terms(along(x, column, period))?;
         let term = terms.len() - (design.parts.len() - place);

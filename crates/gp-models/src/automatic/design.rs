@@ -46,7 +46,7 @@ pub(super) enum Smoothness {
 pub(super) const PLAIN: Part = Part::Main { smoothness: Smoothness::Twice, is_isotropic: false };
 
 impl Part {
-    /// With automatic parameters. A season needs its cycle, and a given kernel is there already.
+    /// With automatic parameters.
     pub fn kernel(self) -> AnyKernel {
         macro_rules! shaped {
             ($kernel:ident, $is_isotropic:expr) => {
@@ -65,7 +65,8 @@ impl Part {
                 Smoothness::Infinite => shaped!(Rbf, is_isotropic),
             },
             Self::Additive { column } => AnyKernel::from(Matern52::ard()).on([column]).into(),
-            Self::Second | Self::Season { .. } | Self::Given => Matern32::ard().into(),
+            Self::Second => Matern32::ard().into(),
+            Self::Season { .. } | Self::Given => unreachable!("these come with their kernels"),
         }
     }
 }
@@ -91,6 +92,13 @@ pub(super) fn season(cycle: Cycle, column: usize, columns: usize, span: f64) -> 
     if columns == 1 { product } else { product.on([column]).into() }
 }
 
+pub(super) struct Season {
+    /// Among the terms.
+    pub place: usize,
+    pub column: usize,
+    pub period: f64,
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Design {
     pub model: Spec<(AnyKernel, GaussianNoise)>,
@@ -105,12 +113,13 @@ impl Design {
         self.parts == [PLAIN]
     }
 
-    /// The place of each season among the terms, with its column and its period.
-    pub fn seasons(&self) -> Vec<(usize, usize, f64)> {
+    pub fn seasons(&self) -> Vec<Season> {
         let season = |(place, (part, kernel)): (usize, (Part, AnyKernel))| match part {
-            Part::Season { column } => {
-                Some((place, column, kernel.parameter("seasonal.period").ok()?.value()))
-            }
+            Part::Season { column } => Some(Season {
+                place,
+                column,
+                period: kernel.parameter("seasonal.period").ok()?.value(),
+            }),
             _ => None,
         };
         self.terms().into_iter().enumerate().filter_map(season).collect()

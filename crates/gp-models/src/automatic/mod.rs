@@ -14,7 +14,9 @@ mod trials;
 
 pub use builder::Automatic;
 use design::Design;
+use faer::MatRef;
 use gp_kernels::Correlated;
+use gp_linalg::rows::select_rows;
 use trials::Trials;
 
 use crate::any::AnyKernel;
@@ -23,6 +25,7 @@ use crate::deep::{as_regression, has_network};
 use crate::error::{GpError, require};
 use crate::fit::{Training, conclude, fit_distinct_rows};
 use crate::model::{GaussianNoise, Gp, Observed, Spec};
+use crate::observation::Observation;
 use crate::outliers::{gross, other_rows};
 use crate::posterior::{Finding, Posterior};
 use crate::training::Run;
@@ -58,11 +61,29 @@ impl<L: Observed + Clone> Automatic<L> {
             "an automatic fit needs the default training and its priors, and takes no network",
         )?;
         training.refuse_network()?;
-        let (mut model, data) = self.for_targets(y.ncols()).0.observe(x, y)?;
+        let outliers = self.outliers(x, y)?;
+        let kept = (!outliers.is_empty())
+            .then(|| [x, y].map(|all| select_rows(all, &other_rows(all.nrows(), &outliers))));
+        let (x, y) = kept.as_ref().map_or((x, y), |[x, y]| (x.as_ref(), y.as_ref()));
+        let in_given_rows = |error| match error {
+            GpError::InvalidTarget { row, value, expected } => {
+                let row =
+                    outliers.iter().fold(row, |row, &earlier| row + usize::from(earlier <= row));
+                GpError::InvalidTarget { row, value, expected }
+            }
+            other => other,
+        };
+        let (mut model, data) =
+            self.for_targets(y.ncols()).0.observe(x, y).map_err(in_given_rows)?;
         model.integrates_mean = true;
         model.check_solver(&data)?;
         if model.likelihood().is_none() {
-            return self.fit_gaussian(model, data, &mut training.run);
+            let mut fit = fit_distinct_rows(&model, data, |rows| {
+                self.fit_rows(&model, rows, &mut training.run)
+            })?;
+            fit.findings
+                .extend((!outliers.is_empty()).then_some(Finding::Outliers { rows: outliers }));
+            return Ok(fit);
         }
 
         // Classes leave guesses that say little of the function's shape.
@@ -96,27 +117,14 @@ impl<L: Observed + Clone> Automatic<L> {
         model
     }
 
-    fn fit_gaussian(
-        &self,
-        model: Spec<(AnyKernel, L)>,
-        data: Data,
-        run: &mut Run<'_>,
-    ) -> Result<Posterior<AnyKernel, L>, GpError> {
-        let may_set_aside =
-            self.sets_outliers_aside && self.open.noise && !model.observation.is_long;
-        let outliers = if may_set_aside {
-            gross(data.x.as_ref(), data.y.col_as_slice(0))?
-        } else {
-            Vec::new()
-        };
-        let data = if outliers.is_empty() {
-            data
-        } else {
-            data.select(&other_rows(data.rows(), &outliers))
-        };
-        let mut fit = fit_distinct_rows(&model, data, |rows| self.fit_rows(&model, rows, run))?;
-        fit.findings.extend((!outliers.is_empty()).then_some(Finding::Outliers { rows: outliers }));
-        Ok(fit)
+    /// The rows to set aside. A noise that the user has given a value applies to every row.
+    fn outliers(&self, x: MatRef<'_, f64>, y: MatRef<'_, f64>) -> Result<Vec<usize>, GpError> {
+        let Observation { noise, is_long, .. } = &self.model.0.observation;
+        if !(self.sets_outliers_aside && noise.std.is_left_to_data()) || *is_long || y.ncols() > 1 {
+            return Ok(Vec::new());
+        }
+        let data = Data::new(x, y, None)?;
+        gross(x, data.y.col_as_slice(0))
     }
 
     fn fit_rows(
@@ -136,7 +144,7 @@ impl<L: Observed + Clone> Automatic<L> {
         let rivals = trials.rivals(design);
         let is_late = trials.is_late;
 
-        if trials.is_series {
+        if trials.is_series && !is_late {
             run.max_steps.get_or_insert(FINAL_SERIES_STEPS);
         }
         let mut fit: Option<Posterior<AnyKernel, L>> = None;
@@ -157,9 +165,7 @@ impl<L: Observed + Clone> Automatic<L> {
             kinds += 1;
         }
         let mut fit = fit.expect("there is a first rival");
-        if !run.interrupted {
-            fit.findings = describe::findings(&fit, &rivals[0].1, data.x.as_ref(), kinds, is_late)?;
-        }
+        fit.findings = describe::findings(&fit, &rivals[0].1, data.x.as_ref(), kinds, is_late)?;
         Ok(fit)
     }
 }

@@ -59,7 +59,7 @@ fn keep(best: &mut Design, rival: Option<Design>, margin: f64) -> bool {
     rival.filter(|rival| rival.score < best.score - margin).map(|rival| *best = rival).is_some()
 }
 
-fn best_of(designs: impl IntoIterator<Item = Option<Design>>) -> Option<Design> {
+pub(super) fn best_of(designs: impl IntoIterator<Item = Option<Design>>) -> Option<Design> {
     designs.into_iter().flatten().min_by(|a, b| a.score.total_cmp(&b.score))
 }
 
@@ -116,7 +116,7 @@ impl Trials<'_, '_> {
                     rival
                         .seasons()
                         .iter()
-                        .any(|own| (own.2 / cycle.period - 1.0).abs() < MOST_WANDER)
+                        .any(|own| (own.period / cycle.period - 1.0).abs() < MOST_WANDER)
                 };
                 for design in afresh.into_iter().chain([design]) {
                     let design = self.started(design, 0).filter(|own| self.is_affordable(own));
@@ -276,6 +276,10 @@ impl Trials<'_, '_> {
     pub fn suit_noise(&mut self, mut best: Design) -> Result<Design, GpError> {
         if !self.open.noise || self.is_over() {
             self.run.vary_noise(&mut best.model, self.data)?;
+            return Ok(best);
+        }
+        // What a series without noise leaves is rounding.
+        if self.is_series && best.model.observation.noise.std.is_at_a_bound() {
             return Ok(best);
         }
         let mut rival = best.clone();

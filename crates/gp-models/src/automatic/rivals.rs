@@ -1,7 +1,7 @@
 //! Designs that explain the rows about equally well and differ far from them. Held-out spans or regions judge them.
 
 use super::design::{Design, Part, Smoothness};
-use super::moves::MOST_AXES;
+use super::moves::{MOST_AXES, best_of};
 use super::trials::Trials;
 use crate::data::Data;
 use crate::error::GpError;
@@ -49,7 +49,9 @@ impl Trials<'_, '_> {
     }
 
     pub fn is_ordered(&self) -> bool {
-        self.is_series && (self.steps[0].is_some() || self.data.x.col_as_slice(0).is_sorted())
+        let times = self.data.x.col_as_slice(0);
+        self.is_series
+            && (self.steps[0].is_some() || times.is_sorted() && times.first() < times.last())
     }
 
     /// A season that drifts freely can take up odd days, which raises the evidence and spoils a forecast. So this tries
@@ -118,7 +120,7 @@ impl Trials<'_, '_> {
             let design = best.with(parts.iter().copied());
             let rough = design.without(Part::Second).with_main(Smoothness::Rough, false);
             let starts = [self.tried(design, 0), is_short.then(|| self.tried(rough, 3)).flatten()];
-            designs.extend(starts.into_iter().flatten().min_by(|a, b| a.score.total_cmp(&b.score)));
+            designs.extend(best_of(starts));
         }
         designs
     }

@@ -128,7 +128,7 @@ impl<K: Kernel + Clone, L: Observed + Clone> Posterior<K, L> {
     /// Fits its model to new data, such as the old with some rows added, starting from where this fit
     /// ended. Three fresh starts guard against an optimum that the new rows have outdated, and one of
     /// them changes with the number of rows. `fit.model().fit` tries every start, and takes longer.
-    /// A fit by maximum likelihood is refitted by maximum likelihood. A network is refused.
+    /// A fit by maximum likelihood is refitted by maximum likelihood. A network is refused, and so is an automatic fit that has findings.
     ///
     /// ```
     /// use gp_models::prelude::*;
@@ -155,6 +155,10 @@ impl<K: Kernel + Clone, L: Observed + Clone> Posterior<K, L> {
     ) -> Result<Self, GpError> {
         let is_long = self.model.0.observation.is_long;
         check_columns(self.state.data.x.ncols() - usize::from(is_long), x.as_matrix())?;
+        require(
+            self.findings.is_empty(),
+            "an automatic fit's model was chosen for its own rows; call `Gp::automatic().fit` again, or `append`",
+        )?;
         training.run.is_plain |= self.state.report.stop.is_some() && !self.model.0.integrates_mean;
         if training.minimiser.is_none() {
             require(

@@ -31,12 +31,13 @@ const MOST_SUSPECTS: usize = 2000;
 /// This many rows show how wide the ranges usually are.
 const TYPICAL_ROWS: usize = 200;
 
-/// A repeated value stands out only among at least this many distinct ones.
+/// A repeated value is a code if it lies this many of their ranges from at least so many distinct others.
+const FAR_RANGES: f64 = 20.0;
 const FEWEST_VALUES: usize = 10;
 
-/// Spikes that come this often, and mostly within this share of one interval apart, are a season.
-const LONGEST_SEASON: usize = 30;
-const SLACK: f64 = 0.1;
+/// At least this many spikes of about one size are a season, if their intervals are mostly within this share of each other.
+const FEWEST_PEAKS: usize = 3;
+const SLACK: f64 = 0.05;
 
 /// The rows, in order, whose targets are codes for a missing value or lone spikes.
 pub(crate) fn gross(x: MatRef<'_, f64>, y: &[f64]) -> Result<Vec<usize>, GpError> {
@@ -44,8 +45,9 @@ pub(crate) fn gross(x: MatRef<'_, f64>, y: &[f64]) -> Result<Vec<usize>, GpError
     for _ in 0..ROUNDS {
         let rest = other_rows(y.len(), &found);
         let x = select_rows(x, &rest);
-        let spikes = spikes(x.as_ref(), &rest.iter().map(|&row| y[row]).collect::<Vec<_>>())?;
-        if spikes.is_empty() || is_season(x.as_ref(), &spikes) {
+        let y: Vec<f64> = rest.iter().map(|&row| y[row]).collect();
+        let spikes = without_season(x.as_ref(), &y, spikes(x.as_ref(), &y)?);
+        if spikes.is_empty() {
             break;
         }
         found.extend(spikes.into_iter().map(|place| rest[place]));
@@ -54,18 +56,33 @@ pub(crate) fn gross(x: MatRef<'_, f64>, y: &[f64]) -> Result<Vec<usize>, GpError
     Ok(found)
 }
 
-/// Rows that repeat a detached value, such as −9999. Zero is left alone, since it usually means what it says.
+/// Rows whose detached value is a code, such as −9999: it is written with nines alone, or it is repeated far out.
 fn sentinels(x: MatRef<'_, f64>, y: &[f64]) -> Result<Vec<usize>, GpError> {
     let mut rows = detached(y);
-    let values = sorted(rows.iter().map(|&row| y[row]));
-    let count =
-        |y: f64| values.partition_point(|own| *own <= y) - values.partition_point(|own| *own < y);
-    rows.retain(|&row| y[row] != 0.0 && count(y[row]) > 1);
     if rows.is_empty() {
         return Ok(rows);
     }
     let mut usual = sorted(other_rows(y.len(), &rows).into_iter().map(|row| y[row]));
     usual.dedup();
+    let (low, high) = (usual[0], usual[usual.len() - 1]);
+    let is_far = |y: f64| (y - high).max(low - y) > FAR_RANGES * (high - low);
+    let is_nines =
+        |y: f64| y.abs() >= 99.0 && y.to_string().chars().all(|letter| "-9.".contains(letter));
+    let values = sorted(rows.iter().map(|&row| y[row]));
+    let count =
+        |y: f64| values.partition_point(|own| *own <= y) - values.partition_point(|own| *own < y);
+    // A level of the function has values close to each other, and zero usually means what it says.
+    let is_alone = |y: f64| values.iter().all(|own| *own == y || (own - y).abs() > high - low);
+    let mut codes = values.clone();
+    codes.dedup();
+    codes.retain(|&y| {
+        let is_repeated = y != 0.0 && count(y) > 1 && usual.len() >= FEWEST_VALUES && is_far(y);
+        (is_nines(y) || is_repeated) && is_alone(y)
+    });
+    rows.retain(|&row| codes.contains(&y[row]));
+    if rows.iter().all(|&row| is_nines(y[row])) {
+        return Ok(rows);
+    }
     // A sensor fails for a stretch of time, but a region of a table with one value is likely to be real.
     let nearby = Nearby::new(x)?;
     let is_real = if x.ncols() == 1 {
@@ -73,7 +90,7 @@ fn sentinels(x: MatRef<'_, f64>, y: &[f64]) -> Result<Vec<usize>, GpError> {
     } else {
         keep_company(&nearby, x, &rows)
     };
-    Ok(if is_real || usual.len() < FEWEST_VALUES { Vec::new() } else { rows })
+    Ok(if is_real { Vec::new() } else { rows })
 }
 
 /// Rows far outside the range of their neighbours (after Hampel, 1974).
@@ -112,20 +129,48 @@ fn spikes(x: MatRef<'_, f64>, y: &[f64]) -> Result<Vec<usize>, GpError> {
                 && log(y[row]) - log(high) < LOG_RANGES * typical.max(log(high) - log(low))
         };
         let is_among_them = || around(around(row, 1)[0], 2 * NEIGHBOURS).contains(&row);
+        // Nothing after the last rows of a series shows them to be a spike, and not a new level.
+        let is_at_end = || {
+            x.ncols() == 1
+                && around(row, NEIGHBOURS)
+                    .iter()
+                    .filter(|&&other| x[(other, 0)] > x[(row, 0)])
+                    .count()
+                    < 2
+        };
+        // An input that its neighbours agree on, and the row does not, may be the very cause.
+        let has_own_input = || {
+            let others = around(row, NEIGHBOURS);
+            let usual = |k: usize| median(others.iter().map(|&other| x[(other, k)]));
+            let is_own = |k: usize| {
+                x[(row, k)] != usual(k)
+                    && 2 * others.iter().filter(|&&other| x[(other, k)] == usual(k)).count()
+                        > NEIGHBOURS
+            };
+            x.ncols() > 1 && (0..x.ncols()).any(is_own)
+        };
         ranges > RANGES
             && !typical_log.is_some_and(is_skew)
-            && (ranges > RANGES_APART || is_among_them())
+            && (ranges > RANGES_APART || is_among_them() && !is_at_end() && !has_own_input())
     };
     // Where neighbours mostly tie, as among rare counts, there is no scale to judge by.
     Ok(if typical > 0.0 { suspects.into_par_iter().filter(is_spike).collect() } else { Vec::new() })
 }
 
-fn is_season(x: MatRef<'_, f64>, spikes: &[usize]) -> bool {
-    if x.ncols() > 1 || spikes.len() < 3.max(x.nrows() / LONGEST_SEASON) {
-        return false;
+/// Those of the `spikes` that are not the peaks of a season.
+fn without_season(x: MatRef<'_, f64>, y: &[f64], spikes: Vec<usize>) -> Vec<usize> {
+    if x.ncols() > 1 || spikes.len() < FEWEST_PEAKS {
+        return spikes;
     }
-    let times = sorted(spikes.iter().map(|&row| x[(row, 0)]));
+    let level = median(y.iter().copied());
+    let height = median(spikes.iter().map(|&row| y[row] - level));
+    let is_alike = |row: &usize| (0.25..4.0).contains(&((y[*row] - level) / height));
+    let times = sorted(spikes.iter().filter(|row| is_alike(row)).map(|&row| x[(row, 0)]));
+    if times.len() < FEWEST_PEAKS {
+        return spikes;
+    }
     let intervals = || times.array_windows().map(|[earlier, later]| later - earlier);
     let usual = median(intervals());
-    2 * intervals().filter(|own| (own - usual).abs() < SLACK * usual).count() > spikes.len()
+    let regular = intervals().filter(|own| (own - usual).abs() < SLACK * usual).count();
+    spikes.into_iter().filter(|row| !(2 * regular > times.len() && is_alike(row))).collect()
 }

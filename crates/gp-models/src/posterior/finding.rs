@@ -84,7 +84,7 @@ impl fmt::Display for Finding {
             Self::Averaged { kinds } => {
                 write!(f, "{kinds} plausible kinds of trend, whose forecasts are averaged")
             }
-            Self::OutOfTime => f.write_str("no more, since the time budget ended the search"),
+            Self::OutOfTime => f.write_str("(the time budget ended the search early)"),
         }
     }
 }

@@ -57,6 +57,9 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
     /// mean function add up to the function's mean, for which the first term takes up any difference
     /// between the posterior's mean function and the model's. A term has no noise, and under a
     /// transform it is in the transform's units.
+    ///
+    /// Where it averages over several kernels, their terms are matched from the last one back. An automatic fit's seasons
+    /// come last, and its [findings](crate::Finding::Season) give their places. Only the sum of its other terms has a meaning.
     pub fn predict_terms(&self, x: impl AsMatrix) -> Result<Vec<Prediction>, GpError> {
         let model = self.model.0.erased();
         let known = self.state.known_inputs(model, 1)?;

@@ -195,11 +195,13 @@ fn constant_loss(field: &Field, squares: &Data) -> f64 {
 
 /// The field's posterior mean of eᶠ, as a pattern and a factor on the standard deviation.
 fn pattern(field: &Field, squares: Data, watch: &Watch) -> Result<(NoisePattern, f64), GpError> {
+    // Far from the knots the noise returns to this. The field's own level is a geometric mean, and would be too low.
+    let level = (squares.y.sum() / squares.rows() as f64).ln();
     let (solved, _) = Solved::new(field, field.solver, &squares, 0.0, None, watch)?;
     let state = State { solved: solved.into(), ..State::deferred(squares, Report::default()) };
     let knots = field.inducing.as_ref().expect("training has placed them").matrix()?;
     let at_knots = state.predict(field, knots.as_ref())?;
-    let level = field.observation.mean.level[0].value();
+
     let log = |i: usize, _| at_knots.latent_mean[i] + 0.5 * at_knots.latent_variance[i] - level;
     let mut gram = field.kernel().gram(knots.as_ref())?;
     gram.diagonal_mut().column_vector_mut().iter_mut().for_each(|entry| *entry *= 1.0 + RIDGE);

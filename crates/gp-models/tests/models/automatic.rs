@@ -82,17 +82,31 @@ fn sentinels_and_spikes_are_set_aside_and_nothing_else_is() {
     let fit = Gp::automatic().fit(&x, &y).unwrap();
     assert_eq!(outliers(&fit), (50..60).chain([130]).collect::<Vec<_>>());
     assert!(fit.predict(&x).unwrap().rmse(&clean).unwrap() < 0.12);
+    assert!(matches!(fit.refit(&x, &y), Err(GpError::Setting(_))));
     assert!(outliers(&Gp::automatic().with_every_row().fit(&x, &y).unwrap()).is_empty());
 
     let peak = noisy(&x, 0.01, |t| (-(t - 90.0).powi(2) / 4.0).exp());
     let plateau = noisy(&x, 0.1, |t| if (80.0..95.0).contains(&t) { 50.0 } else { 0.0 });
     let decembers = noisy(&x, 0.1, |t| if t % 12.0 == 11.0 { 30.0 } else { 5.0 });
     let skewed: Vec<f64> = noisy(&x, 2.0, |_| 0.0).into_iter().map(f64::exp).collect();
-    for y in [peak, plateau, decembers, skewed] {
-        assert_eq!(
-            outliers(&Gp::automatic().with_time_budget(Duration::ZERO).fit(&x, &y).unwrap()),
-            []
-        );
+    let rounded_step = noisy(&x, 2.0, |t| if t < 185.0 { 20.0 } else { 200.0 })
+        .into_iter()
+        .map(f64::round)
+        .collect();
+    let yearly = noisy(&x, 0.1, |t| if t % 52.0 == 30.0 { 30.0 } else { 5.0 });
+    let hasty = Gp::automatic().with_time_budget(Duration::ZERO);
+    for mut y in
+        [decembers.clone(), x.iter().map(|t| f64::from(t % 9.0 == 0.0) * t.sqrt()).collect()]
+    {
+        y[100] = -9999.0;
+        assert_eq!(outliers(&hasty.fit(&x, &y).unwrap()), [100]);
+    }
+    let with_offers =
+        Mat::from_fn(200, 2, |i, k| if k == 0 { x[i] } else { f64::from(i % 90 == 45) });
+    let sales = noisy(&x, 2.0, |t| 50.0 + 60.0 * f64::from(t % 90.0 == 45.0));
+    assert_eq!(outliers(&hasty.fit(&with_offers, &sales).unwrap()), [0; 0]);
+    for y in [peak, plateau, decembers, skewed, rounded_step, yearly] {
+        assert_eq!(outliers(&hasty.fit(&x, &y).unwrap()), [0; 0]);
     }
 }
 
@@ -174,7 +188,7 @@ fn what_the_user_gives_is_kept() {
     assert_eq!(seasons(&fit)[0][0], 12.0);
     let both = Mat::from_fn(96, 2, |i, j| if i % 9 == j { f64::NAN } else { [y[i], counts[i]][j] });
     assert_eq!(Gp::automatic().fit(&x, &both).unwrap().predict([5.0]).unwrap().mean.len(), 2);
-    assert!(Gp::automatic().fit_with(&x, &y, Adam::new(0.1).steps(3)).is_err());
+    assert!(Gp::automatic().fit_with(&x, &y, Adam::new(0.1).steps(3).into()).is_err());
 }
 
 #[test]

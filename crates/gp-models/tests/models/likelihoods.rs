@@ -195,7 +195,8 @@ fn student_t_survives_runs_and_many_scattered_outliers() {
     let noise = normal(500, 2, 0);
     let mut draws = rng(1);
     let is_scattered: Vec<bool> = (0..500).map(|_| draws.random_bool(0.3)).collect();
-    let damages: [(&dyn Fn(usize) -> Option<f64>, f64); 5] = [
+    type Damage<'a> = &'a dyn Fn(usize) -> Option<f64>;
+    let damages: [(Damage<'_>, f64); 5] = [
         (&|i| (200..260).contains(&i).then_some(-9999.0), 0.08),
         (&|i| (200..230).contains(&i).then_some(20.0 + noise[(i, 1)]), 0.05),
         (&|i| is_scattered[i].then_some(-9999.0), 0.04),
