@@ -41,6 +41,12 @@ views! {
     [const N: usize, const D: usize] [[f64; D]; N]: |data| data[..].as_matrix();
 }
 
+/// Checks that the targets which are not missing are finite, and returns them with zeros for the rest.
+pub(crate) fn check_present(y: MatRef<'_, f64>) -> Result<Mat<f64>, KernelError> {
+    let filled = y.map(|value| if value.is_nan() { 0.0 } else { *value });
+    KernelError::check_finite("y", filled.as_ref()).map(|()| filled)
+}
+
 /// Training data that has been checked.
 #[derive(Clone, Debug)]
 pub(crate) struct Data {
@@ -53,18 +59,23 @@ pub(crate) struct Data {
 }
 
 impl Data {
-    pub fn new(
-        x: MatRef<'_, f64>,
-        y: MatRef<'_, f64>,
-        known_stds: Option<&[f64]>,
-    ) -> Result<Self, GpError> {
+    /// Checks that both have entries, which are finite, and as many rows.
+    pub fn check(x: MatRef<'_, f64>, y: MatRef<'_, f64>) -> Result<(), GpError> {
         for (what, matrix) in [("x", x), ("y", y)] {
             if matrix.nrows() == 0 || matrix.ncols() == 0 {
                 return Err(GpError::Empty { what, rows: matrix.nrows(), columns: matrix.ncols() });
             }
             KernelError::check_finite(what, matrix)?;
         }
-        KernelError::check_size("rows of y, to match x", x.nrows(), y.nrows())?;
+        Ok(KernelError::check_size("rows of y, to match x", x.nrows(), y.nrows())?)
+    }
+
+    pub fn new(
+        x: MatRef<'_, f64>,
+        y: MatRef<'_, f64>,
+        known_stds: Option<&[f64]>,
+    ) -> Result<Self, GpError> {
+        Self::check(x, y)?;
         let known_noise = known_stds
             .map_or_else(|| Ok(vec![0.0; x.nrows()]), |stds| noise_variances(stds, x.nrows()))?;
         Ok(Self {

@@ -6,10 +6,9 @@ use gp_linalg::rows::{partition, replicates, select_rows};
 use rand::seq::SliceRandom;
 
 use crate::copies::Copies;
-use crate::data::{AsMatrix, Data, random_stream};
+use crate::data::{AsMatrix, Data, check_present, random_stream};
 use crate::error::{GpError, require};
 use crate::model::{Gp, Observed};
-use crate::observation::check_present;
 use crate::posterior::{Posterior, Scores};
 
 /// How cross-validation holds rows out. Each variant has the number of folds.

@@ -38,59 +38,26 @@ pub fn describe(columns: &Schema, train: &Rows, posterior: &Fitted, picks_column
     if let Some(size) = &columns.size {
         target += &format!(", for each unit of {}", size.name);
     }
-    let in_words = |text: String, finding: &Finding| match in_words(finding, columns, train) {
-        Some(words) => text.replacen(&finding.to_string(), &words, 1),
-        None => text,
+    let in_words = |text: String, finding: &Finding| {
+        text.replacen(&finding.to_string(), &in_words(finding, columns, train), 1)
     };
     let text = posterior.findings().iter().fold(posterior.to_string(), in_words);
     let lines: Vec<String> = text.lines().map(named).collect();
     format!("target    {target}\ninputs    {}\n{}", listed(&inputs), lines.join("\n"))
 }
 
-/// Periods that have a name, in days.
-const CALENDAR: [(f64, &str); 5] =
-    [(1.0, "daily"), (7.0, "weekly"), (30.44, "monthly"), (91.31, "quarterly"), (365.25, "yearly")];
-
 /// The most outliers whose lines are listed.
 const MOST_LINES: usize = 8;
 
-/// A finding in the file's own terms, where it has any.
-fn in_words(finding: &Finding, columns: &Schema, train: &Rows) -> Option<String> {
-    let name = |column: usize| columns.features().swap_remove(column);
-    match *finding {
-        Finding::Trend { slope } => {
-            let direction = if slope > 0.0 { "rising" } else { "falling" };
-            Some(if columns.is_in_days(0) {
-                format!("a {direction} trend, of {} a year", Param::new(365.25 * slope.abs()))
-            } else {
-                format!(
-                    "a {direction} trend, of {} for each unit of {}",
-                    Param::new(slope.abs()),
-                    name(0)
-                )
-            })
-        }
-        Finding::Season { column, period, amplitude, .. } => {
-            let known = CALENDAR
-                .iter()
-                .find(|(days, _)| columns.is_in_days(column) && (period / days - 1.0).abs() < 0.01);
-            let [period, amplitude] = [period, amplitude].map(Param::new);
-            Some(match known {
-                Some((_, word)) => format!("a {word} season of amplitude {amplitude}"),
-                None => format!(
-                    "a season of period {period} in {}, of amplitude {amplitude}",
-                    name(column)
-                ),
-            })
-        }
-        Finding::Outliers { ref rows } => {
-            let lines: Vec<String> =
-                rows.iter().take(MOST_LINES).map(|&row| train.line(row).to_string()).collect();
-            let more = if rows.len() > MOST_LINES { " and more" } else { "" };
-            Some(format!("{finding}: line {}{more}; --every-row keeps them", lines.join(", ")))
-        }
-        _ => None,
-    }
+/// A finding in the file's own terms.
+fn in_words(finding: &Finding, columns: &Schema, train: &Rows) -> String {
+    let words = finding
+        .in_words(|column| (columns.features().swap_remove(column), columns.is_in_days(column)));
+    let Finding::Outliers { rows } = finding else { return words };
+    let lines: Vec<String> =
+        rows.iter().take(MOST_LINES).map(|&row| train.line(row).to_string()).collect();
+    let more = if rows.len() > MOST_LINES { " and more" } else { "" };
+    format!("{words}: line {}{more}; --every-row keeps them", lines.join(", "))
 }
 
 fn listed(names: &[String]) -> String {

@@ -91,8 +91,11 @@ impl Cycle {
         let cycle = |cycles: f64| {
             let steps = 2.0 * nyquist / cycles;
             let slip = cycles / steps;
-            let is_whole =
-                slip > 2.0 * MOST_SLIP && (steps - steps.round()).abs() * slip < MOST_SLIP;
+            // A slip that the first harmonic hardly shows can still be plain in the higher ones.
+            let is_whole = slip > 2.0 * MOST_SLIP
+                && (steps - steps.round()).abs() * slip < MOST_SLIP
+                && lines.harmonic_power(2.0 * nyquist / steps.round())
+                    > lines.harmonic_power(cycles) - LEAD;
             let period =
                 step.filter(|_| is_whole).map_or(span / cycles, |step| step * steps.round());
             let visible = (0.5 * if is_whole { steps.round() } else { steps }) as usize;
@@ -137,6 +140,12 @@ impl<'a> Lines<'a> {
     fn at(&self, cycles: f64) -> f64 {
         let middle = (cycles * OVERSAMPLING as f64).round() as usize;
         self.prominences.iter().skip(middle.saturating_sub(1)).take(3).copied().fold(0.0, f64::max)
+    }
+
+    /// How far the first few harmonics stand out together, in the logarithm.
+    fn harmonic_power(&self, cycles: f64) -> f64 {
+        let prominences = (1..=FEW_HARMONICS).map(|k| self.at(k as f64 * cycles));
+        prominences.map(|prominence| (prominence / PRESENT).max(1.0).ln()).sum()
     }
 
     /// The lines that noise would seldom give, the most prominent first.

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use gp_kernels::{Kernel, Matern52};
+use gp_kernels::{Kernel, Matern52, Param};
 
 use crate::any::AnyKernel;
 use crate::data::AsMatrix;
@@ -60,10 +60,13 @@ impl Gp<AnyKernel> {
 }
 
 impl Automatic {
-    /// Keeps this noise. The tails then stay normal, and if it has a given value, no rows are set aside.
+    /// Keeps this noise, with normal tails. If it has a given value, no rows are set aside, and no transform is chosen,
+    /// since that would change its units.
     #[must_use]
     pub fn with_noise(mut self, noise: impl Into<Noise>) -> Self {
+        let noise = noise.into();
         self.open.noise = false;
+        self.open.transform &= noise.std.is_left_to_data();
         Self { model: self.model.with_noise(noise), ..self }
     }
 
@@ -103,10 +106,14 @@ impl<L: Observed + Clone> Automatic<L> {
         self
     }
 
-    /// Keeps this mean function.
+    /// Keeps this mean function. If it is zero or has a given value, no transform is chosen, since that would change
+    /// its units.
     #[must_use]
     pub fn with_mean(mut self, mean: Mean) -> Self {
+        let has_no_unit = |slope: &Param| slope.is_fixed() && slope.value() == 0.0;
         self.open.mean = false;
+        self.open.transform &= mean.level.first().is_some_and(Param::is_left_to_data)
+            && mean.slope.iter().all(|slope| slope.is_left_to_data() || has_no_unit(slope));
         Self { model: self.model.with_mean(mean), ..self }
     }
 

@@ -17,9 +17,6 @@ const PLACES: usize = 120;
 const STEADY: f64 = 0.8;
 const NOTABLE: f64 = 0.3;
 
-/// A power within this of 1 is not worth mentioning.
-const SLIGHT_POWER: f64 = 0.1;
-
 /// For a `fit` to the inputs `x`, which averages so many `kinds` of trend, of which `design` is the likeliest.
 pub(super) fn findings<L: Observed>(
     fit: &Posterior<AnyKernel, L>,
@@ -42,7 +39,8 @@ pub(super) fn findings<L: Observed>(
         findings.extend(
             (smoothness != Smoothness::Twice).then_some(Finding::Smoothness { derivatives }),
         );
-        findings.extend(is_isotropic.then_some(Finding::Isotropy));
+        // Further terms have a scale for each column.
+        findings.extend((is_isotropic && design.parts.len() == 1).then_some(Finding::Isotropy));
     }
     let additive = |(term, part): (usize, &Part)| match *part {
         Part::Additive { column } => Some((column, term)),
@@ -51,12 +49,8 @@ pub(super) fn findings<L: Observed>(
     let terms: Vec<_> = design.parts.iter().enumerate().filter_map(additive).collect();
     let observation = &fit.model.0.observation;
     let powers = observation.transform.iter().flat_map(|own| own.values());
-    findings.extend(
-        powers
-            .take(1)
-            .filter(|power| (power - 1.0).abs() > SLIGHT_POWER)
-            .map(|power| Finding::Skew { power }),
-    );
+    let strongest = powers.max_by(|a, b| (a - 1.0).abs().total_cmp(&(b - 1.0).abs()));
+    findings.extend(strongest.map(|power| Finding::Skew { power }));
     let flags = [
         (
             design.parts.iter().any(|part| matches!(part, Part::Second | Part::Background)),
@@ -105,8 +99,9 @@ fn trend<L: Observed>(
     let times = along(x, 0, x.col(0).max().unwrap_or(0.0) - x.col(0).min().unwrap_or(0.0));
     let mut rest = Col::from_iter(fit.predict(&times)?.latent_mean);
     let mut others = fit.model.0.observation.noise.std();
-    for season in fit.predict_terms(&times)?.iter().rev().take(seasons.len()) {
-        let values = faer::ColRef::from_slice(&season.mean);
+    let terms = fit.predict_terms(&times)?;
+    for term in seasons.iter().filter_map(Finding::season_term) {
+        let values = faer::ColRef::from_slice(&terms[term].mean);
         rest -= values;
         others = others.hypot(mean_and_spread(values).1);
     }

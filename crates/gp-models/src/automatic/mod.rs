@@ -14,9 +14,7 @@ mod trials;
 
 pub use builder::Automatic;
 use design::Design;
-use faer::MatRef;
 use gp_kernels::Correlated;
-use gp_linalg::rows::select_rows;
 use trials::Trials;
 
 use crate::any::AnyKernel;
@@ -25,8 +23,7 @@ use crate::deep::{as_regression, has_network};
 use crate::error::{GpError, require};
 use crate::fit::{Training, conclude, fit_distinct_rows};
 use crate::model::{GaussianNoise, Gp, Observed, Spec};
-use crate::observation::Observation;
-use crate::outliers::{gross, other_rows};
+use crate::outliers::Screened;
 use crate::posterior::{Finding, Posterior};
 use crate::training::Run;
 
@@ -61,28 +58,24 @@ impl<L: Observed + Clone> Automatic<L> {
             "an automatic fit needs the default training and its priors, and takes no network",
         )?;
         training.refuse_network()?;
-        let outliers = self.outliers(x, y)?;
-        let kept = (!outliers.is_empty())
-            .then(|| [x, y].map(|all| select_rows(all, &other_rows(all.nrows(), &outliers))));
-        let (x, y) = kept.as_ref().map_or((x, y), |[x, y]| (x.as_ref(), y.as_ref()));
-        let in_given_rows = |error| match error {
-            GpError::InvalidTarget { row, value, expected } => {
-                let row =
-                    outliers.iter().fold(row, |row, &earlier| row + usize::from(earlier <= row));
-                GpError::InvalidTarget { row, value, expected }
-            }
-            other => other,
+        let model = self.for_targets(y.ncols()).0;
+        let screened = if self.sets_outliers_aside && model.observation.noise.std.is_left_to_data()
+        {
+            Screened::new(x, y, model.observation.is_long)?
+        } else {
+            Screened::default()
         };
+        let [x, y] = screened.rest().unwrap_or([x, y]);
         let (mut model, data) =
-            self.for_targets(y.ncols()).0.observe(x, y).map_err(in_given_rows)?;
+            model.observe(x, y).map_err(|error| screened.in_given_rows(error))?;
         model.integrates_mean = true;
         model.check_solver(&data)?;
         if model.likelihood().is_none() {
             let mut fit = fit_distinct_rows(&model, data, |rows| {
                 self.fit_rows(&model, rows, &mut training.run)
             })?;
-            fit.findings
-                .extend((!outliers.is_empty()).then_some(Finding::Outliers { rows: outliers }));
+            let rows = screened.outliers;
+            fit.findings.extend((!rows.is_empty()).then_some(Finding::Outliers { rows }));
             return Ok(fit);
         }
 
@@ -115,16 +108,6 @@ impl<L: Observed + Clone> Automatic<L> {
             model.0.observation.is_long = true;
         }
         model
-    }
-
-    /// The rows to set aside. A noise that the user has given a value applies to every row.
-    fn outliers(&self, x: MatRef<'_, f64>, y: MatRef<'_, f64>) -> Result<Vec<usize>, GpError> {
-        let Observation { noise, is_long, .. } = &self.model.0.observation;
-        if !(self.sets_outliers_aside && noise.std.is_left_to_data()) || *is_long || y.ncols() > 1 {
-            return Ok(Vec::new());
-        }
-        let data = Data::new(x, y, None)?;
-        gross(x, data.y.col_as_slice(0))
     }
 
     fn fit_rows(

@@ -6,7 +6,7 @@ use gp_linalg::rows::replicates;
 use super::design::{Design, Part, Smoothness, season};
 use super::trials::Trials;
 use crate::error::GpError;
-use crate::model::Model;
+use crate::model::{Model, Slot};
 use crate::objective::Evaluator;
 use crate::observation::{Mean, Tails, TargetTransform};
 use crate::training::{Blocks, policy};
@@ -24,6 +24,9 @@ const PERIODS_A_ROUND: usize = 2;
 
 /// A step costs the square of the state, so a further season must gain this many nats a row for each earlier one.
 const SEASON_GAIN: f64 = 0.01;
+
+/// A season that gains this many times what it must is taken without trying the other periods.
+const CLEAR_MARGINS: f64 = 3.0;
 
 /// A period that training moves by more than this share was no season.
 const MOST_WANDER: f64 = 0.1;
@@ -113,16 +116,15 @@ impl Trials<'_, '_> {
                 // Before the first season, the main term may have shrunk to follow it, and would stay so.
                 let afresh = best.seasons().is_empty().then(|| design.with_fresh_main());
                 let keeps_period = |rival: &Design| {
-                    rival
-                        .seasons()
-                        .iter()
-                        .any(|own| (own.period / cycle.period - 1.0).abs() < MOST_WANDER)
+                    let newest = rival.seasons().into_iter().rfind(|own| own.column == column);
+                    newest.is_some_and(|own| (own.period / cycle.period - 1.0).abs() < MOST_WANDER)
                 };
                 for design in afresh.into_iter().chain([design]) {
                     let design = self.started(design, 0).filter(|own| self.is_affordable(own));
                     rivals.push(design.and_then(|own| self.trained(own)).filter(keeps_period));
                 }
-                if rivals.iter().flatten().any(|rival| rival.score < best.score - 3.0 * margin) {
+                let clear_lead = best.score - CLEAR_MARGINS * margin;
+                if rivals.iter().flatten().any(|rival| rival.score < clear_lead) {
                     break;
                 }
             }
@@ -222,17 +224,16 @@ impl Trials<'_, '_> {
 
     /// Trains a design from a start at which its new terms are small.
     fn tried_gently(&mut self, design: Design, attempt: usize) -> Option<Design> {
-        let slots = design.model.slots();
-        let known: Vec<f64> = slots
-            .iter()
-            .filter(|slot| !slot.param.is_automatic())
-            .map(|slot| slot.param.value())
-            .collect();
+        let is_variance = |slot: &Slot<'_>| slot.role == Role::Variance;
+        // Starting gives a lengthscale to each column, which moves the slots but adds no variance.
+        let unstarted = design.model.slots().into_iter().filter(is_variance);
+        let are_new: Vec<bool> = unstarted.map(|slot| slot.param.is_automatic()).collect();
         let mut design = self.started(design, attempt)?;
-        design.model = design.model.moved(|slot| match slot.param.value() {
-            value if slot.role == Role::Variance && !known.contains(&value) => NEW_SHARE * value,
-            value => value,
-        });
+        let variances = design.model.slots().into_iter().filter(is_variance).zip(are_new);
+        let new: Vec<usize> =
+            variances.filter_map(|(slot, is_new)| is_new.then_some(slot.full)).collect();
+        let share = |slot: &Slot<'_>| if new.contains(&slot.full) { NEW_SHARE } else { 1.0 };
+        design.model = design.model.moved(|slot| share(slot) * slot.param.value());
         self.trained(design)
     }
 

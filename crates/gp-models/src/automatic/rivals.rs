@@ -63,17 +63,12 @@ impl Trials<'_, '_> {
         let loss = |trials: &Self, design: &Design| {
             trials.scored_rows() * trials.forecast_loss(design) / ORIGINS as f64 + design.score
         };
-        let mut least = loss(self, &best);
-        let rivals = STEADYING.map(|factor| best.with_steadier_seasons(factor));
         let worst_score = best.score + MOST_STEADYING_LOSS * self.scored_rows();
-        for rival in rivals.into_iter().flatten() {
-            if let Some((own, rival)) =
-                self.tried(rival, 0).map(|rival| (loss(self, &rival), rival))
-                && own < least - LEAST_LEAD
-                && rival.score < worst_score
-            {
-                (least, best) = (own, rival);
-            }
+        let mut least = None;
+        for rival in STEADYING.map(|factor| best.with_steadier_seasons(factor)) {
+            let rival = rival.and_then(|rival| self.tried(rival, 0));
+            let rival = rival.filter(|rival| rival.score < worst_score);
+            keep_leader(&mut best, &mut least, rival, |design| loss(self, design));
         }
         best
     }
@@ -143,27 +138,33 @@ impl Trials<'_, '_> {
     /// by a rough term, which has a part at every scale. Gaps and evidence count equally here.
     pub fn best_in_gaps(&mut self, mut best: Design) -> Design {
         let loss = |trials: &Self, design: &Design| trials.gap_loss(design) + design.score;
-        let is_map = self.open.kernel && self.is_map();
-        let mut least = loss(self, &best);
-        for change in [Change::LinearMean, Change::RoughTerm] {
-            let rival = match change {
-                Change::LinearMean if self.open.mean => self.with_linear_mean(&best),
-                Change::RoughTerm if is_map => self.tried(best.with([Part::Background]), 0),
-                _ => None,
-            };
-            if let Some((own, rival)) = rival.map(|rival| (loss(self, &rival), rival))
-                && own < least - LEAST_LEAD
-            {
-                (least, best) = (own, rival);
-            }
+        let mut least = None;
+        if self.open.mean {
+            let linear = self.with_linear_mean(&best);
+            keep_leader(&mut best, &mut least, linear, |design| loss(self, design));
+        }
+        if self.open.kernel && self.is_map() {
+            let rougher = self.tried(best.with([Part::Background]), 0);
+            keep_leader(&mut best, &mut least, rougher, |design| loss(self, design));
         }
         best
     }
 }
 
-enum Change {
-    LinearMean,
-    RoughTerm,
+/// Replaces `best` by the `rival`, if that has clearly the lower `loss`. `least` remembers the best one's.
+fn keep_leader(
+    best: &mut Design,
+    least: &mut Option<f64>,
+    rival: Option<Design>,
+    loss: impl Fn(&Design) -> f64,
+) {
+    let Some(rival) = rival else { return };
+    let least = least.get_or_insert_with(|| loss(best));
+    let own = loss(&rival);
+    if own < *least - LEAST_LEAD {
+        *least = own;
+        *best = rival;
+    }
 }
 
 /// Each fold's mean log-loss, at the design's parameters.

@@ -5,6 +5,7 @@ use faer::{ColRef, Mat, MatMut, MatRef};
 use gp_kernels::KernelError;
 use gp_linalg::rows::select_rows;
 
+use crate::data::check_present;
 use crate::error::GpError;
 
 /// Says which target each entry of a matrix of values belongs to.
@@ -106,10 +107,4 @@ pub(crate) fn lengthen(x: MatRef<'_, f64>, y: MatRef<'_, f64>) -> Result<[Mat<f6
     }
     let cells: Vec<_> = every_cell(y.shape()).filter(|&cell| !y[cell].is_nan()).collect();
     Ok([long_inputs(x, &cells), Mat::from_fn(cells.len(), 1, |i, _| y[cells[i]])])
-}
-
-/// Checks that the targets which are not missing are finite, and returns them with zeros for the rest.
-pub(crate) fn check_present(y: MatRef<'_, f64>) -> Result<Mat<f64>, KernelError> {
-    let filled = y.map(|value| if value.is_nan() { 0.0 } else { *value });
-    KernelError::check_finite("y", filled.as_ref()).map(|()| filled)
 }

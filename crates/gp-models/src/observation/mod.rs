@@ -10,7 +10,7 @@ mod tails;
 mod transform;
 
 pub(crate) use basis::{Basis, BasisFunction};
-pub(crate) use cells::{Cells, check_present, every_output, lengthen};
+pub(crate) use cells::{Cells, every_output, lengthen};
 use faer::{Mat, MatMut, MatRef};
 use gp_kernels::{KernelError, Param};
 pub use mean::Mean;

@@ -57,18 +57,22 @@ impl TargetTransform {
         Self { power: vec![power], frames: Vec::new() }
     }
 
+    pub(crate) fn is_log(&self) -> bool {
+        self.power.is_empty()
+    }
+
     /// Its name in a summary.
     pub(crate) fn name(&self) -> &'static str {
-        if self.power.is_empty() { "log" } else { "power" }
+        if self.is_log() { "log" } else { "power" }
     }
 
     /// `Ok` if `y` is a possible target, and otherwise what a target must be.
     pub(crate) fn check(&self, y: f64) -> Result<(), &'static str> {
-        if self.power.is_empty() { Warp::Log.check(y) } else { Ok(()) }
+        if self.is_log() { Warp::Log.check(y) } else { Ok(()) }
     }
 
     pub(crate) fn check_shape(&self, targets: usize) -> Result<(), KernelError> {
-        let needed = if self.power.is_empty() { 0 } else { targets };
+        let needed = if self.is_log() { 0 } else { targets };
         KernelError::check_size("powers of the transform", needed, self.power.len())?;
         KernelError::check_size("frames of the transform", needed, self.frames.len())
     }

@@ -1,6 +1,7 @@
 //! Outliers that are gross enough to be left out of a fit. Where there is doubt, a row stays.
 
-use faer::MatRef;
+use faer::{ColRef, MatRef};
+use gp_kernels::even_step;
 use gp_linalg::rows::select_rows;
 use rayon::prelude::*;
 
@@ -39,14 +40,24 @@ const FEWEST_VALUES: usize = 10;
 const FEWEST_PEAKS: usize = 3;
 const SLACK: f64 = 0.05;
 
+/// Their sizes are within this factor of the usual one, and a period may hold this many of them.
+const LIKE_SIZE: f64 = 4.0;
+const MOST_PEAKS_A_PERIOD: usize = 4;
+
 /// The rows, in order, whose targets are codes for a missing value or lone spikes.
-pub(crate) fn gross(x: MatRef<'_, f64>, y: &[f64]) -> Result<Vec<usize>, GpError> {
+pub(super) fn gross(x: MatRef<'_, f64>, y: &[f64]) -> Result<Vec<usize>, GpError> {
     let mut found = sentinels(x, y)?;
     for _ in 0..ROUNDS {
         let rest = other_rows(y.len(), &found);
         let x = select_rows(x, &rest);
         let y: Vec<f64> = rest.iter().map(|&row| y[row]).collect();
-        let spikes = without_season(x.as_ref(), &y, spikes(x.as_ref(), &y)?);
+        let mut spikes = spikes(x.as_ref(), &y)?;
+        for column in x.col_iter() {
+            spikes = without_cause(column, spikes);
+            if x.ncols() == 1 || spikes.len() >= FEWEST_PEAKS && even_step(column).is_some() {
+                spikes = without_season(column, &y, spikes);
+            }
+        }
         if spikes.is_empty() {
             break;
         }
@@ -58,7 +69,7 @@ pub(crate) fn gross(x: MatRef<'_, f64>, y: &[f64]) -> Result<Vec<usize>, GpError
 
 /// Rows whose detached value is a code, such as −9999: it is written with nines alone, or it is repeated far out.
 fn sentinels(x: MatRef<'_, f64>, y: &[f64]) -> Result<Vec<usize>, GpError> {
-    let mut rows = detached(y);
+    let rows = detached(y);
     if rows.is_empty() {
         return Ok(rows);
     }
@@ -72,25 +83,30 @@ fn sentinels(x: MatRef<'_, f64>, y: &[f64]) -> Result<Vec<usize>, GpError> {
     let count =
         |y: f64| values.partition_point(|own| *own <= y) - values.partition_point(|own| *own < y);
     // A level of the function has values close to each other, and zero usually means what it says.
-    let is_alone = |y: f64| values.iter().all(|own| *own == y || (own - y).abs() > high - low);
+    let is_alone = |y: f64| {
+        values.iter().all(|&own| own == y || (own - y).abs() > high - low || is_nines(own))
+    };
     let mut codes = values.clone();
     codes.dedup();
     codes.retain(|&y| {
         let is_repeated = y != 0.0 && count(y) > 1 && usual.len() >= FEWEST_VALUES && is_far(y);
         (is_nines(y) || is_repeated) && is_alone(y)
     });
-    rows.retain(|&row| codes.contains(&y[row]));
-    if rows.iter().all(|&row| is_nines(y[row])) {
-        return Ok(rows);
-    }
-    // A sensor fails for a stretch of time, but a region of a table with one value is likely to be real.
     let nearby = Nearby::new(x)?;
-    let is_real = if x.ncols() == 1 {
-        is_level(&nearby, x, y, &rows)
-    } else {
-        keep_company(&nearby, x, &rows)
+    // A sensor fails for a stretch of time, but a region of a table with one value is likely to be real.
+    let is_real = |rows: &[usize]| match x.ncols() {
+        1 => is_level(&nearby, x, y, rows),
+        _ => keep_company(&nearby, x, rows),
     };
-    Ok(if is_real { Vec::new() } else { rows })
+    let mut found = Vec::new();
+    for code in codes {
+        let own: Vec<usize> = rows.iter().copied().filter(|&row| y[row] == code).collect();
+        if is_nines(code) || !is_real(&own) {
+            found.extend(own);
+        }
+    }
+    found.sort_unstable();
+    Ok(found)
 }
 
 /// Rows far outside the range of their neighbours (after Hampel, 1974).
@@ -123,7 +139,8 @@ fn spikes(x: MatRef<'_, f64>, y: &[f64]) -> Result<Vec<usize>, GpError> {
 
     let is_spike = |&row: &usize| {
         let (low, high) = range(row);
-        let ranges = (y[row] - high).max(low - y[row]) / typical.max(high - low);
+        let width = typical.max(high - low);
+        let ranges = (y[row] - high).max(low - y[row]) / width;
         let is_skew = |typical: f64| {
             y[row] > high
                 && log(y[row]) - log(high) < LOG_RANGES * typical.max(log(high) - log(low))
@@ -149,28 +166,42 @@ fn spikes(x: MatRef<'_, f64>, y: &[f64]) -> Result<Vec<usize>, GpError> {
             };
             x.ncols() > 1 && (0..x.ncols()).any(is_own)
         };
+        let is_confirmed =
+            || around(row, 2).iter().any(|&other| (y[other] - y[row]).abs() < RANGES * width);
         ranges > RANGES
             && !typical_log.is_some_and(is_skew)
+            && !(is_at_end() && is_confirmed())
             && (ranges > RANGES_APART || is_among_them() && !is_at_end() && !has_own_input())
     };
     // Where neighbours mostly tie, as among rare counts, there is no scale to judge by.
     Ok(if typical > 0.0 { suspects.into_par_iter().filter(is_spike).collect() } else { Vec::new() })
 }
 
-/// Those of the `spikes` that are not the peaks of a season.
-fn without_season(x: MatRef<'_, f64>, y: &[f64], spikes: Vec<usize>) -> Vec<usize> {
-    if x.ncols() > 1 || spikes.len() < FEWEST_PEAKS {
+/// Those of the `spikes` that one input does not explain. It explains several that share a value of it, if they are
+/// most of the rows with that value.
+fn without_cause(input: ColRef<'_, f64>, spikes: Vec<usize>) -> Vec<usize> {
+    let is_explained = |row: usize| {
+        let alike = spikes.iter().filter(|&&other| input[other] == input[row]).count();
+        alike > 1 && 2 * alike > input.iter().filter(|&&value| value == input[row]).count()
+    };
+    spikes.iter().copied().filter(|&row| !is_explained(row)).collect()
+}
+
+/// Those of the `spikes` that are not the peaks of a season in `time`.
+fn without_season(time: ColRef<'_, f64>, y: &[f64], spikes: Vec<usize>) -> Vec<usize> {
+    if spikes.len() < FEWEST_PEAKS {
         return spikes;
     }
     let level = median(y.iter().copied());
     let height = median(spikes.iter().map(|&row| y[row] - level));
-    let is_alike = |row: &usize| (0.25..4.0).contains(&((y[*row] - level) / height));
-    let times = sorted(spikes.iter().filter(|row| is_alike(row)).map(|&row| x[(row, 0)]));
-    if times.len() < FEWEST_PEAKS {
-        return spikes;
-    }
-    let intervals = || times.array_windows().map(|[earlier, later]| later - earlier);
-    let usual = median(intervals());
-    let regular = intervals().filter(|own| (own - usual).abs() < SLACK * usual).count();
-    spikes.into_iter().filter(|row| !(2 * regular > times.len() && is_alike(row))).collect()
+    let is_alike =
+        |row: &usize| (LIKE_SIZE.recip()..LIKE_SIZE).contains(&((y[*row] - level) / height));
+    let times = sorted(spikes.iter().filter(|row| is_alike(row)).map(|&row| time[row]));
+    let repeats_after = |peaks: usize| {
+        let intervals = || times.windows(peaks + 1).map(|window| window[peaks] - window[0]);
+        let usual = median(intervals());
+        2 * intervals().filter(|own| (own - usual).abs() < SLACK * usual).count() > times.len()
+    };
+    let is_season = (1..=MOST_PEAKS_A_PERIOD.min(times.len() / FEWEST_PEAKS)).any(repeats_after);
+    spikes.into_iter().filter(|row| !(is_season && is_alike(row))).collect()
 }

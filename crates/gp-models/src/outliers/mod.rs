@@ -1,11 +1,12 @@
 //! Telling outliers from signal by the targets' values and their neighbours'. The rules are heuristics.
 
 mod gross;
+mod screened;
 
 use faer::MatRef;
 use gp_linalg::rows::select_rows;
-pub(crate) use gross::gross;
 use rayon::prelude::*;
+pub(crate) use screened::Screened;
 
 use crate::error::GpError;
 use crate::nearby::Nearby;
@@ -119,7 +120,7 @@ fn bulk(sorted: &[f64]) -> (f64, f64) {
 }
 
 /// All of so many rows but these, which are in order.
-pub(crate) fn other_rows(count: usize, rows: &[usize]) -> Vec<usize> {
+fn other_rows(count: usize, rows: &[usize]) -> Vec<usize> {
     (0..count).filter(|row| rows.binary_search(row).is_err()).collect()
 }
 

@@ -93,7 +93,7 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
         Ok(slot.and_then(|slot| *self.intervals.get(slot)?).map(|[low, high]| (low, high)))
     }
 
-    /// The inputs and the targets that it was given, copies included. After training on batches, or
+    /// The inputs and the targets that it was given, copies included, less any [outliers](Finding::Outliers). After training on batches, or
     /// [without its rows](Self::without_rows), it holds none. Correlated outputs have a row for each value
     /// that is present, whose last input is the output's number.
     pub fn data(&self) -> (MatRef<'_, f64>, MatRef<'_, f64>) {

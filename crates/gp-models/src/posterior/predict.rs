@@ -5,7 +5,7 @@ use gp_kernels::{Kernel, KernelError, Points};
 
 use super::mixture::average;
 
-use super::{Posterior, Prediction, State};
+use super::{Finding, Posterior, Prediction, State};
 use crate::data::{AsMatrix, Data, noise_variances};
 use crate::error::{GpError, require};
 use crate::inference::Marginals;
@@ -66,8 +66,10 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
         let count = |model: &Gp<K, L>| {
             Ok::<_, GpError>(Points::new(model.kernel(), known.as_ref())?.terms().len())
         };
-        let most =
-            self.each(0, |model, _| count(model))?.iter().fold(0, |most, (_, own)| most.max(*own));
+        // The seasons keep their places, even once `append` has dropped the members with the most terms.
+        let seasons = self.findings.iter().filter_map(Finding::season_term).map(|term| term + 1);
+        let counts = self.each(0, |model, _| count(model))?.into_iter().map(|(_, own)| own);
+        let most = counts.chain(seasons).max().unwrap_or(0);
         let x = self.inputs(x.as_matrix())?;
         let x = x.as_matrix();
         let term = |index: usize| {

@@ -4,11 +4,10 @@ use faer::{ColRef, MatRef};
 use gp_kernels::KernelError;
 
 use super::prediction::{INTERVALS, Prediction, VariationalPrediction};
-use crate::data::AsMatrix;
+use crate::data::{AsMatrix, check_present};
 use crate::error::{GpError, checked_level};
 use crate::likelihood::log_sum_exp;
 use crate::model::AsLikelihood;
-use crate::observation::check_present;
 
 /// The usual scores on some rows. One that does not suit the kind of target is `None`.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -27,6 +27,15 @@ impl<K: Kernel, L: Observed> fmt::Display for Posterior<K, L> {
         {
             writeln!(f, "{label:10}{finding}")?;
         }
+        let has_size =
+            |own: &Finding| matches!(own, Finding::Trend { .. } | Finding::Season { .. });
+        if self.findings.iter().any(has_size) {
+            if self.model.0.likelihood().is_some() {
+                writeln!(f, "{:10}(sizes are those of the latent function)", "")?;
+            } else if self.model.0.observation.transform.as_ref().is_some_and(|own| own.is_log()) {
+                writeln!(f, "{:10}(sizes are those of the target's logarithm)", "")?;
+            }
+        }
         write_outcome(f, &self.model.0, &self.state)?;
         match ignored_rows(&self.model.0, &self.state) {
             0 => Ok(()),

@@ -147,6 +147,12 @@ pub(crate) fn neighbourhoods(model: &Model<'_>, data: &Data) -> Result<Vec<Vec<u
     groups(model, data, policy::affordable_rows(model, BLOCK_ROWS))
 }
 
+/// All the rows as one group if they are cheap to solve for exactly, and otherwise the [`neighbourhoods`].
+pub(super) fn exact_groups(model: &Model<'_>, data: &Data) -> Result<Vec<Vec<usize>>, GpError> {
+    let is_cheap = data.rows() <= policy::affordable_rows(model, policy::SHORTLIST_ROWS);
+    if is_cheap { Ok(vec![(0..data.rows()).collect()]) } else { neighbourhoods(model, data) }
+}
+
 fn groups(model: &Model<'_>, data: &Data, size: usize) -> Result<Vec<Vec<usize>>, GpError> {
     let coordinates = Points::new(model.kernel(), data.x.as_ref())?.coordinates();
     Ok(partition(coordinates.as_ref(), data.rows().div_ceil(size)))

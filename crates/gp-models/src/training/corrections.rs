@@ -2,7 +2,7 @@
 //! first, and then serves as the surrogate of [`Corrections`]. The noise costs about one nat in all.
 
 use gp_kernels::Parameters;
-use gp_optim::{Corrections, Surrogate, Tilt};
+use gp_optim::{Corrections, Lbfgs, Surrogate, Tilt};
 
 use super::{Blocks, Run, policy};
 use crate::data::Data;
@@ -22,23 +22,15 @@ const NEGLIGIBLE: f64 = 5e-4;
 const NOISE_GAIN: f64 = 1.0 / 30.0;
 
 impl Run<'_> {
-    /// Takes `free` to the optimum of `blocks`, under this tilt.
+    /// Takes the model to the optimum of `blocks`.
     pub(super) fn train_on_blocks(
         &mut self,
         model: &mut Model<'_>,
         blocks: &mut Blocks,
-        free: &mut [f64],
-        tilt: &mut Tilt<'_>,
     ) -> Result<(), GpError> {
-        let mut lbfgs = self.lbfgs(policy::gain(model, 0.2 * NEGLIGIBLE) * blocks.rows() as f64);
-        let work = blocks.work();
-        self.minimise(&mut lbfgs, free, |run, free, gradient| {
-            let job = |watch: &_| blocks.loss(model, free, gradient, watch);
-            let loss = run.attend(work, false, job)?;
-            Ok(tilt(free, loss, gradient))
-        })?;
-        model.set_free_values(free);
-        Ok(())
+        let lbfgs = self.lbfgs_on_blocks(model, blocks);
+        let mut free = model.free_values();
+        self.descend(model, blocks, lbfgs, &mut free, &mut |_, loss, _| loss).map(drop)
     }
 
     /// Takes the model close to the optimum of `blocks`, and returns its loss there.
@@ -50,13 +42,32 @@ impl Run<'_> {
         let mut lbfgs = self.lbfgs(policy::TRIAL_GAIN * blocks.rows() as f64);
         lbfgs.max_steps = lbfgs.max_steps.min(policy::TRIAL_STEPS);
         let mut free = model.free_values();
-        let mut least = f64::INFINITY;
+        self.descend(model, blocks, lbfgs, &mut free, &mut |_, loss, _| loss)
+    }
+
+    fn lbfgs_on_blocks(&self, model: &Model<'_>, blocks: &Blocks) -> Lbfgs {
+        self.lbfgs(policy::gain(model, 0.2 * NEGLIGIBLE) * blocks.rows() as f64)
+    }
+
+    /// Lowers the tilted loss of `blocks` from `free`, leaves the model there, and returns the least value.
+    fn descend(
+        &mut self,
+        model: &mut Model<'_>,
+        blocks: &mut Blocks,
+        mut lbfgs: Lbfgs,
+        free: &mut [f64],
+        tilt: &mut Tilt<'_>,
+    ) -> Result<f64, GpError> {
         let work = blocks.work();
-        self.minimise(&mut lbfgs, &mut free, |run, free, gradient| {
+        let mut least = f64::INFINITY;
+        self.minimise(&mut lbfgs, free, |run, free, gradient| {
             let job = |watch: &_| blocks.loss(model, free, gradient, watch);
-            run.attend(work, false, job).inspect(|loss| least = least.min(*loss))
+            let loss = run.attend(work, false, job)?;
+            let tilted = tilt(free, loss, gradient);
+            least = least.min(tilted);
+            Ok(tilted)
         })?;
-        model.set_free_values(&free);
+        model.set_free_values(free);
         Ok(least)
     }
 
@@ -66,12 +77,12 @@ impl Run<'_> {
         model: &mut Model<'_>,
         data: &Data,
     ) -> Result<Report, GpError> {
-        let mut free = model.free_values();
         let mut blocks = Blocks::of_neighbours(model, data, usize::MAX)?;
         if data.rows() > policy::MOST_STARTING_BLOCKS * policy::BLOCK_ROWS {
             self.begin("training on all the blocks");
-            self.train_on_blocks(model, &mut blocks, &mut free, &mut |_, loss, _| loss)?;
+            self.train_on_blocks(model, &mut blocks)?;
         }
+        let mut free = model.free_values();
         // The value is only a guard here.
         let mut evaluator =
             Evaluator::new(model, model.solver, Task { is_rough: true, ..model.task(data) })?;
@@ -109,7 +120,8 @@ impl Surrogate for Corrected<'_, '_, '_> {
 
     fn minimise(&mut self, free: &mut [f64], tilt: &mut Tilt<'_>) -> Result<(), GpError> {
         self.run.begin("correcting the blocks");
-        self.run.train_on_blocks(self.model, &mut self.blocks, free, tilt)
+        let lbfgs = self.run.lbfgs_on_blocks(self.model, &self.blocks);
+        self.run.descend(self.model, &mut self.blocks, lbfgs, free, tilt).map(drop)
     }
 
     fn is_interrupted(&self) -> bool {

@@ -6,11 +6,12 @@
 
 use gp_kernels::{Parameters, Role, Survey};
 
+use super::Run;
+use super::blocks::exact_groups;
 use super::policy::{
     self, DETAIL_BLOCKS, DETAIL_KERNELS, DETAIL_ROUNDS, DETAIL_STRETCHES, FINER, TIE,
 };
 use super::search::best_on_blocks;
-use super::{Run, neighbourhoods};
 use crate::data::Data;
 use crate::error::GpError;
 use crate::model::{Components, Model, Slot, Spec};
@@ -98,24 +99,16 @@ impl Run<'_> {
     ) -> Result<Spec<C>, GpError> {
         let job = |watch: &Watch| best_on_blocks(variants, data, DETAIL_BLOCKS, watch);
         let (mut model, mut blocks) = self.attend(policy::starting_work(data), false, job)?;
-        let mut free = model.free_values();
-        self.train_on_blocks(&mut model, &mut blocks, &mut free, &mut |_, loss, _| loss)
-            .map(|()| model)
+        self.train_on_blocks(&mut model, &mut blocks).map(|()| model)
     }
 
     /// Exactly where that is cheap, and otherwise on the blocks of neighbours that suit the model.
     fn assess(&mut self, model: &Model<'_>, data: &Data) -> Result<Assessment, GpError> {
         self.evaluations += 1;
         let job = |watch: &Watch| {
-            let is_cheap = data.rows() <= policy::affordable_rows(model, policy::SHORTLIST_ROWS);
-            let groups = if is_cheap {
-                vec![(0..data.rows()).collect()]
-            } else {
-                neighbourhoods(model, data)?
-            };
             let mut loss = -model.log_prior(&mut |_, _| {});
             let mut residuals = vec![0.0; data.rows()];
-            for rows in groups {
+            for rows in exact_groups(model, data)? {
                 let block = data.select(&rows);
                 let mut evaluator = Evaluator::exact(model, &block)?;
                 evaluator.site_tolerance = policy::ROUGH_GAIN;

@@ -8,8 +8,8 @@ use faer::Mat;
 use gp_kernels::{Matern52, Param, Parameters, Role};
 use gp_linalg::Cholesky;
 
-use super::blocks::{neighbourhoods, patches};
-use super::policy::{self, ROUGH_GAIN};
+use super::blocks::{exact_groups, patches};
+use super::policy::ROUGH_GAIN;
 use super::{Blocks, Run, is_uninformative};
 use crate::data::{AsMatrix, Data};
 use crate::error::GpError;
@@ -145,10 +145,7 @@ fn squared_errors(model: &Model<'_>, data: &Data, watch: &Watch) -> Result<Data,
         Some(pattern) => pattern.factors(data.x.as_ref())?,
         None => vec![1.0; data.rows()],
     };
-    let is_cheap = data.rows() <= policy::affordable_rows(model, policy::SHORTLIST_ROWS);
-    let groups =
-        if is_cheap { vec![(0..data.rows()).collect()] } else { neighbourhoods(model, data)? };
-    for rows in groups {
+    for rows in exact_groups(model, data)? {
         let block = data.select(&rows);
         let task = Task { budget: Budget::UNLIMITED, leave_one_out: false, ..model.task(&block) };
         let regression = model.regression(&block, None)?;

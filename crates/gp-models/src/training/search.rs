@@ -171,9 +171,7 @@ impl Run<'_> {
             best => best?,
         };
         self.begin("training on blocks of neighbours");
-        let mut free = best.free_values();
-        self.train_on_blocks(&mut best, &mut blocks, &mut free, &mut |_, loss, _| loss)
-            .map(|()| best)
+        self.train_on_blocks(&mut best, &mut blocks).map(|()| best)
     }
 
     /// Places inducing points, and lets the automatic choice take neighbours instead. Returns whether more

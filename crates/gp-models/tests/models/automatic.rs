@@ -4,8 +4,8 @@ use std::f64::consts::TAU;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use gp_models::Finding;
 use gp_models::prelude::*;
+use gp_models::{AsMatrix, Finding};
 
 use crate::{assert_close, normal, regression};
 
@@ -111,6 +111,61 @@ fn sentinels_and_spikes_are_set_aside_and_nothing_else_is() {
 }
 
 #[test]
+fn each_code_is_judged_alone_and_spikes_with_a_cause_stay() {
+    let x = times(200);
+    let hasty = Gp::automatic().with_time_budget(Duration::ZERO);
+    let clean = noisy(&x, 0.1, |t| (t / 15.0).sin());
+    for (run, code, other) in [(10, -99.99, -99.0), (25, -9999.0, -888.0)] {
+        let mut y = clean.clone();
+        y[50..50 + run].fill(code);
+        y[5] = other;
+        y[150] = other;
+        let expected: Vec<usize> = [5].into_iter().chain(50..50 + run).chain([150]).collect();
+        assert_eq!(outliers(&hasty.fit(&x, &y).unwrap()), expected);
+    }
+
+    let holidays =
+        |days: [f64; 2]| noisy(&x, 0.1, |t| if days.contains(&(t % 52.0)) { 30.0 } else { 5.0 });
+    let last_jump = noisy(&x, 0.1, |t| if t < 198.0 { 20.0 } else { 70.0 });
+    for y in [holidays([30.0, 31.0]), holidays([12.0, 30.0]), last_jump] {
+        assert_eq!(outliers(&hasty.fit(&x, &y).unwrap()), [0; 0]);
+    }
+    let beside = |other: &dyn Fn(usize) -> f64| {
+        Mat::from_fn(200, 2, |i, k| if k == 0 { x[i] } else { other(i) })
+    };
+    let offers = beside(&|i| f64::from(i % 90 == 45));
+    let sales = noisy(&x, 0.1, |t| 50.0 + 60.0 * f64::from(t % 90.0 == 45.0));
+    assert_eq!(outliers(&hasty.fit(&offers, &sales).unwrap()), [0; 0]);
+    let weather = beside(&|i| (i as f64).powi(2).sin());
+    assert_eq!(outliers(&hasty.fit(&weather, holidays([30.0, 30.0])).unwrap()), [0; 0]);
+}
+
+#[test]
+fn of_several_targets_only_the_outlying_value_is_set_aside() {
+    let x = times(80);
+    let clean = noisy(&x, 0.05, |t| (t / 8.0).sin());
+    let mut y = Mat::from_fn(80, 2, |i, j| {
+        if j == 0 { clean[i] } else { (x[i] / 8.0).cos() + 0.05 * (x[i] * x[i]).sin() }
+    });
+    y[(20, 0)] = -99.99;
+    y[(30, 1)] = f64::NAN;
+    let fit = Gp::automatic().fit(&x, &y).unwrap();
+    assert_eq!(outliers(&fit), [20]);
+    assert_eq!(fit.data().1.nrows(), 158);
+    assert!((fit.predict([20.0]).unwrap().mean[0] - 2.5f64.sin()).abs() < 0.1);
+}
+
+#[test]
+fn a_year_of_weeks_is_not_rounded_to_whole_weeks() {
+    let x = times(1300);
+    let y = noisy(&x, 0.3, |t| (8.0 * ((TAU * t / 52.18).cos() - 1.0)).exp() * 5.0);
+    let cycle =
+        gp_models::kernels::Cycle::find(x.as_matrix().col(0), y.as_matrix().col(0), Some(1.0), 1)
+            [0];
+    assert!(!cycle.is_whole && (cycle.period - 52.18).abs() < 0.05, "{cycle:?}");
+}
+
+#[test]
 fn a_table_gets_the_parts_that_made_it() {
     let table = |rows: usize, seed: u64| {
         let x = normal(rows, 5, seed);
@@ -176,7 +231,14 @@ fn what_the_user_gives_is_kept() {
         .with_kernel(Matern32::ard())
         .with_mean(Mean::zero())
         .with_noise(Noise::fixed(0.3));
-    let fit = model.with_transform(None).fit(&x, &y).unwrap();
+    for model in
+        [Gp::automatic().with_mean(Mean::zero()), Gp::automatic().with_noise(Noise::fixed(0.3))]
+    {
+        assert!(
+            model.with_kernel(Matern32::ard()).fit(&x, &y).unwrap().model().transform().is_none()
+        );
+    }
+    let fit = model.fit(&x, &y).unwrap();
     assert!(fit.findings().is_empty() && fit.model().transform().is_none());
     assert_eq!(
         (fit.model().kernel().to_string().as_str(), fit.model().noise().std()),
