@@ -113,6 +113,10 @@ impl Design {
         self.parts == [PLAIN]
     }
 
+    pub fn is_noiseless(&self) -> bool {
+        self.model.observation.noise.std.is_at_a_bound()
+    }
+
     pub fn seasons(&self) -> Vec<Season> {
         let season = |(place, (part, kernel)): (usize, (Part, AnyKernel))| match part {
             Part::Season { column } => Some(Season {

@@ -69,6 +69,10 @@ pub(super) fn best_of(designs: impl IntoIterator<Item = Option<Design>>) -> Opti
 impl Trials<'_, '_> {
     pub fn improve(&mut self, mut best: Design) -> Design {
         self.run.begin("choosing the model");
+        // Without noise, a change gains only further digits, and each of those costs many iterations.
+        if self.is_costly(&best) && best.is_noiseless() {
+            return best;
+        }
         if self.open.kernel {
             self.add_seasons(&mut best);
         }
@@ -95,10 +99,14 @@ impl Trials<'_, '_> {
         best
     }
 
+    /// Whether its solver will iterate over all the pairs of rows. A map can take neighbours instead.
+    fn is_costly(&self, design: &Design) -> bool {
+        !self.is_map() && design.model.erased().profile(self.data).is_ok_and(|own| own.iterates)
+    }
+
     /// What a further term must gain.
     fn margin_for_term(&self, best: &Design) -> f64 {
-        let iterates = best.model.erased().profile(self.data).is_ok_and(|own| own.iterates);
-        MARGIN + if iterates && !self.is_map() { COSTLY_GAIN * self.scored_rows() } else { 0.0 }
+        MARGIN + if self.is_costly(best) { COSTLY_GAIN * self.scored_rows() } else { 0.0 }
     }
 
     fn add_seasons(&mut self, best: &mut Design) {
@@ -280,12 +288,13 @@ impl Trials<'_, '_> {
             return Ok(best);
         }
         // What a series without noise leaves is rounding.
-        if self.is_series && best.model.observation.noise.std.is_at_a_bound() {
+        if self.is_series && best.is_noiseless() {
             return Ok(best);
         }
         let mut rival = best.clone();
         rival.model.observation.noise.may_vary = true;
         if self.tied_share() <= MOST_TIES_FOR_NOISE
+            && !(self.is_costly(&best) && best.is_noiseless())
             && rival.model.erased().profile(self.data).is_ok()
             && self.run.vary_noise(&mut rival.model, self.data).is_ok()
             && rival.model.observation.noise.pattern.is_some()
