@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 use kuva::backend::{png::PngBackend, svg::SvgBackend};
 use kuva::plot::legend::LegendPosition;
 use kuva::plot::{BandPlot, BarPlot, ColorMap, Heatmap, LinePlot, ScatterPlot};
+use kuva::render::datetime::DateTimeAxis;
 use kuva::render::layout::Layout;
 use kuva::render::plots::Plot;
 use kuva::render::{figure::Figure, render::render_multiple};
@@ -16,6 +17,9 @@ pub const ORANGE: &str = "#d55e00";
 pub const GREEN: &str = "#009e73";
 pub const BLACK: &str = "#222222";
 pub const GREY: &str = "#777777";
+
+/// In seconds.
+const DAY: f64 = 86_400.0;
 
 pub enum Format {
     Png,
@@ -46,6 +50,8 @@ pub struct Chart {
     labels: [String; 3],
     /// Says what the shading is, which the legend cannot.
     shading: Option<String>,
+    /// If x counts days since 1970, the calendar's axis, which counts seconds.
+    dates: Option<DateTimeAxis>,
     square: bool,
     has_colour_bar: bool,
     /// In place of layers: other charts, and how many go in a row.
@@ -68,11 +74,23 @@ impl Chart {
         Self {
             labels: [title, x_label, y_label].map(literal),
             shading: None,
+            dates: None,
             square: false,
             has_colour_bar: false,
             panels: None,
             layers: Vec::new(),
         }
+    }
+
+    /// Labels the x axis by the calendar, where it counts days over this range. It comes before any layer.
+    pub fn with_dates(self, days: Option<[f64; 2]>) -> Self {
+        let axis = |[first, last]: [f64; 2]| DateTimeAxis::auto(DAY * first, DAY * last);
+        Self { dates: days.map(axis), ..self }
+    }
+
+    /// In the axis's units.
+    fn along(&self, x: &[f64]) -> Vec<f64> {
+        x.iter().map(|x| if self.dates.is_some() { DAY * x } else { *x }).collect()
     }
 
     fn with(mut self, layer: Plot) -> Self {
@@ -82,7 +100,7 @@ impl Chart {
 
     pub fn points(self, label: &str, x: &[f64], y: &[f64], colour: &str) -> Self {
         let points = ScatterPlot::new()
-            .with_data(pairs(x, y))
+            .with_data(pairs(&self.along(x), y))
             .with_color(colour)
             .with_size(1.8)
             .with_marker_opacity(0.6);
@@ -90,15 +108,16 @@ impl Chart {
     }
 
     pub fn line(self, label: &str, x: &[f64], y: &[f64], colour: &str) -> Self {
-        self.with(Plot::Line(labelled!(
-            label,
-            LinePlot::new().with_data(pairs(x, y)).with_color(colour).with_stroke_width(1.8)
-        )))
+        let line = LinePlot::new()
+            .with_data(pairs(&self.along(x), y))
+            .with_color(colour)
+            .with_stroke_width(1.8);
+        self.with(Plot::Line(labelled!(label, line)))
     }
 
     pub fn dashed(self, label: &str, x: &[f64], y: &[f64], colour: &str) -> Self {
         let line = LinePlot::new()
-            .with_data(pairs(x, y))
+            .with_data(pairs(&self.along(x), y))
             .with_color(colour)
             .with_stroke_width(1.2)
             .with_dashed();
@@ -113,7 +132,7 @@ impl Chart {
         upper: &[f64],
         colour: &str,
     ) -> Self {
-        let band = BandPlot::new(x.to_vec(), lower.to_vec(), upper.to_vec())
+        let band = BandPlot::new(self.along(x), lower.to_vec(), upper.to_vec())
             .with_color(colour)
             .with_opacity(0.18);
         self.shading = Some(format!("shaded: {label}"));
@@ -194,6 +213,7 @@ impl Chart {
         let mut layout = self.shading.iter().fold(layout, Layout::with_subtitle);
         [layout.x_label, layout.y_label] =
             [x_label, y_label].map(|label| Some(label).filter(|label| !label.is_empty()));
+        layout.x_datetime = self.dates.clone();
         layout.show_colorbar = self.has_colour_bar;
         layout
     }

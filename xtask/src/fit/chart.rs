@@ -162,6 +162,7 @@ fn curves(subject: Subject<'_>) -> Result<Chart> {
     let test_x = test.map_or(&[][..], |test| test.x.col_as_slice(0));
     let [low, high] = range(&[x, test_x].concat());
     let input = &file.columns.inputs[0].features()[0];
+    let days = file.columns.is_in_days(0).then_some([low, high]);
     // A long series has detail that a coarse grid would miss, and is cheap to predict.
     let is_series = file
         .posterior
@@ -177,13 +178,13 @@ fn curves(subject: Subject<'_>) -> Result<Chart> {
         subject.forecast(Rows::at(queries.as_matrix().to_owned()), train.sizes.is_none())?;
     if let Some((_, probabilities)) = classes {
         let lines = file.columns.target.labels().iter().zip(PALETTE.iter().cycle()).enumerate();
-        let chart = Chart::new(&file.columns.target.name, input, "probability");
+        let chart = Chart::new(&file.columns.target.name, input, "probability").with_dates(days);
         return Ok(lines.fold(chart, |chart, (class, (label, colour))| {
             chart.line(label, &queries, probabilities.col_as_slice(class), colour)
         }));
     }
     let (mean, _) = moments.unwrap_or_default();
-    let chart = Chart::new("The fitted function", input, &subject.name());
+    let chart = Chart::new("The fitted function", input, &subject.name()).with_dates(days);
     let mut chart = match quantiles {
         Some([_, low, high]) => {
             chart.between("95% of new observations", &queries, &low, &high, BLUE)

@@ -28,7 +28,9 @@ pub fn draw(file: &ModelFile, train: &Rows) -> Result<Vec<Chart>> {
             let sum: Vec<f64> = (0..POINTS)
                 .map(|i| parts[terms.clone()].iter().map(|part| part.mean[i]).sum())
                 .collect();
-            anyhow::Ok(Chart::new(title, &names[column], "effect").line("", &places, &sum, BLUE))
+            let days = file.columns.is_in_days(column).then_some([low, high]);
+            let chart = Chart::new(title, &names[column], "effect").with_dates(days);
+            anyhow::Ok(chart.line("", &places, &sum, BLUE))
         };
     let mut panels = Vec::new();
     for finding in file.posterior.findings() {
@@ -37,7 +39,7 @@ pub fn draw(file: &ModelFile, train: &Rows) -> Result<Vec<Chart>> {
                 let [low, high] = ends(column);
                 if panels.is_empty() && names.len() == 1 {
                     panels.push(panel(
-                        "What is left without the seasons, about its mean",
+                        "The trend, which is what is left without the seasons",
                         column,
                         [low, high],
                         0..term,

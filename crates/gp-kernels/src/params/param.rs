@@ -350,6 +350,6 @@ impl fmt::Display for Param {
         if let Some(side) = self.touched_bound() {
             write!(f, " (at its {side} bound)")?;
         }
-        self.prior.map_or(Ok(()), |prior| write!(f, " (prior: {prior:?})"))
+        self.prior.map_or(Ok(()), |prior| write!(f, " (prior: {prior})"))
     }
 }

@@ -1,3 +1,5 @@
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 /// A prior density on a parameter's value, in the user's units. Fitting then finds the mode of
@@ -13,6 +15,18 @@ pub enum Prior {
     LogNormal { median: f64, sigma: f64 },
     /// p(v) ∝ v^(shape − 1) exp(−rate · v)
     Gamma { shape: f64, rate: f64 },
+}
+
+impl fmt::Display for Prior {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Normal { mean, std } => write!(f, "normal, mean {mean}, std {std}"),
+            Self::LogNormal { median, sigma } => {
+                write!(f, "log-normal, median {median}, sigma {sigma}")
+            }
+            Self::Gamma { shape, rate } => write!(f, "Gamma, shape {shape}, rate {rate}"),
+        }
+    }
 }
 
 impl Prior {

@@ -60,7 +60,26 @@ pub fn even_step(x: ColRef<'_, f64>) -> Option<f64> {
     (gaps.len() as f64 >= EVEN_SHARE * all).then(|| gaps.iter().sum::<f64>() / gaps.len() as f64)
 }
 
+/// On more repeats than this, a season that matters stands out of the periodogram.
+const FEW_CYCLES: f64 = 5.0;
+
 impl Cycle {
+    /// The steps in the calendar's usual seasons: of quarters, days, months, hours and weeks.
+    pub const CUSTOMARY_STEPS: [u32; 5] = [4, 7, 12, 24, 52];
+
+    /// Those of the calendar's seasons that repeat only a few times in this `span` of rows, which are a `step` apart.
+    /// The harmonics of such a season lie so close together that they can pass for a smooth spectrum.
+    pub fn customary(step: f64, span: f64) -> Vec<Self> {
+        let cycle = |steps: u32| Self {
+            period: step * f64::from(steps),
+            harmonics: (steps / 2).min(MOST_HARMONICS as u32),
+            is_whole: true,
+        };
+        let repeats_seldom =
+            |cycle: &Self| (FEWEST_CYCLES..=FEW_CYCLES).contains(&(span / cycle.period));
+        Self::CUSTOMARY_STEPS.into_iter().map(cycle).filter(repeats_seldom).collect()
+    }
+
     /// Up to `count` cycles in `values` along `x`, the clearest first. `step` is the [`even_step`] of the rows that
     /// these are taken from. The values' spectrum should be smooth apart from its lines, as that of K⁻¹y is.
     ///

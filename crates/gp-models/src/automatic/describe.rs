@@ -27,7 +27,13 @@ pub(super) fn findings<L: Observed>(
 ) -> Result<Vec<Finding>, GpError> {
     // A fit that was stopped before its solve is not solved just to be described.
     let is_solved = fit.state.solved.get().is_some();
-    let seasons = if is_solved { seasons(fit, design, x)? } else { Vec::new() };
+    // The design's terms are the last of the average's.
+    let skipped = if is_solved && kinds > 1 {
+        fit.predict_terms(x.subrows(0, 1))?.len() - design.parts.len()
+    } else {
+        0
+    };
+    let seasons = if is_solved { seasons(fit, design, x, skipped)? } else { Vec::new() };
     let mut findings = Vec::new();
     if is_solved && x.ncols() == 1 && !design.parts.contains(&Part::Given) {
         findings.extend(trend(fit, x, &seasons)?);
@@ -43,7 +49,7 @@ pub(super) fn findings<L: Observed>(
         findings.extend((is_isotropic && design.parts.len() == 1).then_some(Finding::Isotropy));
     }
     let additive = |(term, part): (usize, &Part)| match *part {
-        Part::Additive { column } => Some((column, term)),
+        Part::Additive { column } => Some((column, skipped + term)),
         _ => None,
     };
     let terms: Vec<_> = design.parts.iter().enumerate().filter_map(additive).collect();
@@ -78,12 +84,13 @@ fn seasons<L: Observed>(
     fit: &Posterior<AnyKernel, L>,
     design: &Design,
     x: MatRef<'_, f64>,
+    skipped: usize,
 ) -> Result<Vec<Finding>, GpError> {
     let mut seasons = Vec::new();
     for Season { place, column, .. } in design.seasons() {
         let period = fit.model.kernel().children()[place].parameter("seasonal.period")?.value();
         let terms = fit.predict_terms(along(x, column, period))?;
-        let term = terms.len() - (design.parts.len() - place);
+        let term = skipped + place;
         let values = faer::ColRef::from_slice(&terms[term].mean);
         let amplitude = 0.5 * (values.max().unwrap_or(0.0) - values.min().unwrap_or(0.0));
         seasons.push(Finding::Season { column, period, amplitude, term });
@@ -100,7 +107,7 @@ fn trend<L: Observed>(
     let mut rest = Col::from_iter(fit.predict(&times)?.latent_mean);
     let mut others = fit.model.0.observation.noise.std();
     let terms = fit.predict_terms(&times)?;
-    for term in seasons.iter().filter_map(Finding::season_term) {
+    for term in seasons.iter().filter_map(Finding::last_term) {
         let values = faer::ColRef::from_slice(&terms[term].mean);
         rest -= values;
         others = others.hypot(mean_and_spread(values).1);

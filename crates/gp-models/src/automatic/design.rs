@@ -12,6 +12,9 @@ use crate::model::{GaussianNoise, Spec};
 const LASTING_SPANS: f64 = 10.0;
 const LASTING_SIGMA: f64 = 2.0;
 
+/// Periods within this share of each other are those of one season.
+const SAME_PERIOD: f64 = 0.01;
+
 /// The terms of the kernel are in this order, so that rivals' seasons line up from the end.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub(super) enum Part {
@@ -46,6 +49,10 @@ pub(super) enum Smoothness {
 pub(super) const PLAIN: Part = Part::Main { smoothness: Smoothness::Twice, is_isotropic: false };
 
 impl Part {
+    pub fn is_trend(self) -> bool {
+        matches!(self, Self::Line | Self::Walk | Self::BendingLine)
+    }
+
     /// With automatic parameters.
     pub fn kernel(self) -> AnyKernel {
         macro_rules! shaped {
@@ -104,6 +111,8 @@ pub(super) struct Design {
     pub model: Spec<(AnyKernel, GaussianNoise)>,
     /// One for each term.
     pub parts: Vec<Part>,
+    /// The column that a trend moves along, if there are others beside it.
+    pub trend_column: Option<usize>,
     /// The loss on the trials' rows, with a charge for each parameter.
     pub score: f64,
 }
@@ -145,16 +154,35 @@ impl Design {
         let mut model = self.model.clone();
         model.components.0 =
             if kernels.len() == 1 { kernels.remove(0) } else { Sum(kernels).into() };
-        Self { model, parts, score: f64::INFINITY }
+        Self { model, parts, trend_column: self.trend_column, score: f64::INFINITY }
     }
 
     /// A copy with these further parts, which have yet to start.
     pub fn with(&self, parts: impl IntoIterator<Item = Part>) -> Self {
-        self.edited(|terms| terms.extend(parts.into_iter().map(|part| (part, part.kernel()))))
+        let term = |part: Part| match self.trend_column {
+            Some(column) if part.is_trend() => (part, part.kernel().on([column]).into()),
+            _ => (part, part.kernel()),
+        };
+        self.edited(|terms| terms.extend(parts.into_iter().map(term)))
     }
 
     pub fn without(&self, part: Part) -> Self {
         self.edited(|terms| terms.retain(|(own, _)| *own != part))
+    }
+
+    /// A copy that also has the trends and the seasons of `other` which it lacks.
+    pub fn joined(&self, other: &Self) -> Self {
+        let known = self.seasons();
+        let is_known = |season: &Season| {
+            let is_same = |own: &Season| (own.period / season.period - 1.0).abs() < SAME_PERIOD;
+            known.iter().any(|own| own.column == season.column && is_same(own))
+        };
+        let seasons = other.seasons().into_iter().filter(|season| !is_known(season));
+        let others = other.terms();
+        let trends =
+            others.iter().filter(|(part, _)| part.is_trend() && !self.parts.contains(part));
+        let new = trends.chain(seasons.map(|season| &others[season.place]));
+        self.edited(|terms| terms.extend(new.cloned()))
     }
 
     /// The main term's smoothness, and whether it is isotropic.

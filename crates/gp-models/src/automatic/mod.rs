@@ -1,7 +1,7 @@
 //! A model that is chosen from the training rows.
 //!
 //! Gross outliers are set aside. The default model is trained on a few rows that stand for all (`trials`), and then
-//! changed one part at a time (`design`), for as long as its evidence grows (`moves`). Evidence says little about
+//! changed one part at a time (`design`), for as long as its evidence grows (`moves`, `seasons`). Evidence says little about
 //! points far from the data, so rivals that differ there are judged on held-out spans or regions (`rivals`). The
 //! result is trained on all the rows, and described (`describe`).
 
@@ -9,10 +9,15 @@ mod builder;
 mod describe;
 mod design;
 mod moves;
+mod outputs;
 mod rivals;
+mod seasons;
 mod trials;
 
+use std::time::Instant;
+
 pub use builder::Automatic;
+use builder::Open;
 use design::Design;
 use gp_kernels::Correlated;
 use trials::Trials;
@@ -58,7 +63,8 @@ impl<L: Observed + Clone> Automatic<L> {
             "an automatic fit needs the default training and its priors, and takes no network",
         )?;
         training.refuse_network()?;
-        let model = self.for_targets(y.ncols()).0;
+        let deadline = self.time_budget.and_then(|budget| Instant::now().checked_add(budget));
+        let mut model = self.for_targets(y.ncols()).0;
         let screened = if self.sets_outliers_aside && model.observation.noise.std.is_left_to_data()
         {
             Screened::new(x, y, model.observation.is_long)?
@@ -66,13 +72,18 @@ impl<L: Observed + Clone> Automatic<L> {
             Screened::default()
         };
         let [x, y] = screened.rest().unwrap_or([x, y]);
+        if model.observation.is_long
+            && let Some(kernel) = self.kernel_for_outputs(x, y, deadline, &mut training.run)
+        {
+            model.components.0 = Correlated::new(kernel).into();
+        }
         let (mut model, data) =
             model.observe(x, y).map_err(|error| screened.in_given_rows(error))?;
         model.integrates_mean = true;
         model.check_solver(&data)?;
         if model.likelihood().is_none() {
             let mut fit = fit_distinct_rows(&model, data, |rows| {
-                self.fit_rows(&model, rows, &mut training.run)
+                self.fit_rows(&model, rows, deadline, &mut training.run)
             })?;
             let rows = screened.outliers;
             fit.findings.extend((!rows.is_empty()).then_some(Finding::Outliers { rows }));
@@ -85,7 +96,7 @@ impl<L: Observed + Clone> Automatic<L> {
             return self.model.fit_with(x, y, training);
         }
         let (regression, guesses) = as_regression(&model, &data);
-        let mut trials = Trials::new(self, &mut training.run, &guesses);
+        let mut trials = Trials::new(self.open, deadline, &mut training.run, &guesses);
         let first = trials.first(&regression)?;
         let design = trials.improve(first);
         let design = trials.rivals(design).remove(0).1;
@@ -114,13 +125,16 @@ impl<L: Observed + Clone> Automatic<L> {
         &self,
         unstarted: &Spec<(AnyKernel, L)>,
         data: Data,
+        deadline: Option<Instant>,
         run: &mut Run<'_>,
     ) -> Result<Posterior<AnyKernel, L>, GpError> {
         if !has_room(&data) || data.is_constant() {
             return crate::fit::search(unstarted, data, run);
         }
         let gaussian = unstarted.clone().map_components(|(kernel, _)| (kernel, GaussianNoise));
-        let mut trials = Trials::new(self, run, &data);
+        let only_transform = Open { kernel: false, mean: false, noise: false, ..self.open };
+        let open = if unstarted.observation.is_long { only_transform } else { self.open };
+        let mut trials = Trials::new(open, deadline, run, &data);
         let first = trials.first(&gaussian)?;
         let design = trials.improve(first);
         let design = trials.suit_noise(design)?;

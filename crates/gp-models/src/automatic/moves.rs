@@ -1,41 +1,20 @@
 //! The changes that are tried, in their order. Each is kept if it clearly raises the evidence.
 
-use gp_kernels::{Cycle, Parameters, Role};
+use gp_kernels::{Parameters, Role};
 use gp_linalg::rows::replicates;
 
-use super::design::{Design, Part, Smoothness, season};
+use super::design::{Design, Part, Smoothness};
 use super::trials::Trials;
 use crate::error::GpError;
-use crate::model::{Model, Slot};
-use crate::objective::Evaluator;
+use crate::model::Slot;
 use crate::observation::{Mean, Tails, TargetTransform};
-use crate::training::{Blocks, policy};
-use crate::watch::UNWATCHED;
+use crate::training::policy;
 
 /// A change must lower the score by this many nats, so that chance seldom makes one.
 const MARGIN: f64 = 3.0;
 
 /// Where the solver iterates, a further term can double a fit of minutes. It must then gain this many nats a row.
 const COSTLY_GAIN: f64 = 0.08;
-
-/// A series may have this many seasons. In each round, so many periods are tried from each block that shows any.
-const MOST_SEASONS: usize = 4;
-const PERIODS_A_ROUND: usize = 2;
-
-/// A step costs the square of the state, so a further season must gain this many nats a row for each earlier one.
-const SEASON_GAIN: f64 = 0.01;
-
-/// A season that gains this many times what it must is taken without trying the other periods.
-const CLEAR_MARGINS: f64 = 3.0;
-
-/// A period that training moves by more than this share was no season.
-const MOST_WANDER: f64 = 0.1;
-
-/// No season is added past this many multiply-adds for a step, which is a state of about 45 on 8,000 rows.
-const MOST_SERIES_WORK: f64 = 3.2e9;
-
-/// In a table, a column needs this many evenly spaced values to be searched for seasons.
-const FEWEST_TIMES: usize = 48;
 
 /// Each additive part costs as much as the main term, so they are tried up to this many columns.
 const MOST_ADDITIVE_COLUMNS: usize = 16;
@@ -48,6 +27,9 @@ pub(super) const MOST_AXES: usize = 3;
 const MOST_TIES_FOR_TRANSFORM: f64 = 0.1;
 const MOST_TIES_FOR_NOISE: f64 = 0.75;
 
+/// A power within this of 1 is not worth a change of units.
+const SLIGHT_POWER: f64 = 0.1;
+
 /// A transform or varying noise may raise the mean squared leave-one-out error by this factor at most.
 const MOST_HARM: f64 = 1.05;
 
@@ -58,7 +40,7 @@ const NEW_SHARE: f64 = 0.03;
 const SECOND_STARTS: [usize; 2] = [3, 2];
 
 /// Replaces `best` by the `rival`, if that is better by this margin.
-fn keep(best: &mut Design, rival: Option<Design>, margin: f64) -> bool {
+pub(super) fn keep(best: &mut Design, rival: Option<Design>, margin: f64) -> bool {
     rival.filter(|rival| rival.score < best.score - margin).map(|rival| *best = rival).is_some()
 }
 
@@ -74,6 +56,7 @@ impl Trials<'_, '_> {
             return best;
         }
         if self.open.kernel {
+            self.add_walk(&mut best);
             self.add_seasons(&mut best);
         }
         self.transform(&mut best);
@@ -88,97 +71,36 @@ impl Trials<'_, '_> {
             }
             self.make_isotropic(&mut best);
         }
-        if self.is_ordered() {
+        if self.time.is_some() {
             best = self.best_ahead(best);
-        } else if self.data.x.ncols() <= MOST_AXES {
+        }
+        if self.time.is_none() && self.data.x.ncols() <= MOST_AXES {
             best = self.best_in_gaps(best);
-        } else if self.open.mean {
+        } else if self.open.mean && !self.is_series {
             let linear = self.with_linear_mean(&best);
             keep(&mut best, linear, MARGIN);
         }
         best
     }
 
-    /// Whether its solver will iterate over all the pairs of rows. A map can take neighbours instead.
+    /// Whether its solver will iterate over all the pairs of rows. In a few columns it can take neighbours instead.
     fn is_costly(&self, design: &Design) -> bool {
-        !self.is_map() && design.model.erased().profile(self.data).is_ok_and(|own| own.iterates)
+        self.data.x.ncols() > MOST_AXES
+            && design.model.erased().profile(self.data).is_ok_and(|own| own.iterates)
     }
 
     /// What a further term must gain.
-    fn margin_for_term(&self, best: &Design) -> f64 {
+    pub fn margin_for_term(&self, best: &Design) -> f64 {
         MARGIN + if self.is_costly(best) { COSTLY_GAIN * self.scored_rows() } else { 0.0 }
     }
 
-    fn add_seasons(&mut self, best: &mut Design) {
-        // Among as many periods as rows, noise alone gains about the logarithm of their number.
-        let by_chance = (self.blocks[0].rows() as f64).ln();
-        while best.seasons().len() < MOST_SEASONS && !self.is_over() {
-            let by_cost = SEASON_GAIN * best.seasons().len() as f64 * self.scored_rows();
-            let margin = self.margin_for_term(best) + by_chance + by_cost;
-            let mut rivals = Vec::new();
-            for (column, cycle) in self.cycles(&best.model).unwrap_or_default() {
-                let values = self.data.x.col(column);
-                let span = values.max().unwrap_or(1.0) - values.min().unwrap_or(0.0);
-                let kernel = season(cycle, column, self.data.x.ncols(), span);
-                let design = best.edited(|terms| terms.push((Part::Season { column }, kernel)));
-                // Before the first season, the main term may have shrunk to follow it, and would stay so.
-                let afresh = best.seasons().is_empty().then(|| design.with_fresh_main());
-                let keeps_period = |rival: &Design| {
-                    let newest = rival.seasons().into_iter().rfind(|own| own.column == column);
-                    newest.is_some_and(|own| (own.period / cycle.period - 1.0).abs() < MOST_WANDER)
-                };
-                for design in afresh.into_iter().chain([design]) {
-                    let design = self.started(design, 0).filter(|own| self.is_affordable(own));
-                    rivals.push(design.and_then(|own| self.trained(own)).filter(keeps_period));
-                }
-                let clear_lead = best.score - CLEAR_MARGINS * margin;
-                if rivals.iter().flatten().any(|rival| rival.score < clear_lead) {
-                    break;
-                }
-            }
-            if !keep(best, best_of(rivals), margin) {
-                break;
-            }
+    /// One term cannot be rough in time and smooth in the other columns. What it leaves would pass for seasons.
+    fn add_walk(&mut self, best: &mut Design) {
+        if best.trend_column.is_some() {
+            let design = best.with([Part::Walk]);
+            let rivals = [self.tried(design.with_fresh_main(), 0), self.tried_gently(design, 0)];
+            keep(best, best_of(rivals), self.margin_for_term(best));
         }
-    }
-
-    fn is_affordable(&self, design: &Design) -> bool {
-        !self.is_series
-            || Blocks::new(&design.model, self.blocks.clone())
-                .is_ok_and(|own| own.work() < MOST_SERIES_WORK)
-    }
-
-    /// The cycles that are left in the model's residuals, each after its column.
-    fn cycles(&self, model: &Model<'_>) -> Result<Vec<(usize, Cycle)>, GpError> {
-        let is_time = |&column: &usize| {
-            self.is_series
-                || self.steps[column].is_some()
-                    && replicates(self.blocks[0].x.subcols(column, 1)).len() >= FEWEST_TIMES
-        };
-        let columns: Vec<usize> = (0..self.data.x.ncols()).filter(is_time).collect();
-        let mut cycles = Vec::new();
-        let blocks = if columns.is_empty() {
-            0
-        } else if self.is_series {
-            2
-        } else {
-            1
-        };
-        for block in self.blocks.iter().take(blocks) {
-            let mut evaluator = Evaluator::exact(model, block)?;
-            evaluator.evaluate(model, block, &UNWATCHED)?;
-            let residuals = evaluator.by_residuals.col(0);
-            for &column in &columns {
-                let found = Cycle::find(
-                    block.x.col(column),
-                    residuals,
-                    self.steps[column],
-                    PERIODS_A_ROUND,
-                );
-                cycles.extend(found.into_iter().map(|cycle| (column, cycle)));
-            }
-        }
-        Ok(cycles)
     }
 
     /// The share of the rows that repeat the commonest target.
@@ -194,7 +116,12 @@ impl Trials<'_, '_> {
         let mut design = best.clone();
         design.model.observation.transform = Some(TargetTransform::power());
         design.model.observation.mean.forget();
-        let rival = self.tried(design, 0).filter(|rival| rival.score < best.score - MARGIN);
+        let bends = |rival: &Design| {
+            let mut powers = rival.model.observation.transform.iter().flat_map(|own| own.values());
+            powers.any(|power| (power - 1.0).abs() > SLIGHT_POWER)
+        };
+        let rival =
+            self.tried(design, 0).filter(|rival| rival.score < best.score - MARGIN && bends(rival));
         keep(best, rival.filter(|rival| self.does_no_harm(best, rival)), MARGIN);
     }
 

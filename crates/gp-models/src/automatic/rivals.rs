@@ -22,8 +22,10 @@ const TEMPERING: f64 = 0.3;
 /// A trend with less of the weight than this is not worth its training.
 const LEAST_WEIGHT: f64 = 0.05;
 
-/// Each trend of an average is trained on all the rows, so they may have this many rows between them.
+/// Each trend of an average is trained on all the rows, so they may have this many rows between them. A table's
+/// rows cost more than a series' do.
 const AVERAGED_ROWS: usize = 16_000;
+const AVERAGED_TABLE_ROWS: usize = 3200;
 
 /// The kinds of trend, besides none.
 const TRENDS: [&[Part]; 3] = [&[Part::BendingLine], &[Part::Line, Part::Walk], &[Part::Walk]];
@@ -45,13 +47,7 @@ const LEAST_LEAD: f64 = 6.0;
 impl Trials<'_, '_> {
     /// The designs to average, after their weights. The likeliest comes first.
     pub fn rivals(&mut self, best: Design) -> Vec<(f64, Design)> {
-        if self.is_ordered() { self.weigh_trends(best) } else { vec![(1.0, best)] }
-    }
-
-    pub fn is_ordered(&self) -> bool {
-        let times = self.data.x.col_as_slice(0);
-        self.is_series
-            && (self.steps[0].is_some() || times.is_sorted() && times.first() < times.last())
+        if self.time.is_some() { self.weigh_trends(best) } else { vec![(1.0, best)] }
     }
 
     /// A season that drifts freely can take up odd days, which raises the evidence and spoils a forecast. So this tries
@@ -75,7 +71,7 @@ impl Trials<'_, '_> {
 
     /// The sum of each forecast's mean log-loss. Its errors go together, so it counts as one observation.
     fn forecast_loss(&self, design: &Design) -> f64 {
-        let folds = Folds::Time { folds: ORIGINS + 1, column: 0 };
+        let folds = Folds::Time { folds: ORIGINS + 1, column: self.time.unwrap_or(0) };
         // The first has too short a past.
         held_out_losses(design, &self.blocks[0], folds)
             .map_or(f64::MAX, |each| each[1..].iter().sum())
@@ -96,7 +92,8 @@ impl Trials<'_, '_> {
         let mut rivals: Vec<(f64, Design)> =
             designs.into_iter().map(|own| (loss(&own), own)).collect();
         rivals.sort_by(|a, b| a.0.total_cmp(&b.0));
-        rivals.truncate((AVERAGED_ROWS / self.data.rows()).max(1));
+        let most_rows = if self.is_series { AVERAGED_ROWS } else { AVERAGED_TABLE_ROWS };
+        rivals.truncate((most_rows / self.data.rows()).max(1));
         let least = rivals[0].0;
         rivals
             .iter_mut()
@@ -109,10 +106,14 @@ impl Trials<'_, '_> {
     /// The design under each kind of trend, which takes over whatever is slow in it.
     fn trends(&mut self, best: &Design) -> Vec<Design> {
         // A long series leaves little doubt about its short-term changes.
-        let is_short = self.data.rows() <= policy::SHORTLIST_ROWS;
+        let is_short = self.is_series && self.data.rows() <= policy::SHORTLIST_ROWS;
         let mut designs = Vec::new();
+        let bare = best.without(Part::Walk);
         for parts in TRENDS {
-            let design = best.with(parts.iter().copied());
+            let design = bare.with(parts.iter().copied());
+            if design.parts == best.parts {
+                continue;
+            }
             let rough = design.without(Part::Second).with_main(Smoothness::Rough, false);
             let starts = [self.tried(design, 0), is_short.then(|| self.tried(rough, 3)).flatten()];
             designs.extend(best_of(starts));
@@ -122,7 +123,7 @@ impl Trials<'_, '_> {
 
     /// Whether the columns may be the axes of one space.
     pub fn is_map(&self) -> bool {
-        (2..=MOST_AXES).contains(&self.data.x.ncols())
+        self.time.is_none() && (2..=MOST_AXES).contains(&self.data.x.ncols())
     }
 
     /// The log-loss of all the blocks' rows, where each region of a block is predicted from the rest of it.

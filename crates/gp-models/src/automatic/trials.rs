@@ -3,8 +3,9 @@
 use std::time::Instant;
 
 use gp_kernels::{Parameters, Role, even_step};
+use gp_linalg::rows::replicates;
 
-use super::builder::{Automatic, Open};
+use super::builder::Open;
 use super::design::{Design, PLAIN, Part};
 use crate::any::AnyKernel;
 use crate::data::Data;
@@ -19,6 +20,9 @@ use crate::watch::UNWATCHED;
 const NATS_A_PARAMETER: f64 = 0.5;
 const NATS_A_SLOPE: f64 = 2.0;
 
+/// In a table, an evenly spaced column is the time if at least this share of the rows differ in it.
+const DISTINCT_TIMES: f64 = 0.9;
+
 pub(super) struct Trials<'a, 'r> {
     pub run: &'a mut Run<'r>,
     pub data: &'a Data,
@@ -29,22 +33,32 @@ pub(super) struct Trials<'a, 'r> {
     pub is_series: bool,
     /// For each column, the gap between its values, if they are evenly spaced.
     pub steps: Vec<Option<f64>>,
+    /// The column along which the rows will be forecast, if they are in such an order and the kernel is the search's own.
+    pub time: Option<usize>,
     deadline: Option<Instant>,
     pub is_late: bool,
 }
 
 impl<'a, 'r> Trials<'a, 'r> {
-    pub fn new<L>(automatic: &Automatic<L>, run: &'a mut Run<'r>, data: &'a Data) -> Self {
-        Self {
+    pub fn new(
+        open: Open,
+        deadline: Option<Instant>,
+        run: &'a mut Run<'r>,
+        data: &'a Data,
+    ) -> Self {
+        let mut trials = Self {
             run,
             data,
-            open: automatic.open,
+            open,
             blocks: Vec::new(),
-            is_series: false,
+            is_series: open.kernel && data.x.ncols() == 1,
             steps: data.x.col_iter().map(even_step).collect(),
-            deadline: automatic.time_budget.and_then(|budget| Instant::now().checked_add(budget)),
+            time: None,
+            deadline,
             is_late: false,
-        }
+        };
+        trials.time = (0..data.x.ncols()).find(|&column| open.kernel && trials.is_time(column));
+        trials
     }
 
     /// The design that the usual search finds for the `unstarted` model. It also chooses the blocks.
@@ -52,16 +66,22 @@ impl<'a, 'r> Trials<'a, 'r> {
         &mut self,
         unstarted: &Spec<(AnyKernel, GaussianNoise)>,
     ) -> Result<Design, GpError> {
-        if unstarted.observation.is_long {
-            self.open =
-                Open { transform: self.open.transform, kernel: false, mean: false, noise: false };
-        }
-        self.is_series = self.open.kernel && self.data.x.ncols() == 1;
         let model = self.run.find_shape(unstarted, self.data)?;
         self.blocks = trial_blocks(&model, self.data, self.is_series)?;
         let parts = vec![if self.open.kernel { PLAIN } else { Part::Given }];
-        let design = Design { model, parts, score: f64::INFINITY };
+        let trend_column = self.time.filter(|_| !self.is_series);
+        let design = Design { model, parts, trend_column, score: f64::INFINITY };
         Ok(self.trained(design.clone()).unwrap_or(design))
+    }
+
+    fn is_time(&self, column: usize) -> bool {
+        let is_even = self.steps[column].is_some();
+        if self.is_series {
+            let times = self.data.x.col_as_slice(column);
+            return is_even || times.is_sorted() && times.first() < times.last();
+        }
+        let distinct = || replicates(self.data.x.subcols(column, 1)).len() as f64;
+        is_even && distinct() >= DISTINCT_TIMES * self.data.rows() as f64
     }
 
     /// How many rows a score is of.

@@ -1,7 +1,7 @@
 //! Outliers that are gross enough to be left out of a fit. Where there is doubt, a row stays.
 
 use faer::{ColRef, MatRef};
-use gp_kernels::even_step;
+use gp_kernels::{Cycle, even_step};
 use gp_linalg::rows::select_rows;
 use rayon::prelude::*;
 
@@ -44,6 +44,9 @@ const SLACK: f64 = 0.05;
 const LIKE_SIZE: f64 = 4.0;
 const MOST_PEAKS_A_PERIOD: usize = 4;
 
+/// A holiday comes back after a year, or after 52 weeks.
+const DAYS_A_YEAR: [u32; 3] = [364, 365, 366];
+
 /// The rows, in order, whose targets are codes for a missing value or lone spikes.
 pub(super) fn gross(x: MatRef<'_, f64>, y: &[f64]) -> Result<Vec<usize>, GpError> {
     let mut found = sentinels(x, y)?;
@@ -54,8 +57,9 @@ pub(super) fn gross(x: MatRef<'_, f64>, y: &[f64]) -> Result<Vec<usize>, GpError
         let mut spikes = spikes(x.as_ref(), &y)?;
         for column in x.col_iter() {
             spikes = without_cause(column, spikes);
-            if x.ncols() == 1 || spikes.len() >= FEWEST_PEAKS && even_step(column).is_some() {
-                spikes = without_season(column, &y, spikes);
+            let step = (spikes.len() > 1).then(|| even_step(column)).flatten();
+            if x.ncols() == 1 || step.is_some() {
+                spikes = without_season(column, step, &y, spikes);
             }
         }
         if spikes.is_empty() {
@@ -64,7 +68,23 @@ pub(super) fn gross(x: MatRef<'_, f64>, y: &[f64]) -> Result<Vec<usize>, GpError
         found.extend(spikes.into_iter().map(|place| rest[place]));
         found.sort_unstable();
     }
+    found.extend(same_codes(y, &found));
+    found.sort_unstable();
     Ok(found)
+}
+
+/// The other rows with a value of nines alone, most of whose rows have been `found`.
+fn same_codes(y: &[f64], found: &[usize]) -> Vec<usize> {
+    let is_code = |&row: &usize| {
+        let known = found.iter().filter(|&&other| y[other] == y[row]).count();
+        known > 0 && 2 * known > y.iter().filter(|&&other| other == y[row]).count()
+    };
+    let others = other_rows(y.len(), found).into_iter();
+    others.filter(|row| !found.is_empty() && is_nines(y[*row]) && is_code(row)).collect()
+}
+
+fn is_nines(y: f64) -> bool {
+    y.abs() >= 99.0 && y.to_string().chars().all(|letter| "-9.".contains(letter))
 }
 
 /// Rows whose detached value is a code, such as −9999: it is written with nines alone, or it is repeated far out.
@@ -77,8 +97,6 @@ fn sentinels(x: MatRef<'_, f64>, y: &[f64]) -> Result<Vec<usize>, GpError> {
     usual.dedup();
     let (low, high) = (usual[0], usual[usual.len() - 1]);
     let is_far = |y: f64| (y - high).max(low - y) > FAR_RANGES * (high - low);
-    let is_nines =
-        |y: f64| y.abs() >= 99.0 && y.to_string().chars().all(|letter| "-9.".contains(letter));
     let values = sorted(rows.iter().map(|&row| y[row]));
     let count =
         |y: f64| values.partition_point(|own| *own <= y) - values.partition_point(|own| *own < y);
@@ -187,9 +205,14 @@ fn without_cause(input: ColRef<'_, f64>, spikes: Vec<usize>) -> Vec<usize> {
     spikes.iter().copied().filter(|&row| !is_explained(row)).collect()
 }
 
-/// Those of the `spikes` that are not the peaks of a season in `time`.
-fn without_season(time: ColRef<'_, f64>, y: &[f64], spikes: Vec<usize>) -> Vec<usize> {
-    if spikes.len() < FEWEST_PEAKS {
+/// Those of the `spikes` that are not the peaks of a season in `time`, which may have an even `step`.
+fn without_season(
+    time: ColRef<'_, f64>,
+    step: Option<f64>,
+    y: &[f64],
+    spikes: Vec<usize>,
+) -> Vec<usize> {
+    if spikes.len() < 2 {
         return spikes;
     }
     let level = median(y.iter().copied());
@@ -202,6 +225,15 @@ fn without_season(time: ColRef<'_, f64>, y: &[f64], spikes: Vec<usize>) -> Vec<u
         let usual = median(intervals());
         2 * intervals().filter(|own| (own - usual).abs() < SLACK * usual).count() > times.len()
     };
-    let is_season = (1..=MOST_PEAKS_A_PERIOD.min(times.len() / FEWEST_PEAKS)).any(repeats_after);
+    // Two peaks show no interval to repeat, but theirs may be the calendar's.
+    let is_customary = match (&times[..], step) {
+        (&[first, second], Some(step)) => {
+            let steps = ((second - first) / step).round() as u32;
+            Cycle::CUSTOMARY_STEPS.contains(&steps) || DAYS_A_YEAR.contains(&steps)
+        }
+        _ => false,
+    };
+    let is_season = is_customary
+        || (1..=MOST_PEAKS_A_PERIOD.min(times.len() / FEWEST_PEAKS)).any(repeats_after);
     spikes.into_iter().filter(|row| !(is_season && is_alike(row))).collect()
 }

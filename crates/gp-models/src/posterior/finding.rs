@@ -59,8 +59,13 @@ impl Finding {
         fmt::from_fn(|f| self.write(f, &input)).to_string()
     }
 
-    pub(crate) fn season_term(&self) -> Option<usize> {
-        if let Self::Season { term, .. } = *self { Some(term) } else { None }
+    /// The last of the terms that it names.
+    pub(crate) fn last_term(&self) -> Option<usize> {
+        match self {
+            Self::Season { term, .. } => Some(*term),
+            Self::AdditiveParts { terms } => terms.last().map(|&(_, term)| term),
+            _ => None,
+        }
     }
 
     fn write(
@@ -112,7 +117,10 @@ impl Finding {
             }
             Self::Outliers { rows } => write!(f, "{} outliers, which were set aside", rows.len()),
             Self::Averaged { kinds } => {
-                write!(f, "{kinds} plausible kinds of trend, whose forecasts are averaged")
+                write!(
+                    f,
+                    "no one kind of trend that is clearly best, so forecasts under {kinds} are averaged"
+                )
             }
             Self::OutOfTime => f.write_str("(the time budget ended the search early)"),
         }

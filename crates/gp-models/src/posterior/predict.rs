@@ -66,10 +66,10 @@ impl<K: Kernel, L: Observed> Posterior<K, L> {
         let count = |model: &Gp<K, L>| {
             Ok::<_, GpError>(Points::new(model.kernel(), known.as_ref())?.terms().len())
         };
-        // The seasons keep their places, even once `append` has dropped the members with the most terms.
-        let seasons = self.findings.iter().filter_map(Finding::season_term).map(|term| term + 1);
+        // The findings' terms keep their places, even once `append` has dropped the members with the most terms.
+        let named = self.findings.iter().filter_map(Finding::last_term).map(|term| term + 1);
         let counts = self.each(0, |model, _| count(model))?.into_iter().map(|(_, own)| own);
-        let most = counts.chain(seasons).max().unwrap_or(0);
+        let most = counts.chain(named).max().unwrap_or(0);
         let x = self.inputs(x.as_matrix())?;
         let x = x.as_matrix();
         let term = |index: usize| {

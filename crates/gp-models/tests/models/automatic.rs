@@ -166,6 +166,40 @@ fn a_year_of_weeks_is_not_rounded_to_whole_weeks() {
 }
 
 #[test]
+fn a_walk_beside_a_covariate_is_forecast_honestly() {
+    let covered = |seed: u64| {
+        let draws = normal(240, 3, seed);
+        let x = Mat::from_fn(240, 2, |i, k| if k == 0 { i as f64 } else { draws[(i, 0)] });
+        let walk = |i: usize| draws.col(1).subrows(0, i + 1).sum();
+        let y: Vec<f64> = (0..240).map(|i| walk(i) + 6.0 * x[(i, 1)] + draws[(i, 2)]).collect();
+        let fit = Gp::automatic().fit(x.subrows(0, 200), &y[..200]).unwrap();
+        assert!(seasons(&fit).is_empty(), "{fit}");
+        fit.predict(x.subrows(200, 40)).unwrap().coverage(&y[200..], 0.95).unwrap()
+    };
+    let coverage = (0..4).map(covered).sum::<f64>() / 4.0;
+    assert!(coverage > 0.88, "{coverage}");
+}
+
+#[test]
+fn two_decembers_are_a_season() {
+    let x = times(48);
+    let y = noisy(&x, 3.0, |t| if t % 12.0 == 11.0 { 300.0 } else { 100.0 });
+    let fit = Gp::automatic().fit(&x[..34], &y[..34]).unwrap();
+    assert!(outliers(&fit).is_empty(), "{fit}");
+    assert!(fit.predict(&x[34..]).unwrap().rmse(&y[34..]).unwrap() < 10.0, "{fit}");
+}
+
+#[test]
+fn several_targets_keep_their_trends_and_seasons() {
+    let x = times(120);
+    let first = noisy(&x, 0.5, |t| 0.3 * t + 5.0 * (TAU * t / 12.0).sin());
+    let second = |i: usize| 20.0 - 0.1 * x[i] + 0.3 * (x[i] * x[i]).sin();
+    let y = Mat::from_fn(120, 2, |i, j| if j == 0 { first[i] } else { second(i) });
+    let fit = Gp::automatic().fit(&x[..96], y.subrows(0, 96)).unwrap();
+    assert!(fit.predict(&x[96..]).unwrap().rmse(y.subrows(96, 24)).unwrap() < 1.0, "{fit}");
+}
+
+#[test]
 fn a_table_gets_the_parts_that_made_it() {
     let table = |rows: usize, seed: u64| {
         let x = normal(rows, 5, seed);
