@@ -170,7 +170,7 @@ impl Encoding {
     }
 
     /// The variance of a kernel that is made of radial ones alone.
-    fn stationary_variance(&self) -> Option<f64> {
+    pub(super) fn stationary_variance(&self) -> Option<f64> {
         let children = self.children.iter().map(Self::stationary_variance);
         match &self.node {
             Node::Leaf(formula) => match formula.random_features() {

@@ -4,7 +4,7 @@
 
 use super::encoding::Node;
 use super::{Encoding, Lane, Operation, Pair, Sink, TILE, Tile};
-use crate::simd::{Pack, vectorised};
+use crate::simd::{Float, Pack, vectorised};
 
 /// A tile's place: block `i` of one encoding against block `j` of another.
 #[derive(Clone, Copy)]
@@ -102,12 +102,20 @@ impl Encoding {
 
 vectorised! {
     fn combine<'a, S>(simd, operation: Operation, into: &'a mut [Lane], other: &'a Tile) -> () {
-        for (into, other) in into.iter_mut().zip(other) {
-            for at in (0..TILE).step_by(Pack::<S, 4>::LEN) {
-                let a = Pack::<S, 4>::load(simd, &into.0, at);
-                let b = Pack::load(simd, &other.0, at);
-                if operation == Operation::Sum { a + b } else { a * b }.store(&mut into.0, at);
-            }
-        }
+        combine_loop::<S, f64>(simd, operation, bytemuck::cast_slice_mut(into), bytemuck::cast_slice(other));
+    }
+}
+
+#[inline(always)]
+pub(super) fn combine_loop<S: pulp::Simd, F: Float>(
+    simd: S,
+    operation: Operation,
+    into: &mut [F],
+    other: &[F],
+) {
+    for at in (0..into.len()).step_by(Pack::<S, 4, F>::LEN) {
+        let a = Pack::<S, 4, F>::load(simd, into, at);
+        let b = Pack::load(simd, other, at);
+        if operation == Operation::Sum { a + b } else { a * b }.store(into, at);
     }
 }

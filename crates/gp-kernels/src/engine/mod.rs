@@ -10,6 +10,7 @@ mod points;
 mod product;
 mod pullback;
 mod random;
+mod rough;
 mod schedule;
 mod tile;
 

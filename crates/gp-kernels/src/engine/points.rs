@@ -218,6 +218,10 @@ impl Points {
         self.len == 0
     }
 
+    pub(super) fn arch(&self) -> pulp::Arch {
+        self.width.0
+    }
+
     pub(super) fn blocks(&self) -> usize {
         self.len.div_ceil(TILE)
     }
@@ -226,7 +230,7 @@ impl Points {
     pub(super) fn site<'a>(&'a self, other: &'a Self, i: usize, j: usize) -> Site<'a> {
         let rows = TILE.min(self.len - i * TILE);
         let columns = TILE.min(other.len - j * TILE);
-        Site { arch: self.width.0, a: &self.root, b: &other.root, i, j, rows, columns }
+        Site { arch: self.arch(), a: &self.root, b: &other.root, i, j, rows, columns }
     }
 
     /// Checks that `other` may be compared with these points.

@@ -3,11 +3,12 @@
 //! Distances and their gradients come from differences. Expanding |a − b|² would be a little
 //! faster, and would lose every digit on near-duplicate rows.
 
+use bytemuck::{cast_slice, cast_slice_mut};
 use pulp::Simd;
 
 use super::profile::Profile;
 use crate::engine::{Formula, Lane, Pair, RandomFeatures, Sink, TILE, Tile, multiply_and_sum};
-use crate::simd::{Pack, Real, vectorised};
+use crate::simd::{Float, Pack, Real, vectorised};
 
 /// variance · f(|a − b|²). Its own numbers are the variance and the profile's shape, if any.
 #[derive(Clone, Copy, Debug)]
@@ -73,20 +74,52 @@ impl Formula for Distance {
 
 vectorised! {
     pub(super) fn squared_distances<'a, S>(simd, pair: Pair<'a>, out: &'a mut Tile) -> () {
-        // Two columns at a time: eight independent sums hide the latency of a multiply-add.
-        for (j, [first, second]) in out.as_chunks_mut().0[..pair.columns.div_ceil(2)].iter_mut().enumerate() {
-            for at in (0..TILE).step_by(Pack::<S, 4>::LEN) {
-                let mut sums = [Pack::<S, 4>::splat(simd, 0.0); 2];
-                for (a, b) in pair.a.iter().zip(pair.b) {
-                    let a = Pack::load(simd, &a.0, at);
-                    for (k, sum) in sums.iter_mut().enumerate() {
-                        let difference = a - a.constant(b.0[(2 * j + k) % TILE]);
-                        *sum = difference.mul_add(difference, *sum);
-                    }
+        distance_loop::<S, f64>(simd, cast_slice(pair.a), cast_slice(pair.b), pair.columns, cast_slice_mut(out));
+    }
+}
+
+#[inline(always)]
+fn distance_loop<S: Simd, F: Float>(
+    simd: S,
+    rows: &[[F; TILE]],
+    columns: &[[F; TILE]],
+    count: usize,
+    out: &mut [[F; TILE]],
+) {
+    // Two columns at a time: eight independent sums hide the latency of a multiply-add.
+    for (j, [first, second]) in out.as_chunks_mut().0[..count.div_ceil(2)].iter_mut().enumerate() {
+        for at in (0..TILE).step_by(Pack::<S, 4, F>::LEN) {
+            let mut sums = [Pack::<S, 4, F>::splat(simd, F::zeroed()); 2];
+            for (a, b) in rows.iter().zip(columns) {
+                let a = Pack::load(simd, a, at);
+                for (k, sum) in sums.iter_mut().enumerate() {
+                    let difference = a - Pack::splat(simd, b[(2 * j + k) % TILE]);
+                    *sum = difference.mul_add(difference, *sum);
                 }
-                sums[0].store(&mut first.0, at);
-                sums[1].store(&mut second.0, at);
             }
+            sums[0].store(first, at);
+            sums[1].store(second, at);
+        }
+    }
+}
+
+vectorised! {
+    /// The covariances in float32, for a profile that has no shape.
+    pub(crate) fn single_covariances<'a, S>(
+        simd,
+        formula: Distance,
+        rows: &'a [[f32; TILE]],
+        columns: &'a [[f32; TILE]],
+        out: &'a mut [[f32; TILE]],
+    ) -> () {
+        distance_loop(simd, rows, columns, TILE, out);
+        let values = out.as_flattened_mut();
+        match formula.profile {
+            Profile::Rbf => value_loop(simd, Profile::Rbf, formula.variance, values),
+            Profile::Matern12 => value_loop(simd, Profile::Matern12, formula.variance, values),
+            Profile::Matern32 => value_loop(simd, Profile::Matern32, formula.variance, values),
+            Profile::Matern52 => value_loop(simd, Profile::Matern52, formula.variance, values),
+            _ => unreachable!("its profile has no shape"),
         }
     }
 }
@@ -123,29 +156,32 @@ fn profile_loop<S: Simd>(
     values: &mut [Lane],
     kept: Option<&mut [Tile]>,
 ) {
+    let values: &mut [f64] = cast_slice_mut(values);
+    let Some([slopes, correlations, by_shape @ ..]) = kept else {
+        return value_loop(simd, profile, variance, values);
+    };
     let scale = Pack::<S, 4>::splat(simd, variance);
-    // A distance that overflowed would meet a zero, and give NaN.
-    let farthest = scale.constant(1e300);
-    let values: &mut [f64] = bytemuck::cast_slice_mut(values);
-    let chunks = values.chunks_exact_mut(Pack::<S, 4>::LEN);
-    if let Some([slopes, correlations, by_shape @ ..]) = kept {
-        let correlations = bytemuck::cast_slice_mut(correlations);
-        let slopes = bytemuck::cast_slice_mut(slopes);
-        for (index, chunk) in chunks.enumerate() {
-            let correlation = profile.at(Pack::load(simd, chunk, 0).min(farthest));
-            let at = index * chunk.len();
-            (scale * correlation.value).store(chunk, 0);
-            correlation.value.store(correlations, at);
-            if profile.has_shape() {
-                (scale * correlation.by_shape)
-                    .store(bytemuck::cast_slice_mut(&mut by_shape[0]), at);
-            }
-            (scale.constant(2.0 * variance) * correlation.slope).store(slopes, at);
+    let farthest = scale.constant(f64::FARTHEST);
+    let correlations = cast_slice_mut(correlations);
+    let slopes = cast_slice_mut(slopes);
+    for (index, chunk) in values.chunks_exact_mut(Pack::<S, 4>::LEN).enumerate() {
+        let correlation = profile.at(Pack::load(simd, chunk, 0).min(farthest));
+        let at = index * chunk.len();
+        (scale * correlation.value).store(chunk, 0);
+        correlation.value.store(correlations, at);
+        if profile.has_shape() {
+            (scale * correlation.by_shape).store(cast_slice_mut(&mut by_shape[0]), at);
         }
-    } else {
-        for chunk in chunks {
-            (scale * profile.at(Pack::load(simd, chunk, 0).min(farthest)).value).store(chunk, 0);
-        }
+        (scale.constant(2.0 * variance) * correlation.slope).store(slopes, at);
+    }
+}
+
+#[inline(always)]
+fn value_loop<S: Simd, F: Float>(simd: S, profile: Profile, variance: f64, values: &mut [F]) {
+    let scale = Pack::<S, 4, F>::splat(simd, F::rounded(variance));
+    let farthest = scale.constant(F::FARTHEST);
+    for chunk in values.chunks_exact_mut(Pack::<S, 4, F>::LEN) {
+        (scale * profile.at(Pack::load(simd, chunk, 0).min(farthest)).value).store(chunk, 0);
     }
 }
 

@@ -10,7 +10,7 @@ mod profile;
 mod walk;
 
 pub(crate) use damping::Damping;
-pub(crate) use distance::Distance;
+pub(crate) use distance::{Distance, single_covariances};
 pub(crate) use dot::Dot;
 pub(crate) use equality::Equality;
 pub(crate) use matern::{AnyMatern, SMOOTHNESS};

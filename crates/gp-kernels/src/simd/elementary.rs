@@ -1,10 +1,11 @@
 //! Vector `exp` and `ln`, each within 2 ulp.
 
-use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E};
+use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
 use bytemuck::cast;
 use pulp::Simd;
 
+use super::Float;
 use super::pack::{Pack, Real, each};
 
 /// ln 2 in two parts. The first has 32 bits, so its product with an exponent is exact.
@@ -16,7 +17,7 @@ pub(crate) const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
 /// Adding this to a small integer puts it in the low bits of the float's upper 32-bit word.
 /// pulp shifts only 32-bit lanes, and from there one such shift reaches the exponent field.
 const UPPER_WORD: f64 = (1u64 << 20) as f64;
-const TO_EXPONENT: u32 = 20;
+pub(super) const TO_EXPONENT: u32 = 20;
 const BIAS: f64 = 1023.0;
 
 /// Chebyshev interpolant of (eʳ − 1 − r)/r² on |r| ≤ ln 2 / 2, highest degree first.
@@ -33,27 +34,52 @@ const EXP_TAIL: [f64; 10] = [
     0.500_000_000_000_000_1,
 ];
 
+/// What `exp` needs to know of a precision.
+pub(crate) struct Exponential {
+    rounder: f64,
+    ln_2: [f64; 2],
+    tail: &'static [f64],
+    /// Adding this to an exponent gives it its bias, and puts it where [`Float::to_exponent`] looks.
+    pub(super) offset: f64,
+    /// Below this, the result is zero.
+    least: f64,
+}
+
+pub(super) const DOUBLE: Exponential = Exponential {
+    rounder: ROUNDER,
+    ln_2: [LN_2_HIGH, LN_2_LOW],
+    tail: &EXP_TAIL,
+    offset: UPPER_WORD + BIAS,
+    least: -708.0,
+};
+
+/// The series' last six terms are enough here. It gives zero early, since products with subnormal results are slow.
+pub(super) const SINGLE: Exponential = Exponential {
+    rounder: 1.5 * (1 << 23) as f64,
+    ln_2: [355.0 / 512.0, LN_2 - 355.0 / 512.0],
+    tail: EXP_TAIL.split_at(4).1,
+    offset: ((1 << 23) + 127) as f64,
+    least: -30.0,
+};
+
 /// eˣ = 2ᵏ eʳ, with k the integer nearest to x / ln 2.
 #[inline(always)]
-pub(super) fn exp<S: Simd, const N: usize>(x: Pack<S, N>) -> Pack<S, N> {
-    let rounded = x.mul_add(x.constant(LOG2_E), x.constant(ROUNDER));
-    let k = rounded - x.constant(ROUNDER);
-    let r = k.mul_add(x.constant(-LN_2_LOW), k.mul_add(x.constant(-LN_2_HIGH), x));
+pub(super) fn exp<S: Simd, const N: usize, F: Float>(x: Pack<S, N, F>) -> Pack<S, N, F> {
+    let Exponential { rounder, ln_2: [high, low], tail, offset, least } = F::EXPONENTIAL;
+    let rounded = x.mul_add(x.constant(LOG2_E), x.constant(rounder));
+    let k = rounded - x.constant(rounder);
+    let r = k.mul_add(x.constant(-low), k.mul_add(x.constant(-high), x));
 
-    let mut series = x.constant(EXP_TAIL[0]);
-    for &coefficient in &EXP_TAIL[1..] {
+    let mut series = x.constant(tail[0]);
+    for &coefficient in &tail[1..] {
         series = series.mul_add(r, x.constant(coefficient));
     }
     let one = x.constant(1.0);
     let series = series.mul_add(r, one).mul_add(r, one);
 
-    let biased = k + x.constant(UPPER_WORD + BIAS);
-    let power_of_two = each!(x, |simd, i| if S::F64_LANES == 1 {
-        cast(cast::<_, u64>(biased.vectors[i]) << TO_EXPONENT)
-    } else {
-        cast(simd.wrapping_dyn_shl_u32s(cast(biased.vectors[i]), simd.splat_u32s(TO_EXPONENT)))
-    });
-    x.above(-708.0, series * power_of_two)
+    let biased = k + x.constant(offset);
+    let power_of_two = each!(x, |simd, i| F::to_exponent(simd, biased.vectors[i]));
+    x.above(least, series * power_of_two)
 }
 
 /// ln x = k ln 2 + 2 atanh((m − 1)/(m + 1)), with x = 2ᵏ m and m in [√½, √2).

@@ -2,6 +2,8 @@ use std::ops::{Add, Div, Mul, Sub};
 
 use pulp::Simd;
 
+use super::Float;
+
 /// The arithmetic that a kernel's formula may use.
 pub(crate) trait Real:
     Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
@@ -15,7 +17,7 @@ pub(crate) trait Real:
     fn sqrt(self) -> Self;
     /// `value` where `self` exceeds `threshold`, and zero elsewhere.
     fn above(self, threshold: f64, value: Self) -> Self;
-    /// For arguments up to 709. Results that would be subnormal are zero.
+    /// For results that do not overflow. Those that come near being subnormal are zero.
     fn exp(self) -> Self;
     /// For positive, normal arguments.
     fn ln(self) -> Self;
@@ -23,9 +25,9 @@ pub(crate) trait Real:
 
 /// `N` vectors that move in step, so that long dependency chains overlap.
 #[derive(Clone, Copy)]
-pub(crate) struct Pack<S: Simd, const N: usize> {
+pub(crate) struct Pack<S: Simd, const N: usize, F: Float = f64> {
     pub(super) simd: S,
-    pub(super) vectors: [S::f64s; N],
+    pub(super) vectors: [F::Vector<S>; N],
 }
 
 /// Applies an expression to each vector. A closure would lose the caller's target features.
@@ -42,26 +44,28 @@ macro_rules! each {
 }
 pub(super) use each;
 
-impl<S: Simd, const N: usize> Pack<S, N> {
+impl<S: Simd, const N: usize, F: Float> Pack<S, N, F> {
     /// How many values a pack holds.
-    pub const LEN: usize = N * S::F64_LANES;
+    pub const LEN: usize = N * size_of::<F::Vector<S>>() / size_of::<F>();
 
     #[inline(always)]
-    pub fn splat(simd: S, value: f64) -> Self {
-        Self { simd, vectors: [simd.splat_f64s(value); N] }
+    pub fn splat(simd: S, value: F) -> Self {
+        Self { simd, vectors: [F::splat(simd, value); N] }
     }
 
     #[inline(always)]
-    pub fn load(simd: S, values: &[f64], at: usize) -> Self {
-        let (vectors, _) = S::as_simd_f64s(&values[at..at + Self::LEN]);
-        each!(Self::splat(simd, 0.0), |_simd, i| vectors[i])
+    pub fn load(simd: S, values: &[F], at: usize) -> Self {
+        let vectors: &[F::Vector<S>] = bytemuck::cast_slice(&values[at..at + Self::LEN]);
+        each!(Self::splat(simd, F::zeroed()), |_simd, i| vectors[i])
     }
 
     #[inline(always)]
-    pub fn store(self, values: &mut [f64], at: usize) {
-        S::as_mut_simd_f64s(&mut values[at..at + Self::LEN]).0.copy_from_slice(&self.vectors);
+    pub fn store(self, values: &mut [F], at: usize) {
+        bytemuck::cast_slice_mut(&mut values[at..at + Self::LEN]).copy_from_slice(&self.vectors);
     }
+}
 
+impl<S: Simd, const N: usize> Pack<S, N> {
     #[inline(always)]
     pub fn sum(self) -> f64 {
         let mut total = self.vectors[0];
@@ -84,54 +88,53 @@ impl<S: Simd, const N: usize> Pack<S, N> {
 }
 
 macro_rules! operator {
-    ($($trait:ident $method:ident $vector:ident),*) => {$(
-        impl<S: Simd, const N: usize> $trait for Pack<S, N> {
+    ($($trait:ident $method:ident),*) => {$(
+        impl<S: Simd, const N: usize, F: Float> $trait for Pack<S, N, F> {
             type Output = Self;
             #[inline(always)]
             fn $method(self, other: Self) -> Self {
-                each!(self, |simd, i| simd.$vector(self.vectors[i], other.vectors[i]))
+                each!(self, |simd, i| F::$method(simd, [self.vectors[i], other.vectors[i]]))
             }
         }
     )*};
 }
-operator!(Add add add_f64s, Sub sub sub_f64s, Mul mul mul_f64s, Div div div_f64s);
+operator!(Add add, Sub sub, Mul mul, Div div);
 
-impl<S: Simd, const N: usize> Real for Pack<S, N> {
+impl<S: Simd, const N: usize, F: Float> Real for Pack<S, N, F> {
     #[inline(always)]
     fn constant(self, value: f64) -> Self {
-        Self::splat(self.simd, value)
+        Self::splat(self.simd, F::rounded(value))
     }
 
     #[inline(always)]
     fn mul_add(self, factor: Self, addend: Self) -> Self {
-        each!(self, |simd, i| simd.mul_add_e_f64s(
-            self.vectors[i],
-            factor.vectors[i],
-            addend.vectors[i]
+        each!(self, |simd, i| F::mul_add(
+            simd,
+            [self.vectors[i], factor.vectors[i], addend.vectors[i]]
         ))
     }
 
     #[inline(always)]
     fn min(self, other: Self) -> Self {
-        each!(self, |simd, i| simd.min_f64s(self.vectors[i], other.vectors[i]))
+        each!(self, |simd, i| F::min(simd, [self.vectors[i], other.vectors[i]]))
     }
 
     #[inline(always)]
     fn max(self, other: Self) -> Self {
-        each!(self, |simd, i| simd.max_f64s(self.vectors[i], other.vectors[i]))
+        each!(self, |simd, i| F::max(simd, [self.vectors[i], other.vectors[i]]))
     }
 
     #[inline(always)]
     fn sqrt(self) -> Self {
-        each!(self, |simd, i| simd.sqrt_f64s(self.vectors[i]))
+        each!(self, |simd, i| F::sqrt(simd, self.vectors[i]))
     }
 
     #[inline(always)]
     fn above(self, threshold: f64, value: Self) -> Self {
-        each!(self, |simd, i| simd.select_f64s(
-            simd.greater_than_f64s(self.vectors[i], simd.splat_f64s(threshold)),
-            value.vectors[i],
-            simd.splat_f64s(0.0),
+        let threshold = self.constant(threshold);
+        each!(self, |simd, i| F::above(
+            simd,
+            [self.vectors[i], threshold.vectors[i], value.vectors[i]]
         ))
     }
 
@@ -142,6 +145,6 @@ impl<S: Simd, const N: usize> Real for Pack<S, N> {
 
     #[inline(always)]
     fn ln(self) -> Self {
-        super::elementary::ln(self)
+        F::ln(self)
     }
 }

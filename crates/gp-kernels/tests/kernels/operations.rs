@@ -204,3 +204,29 @@ fn points_encoded_apart_cannot_be_compared() {
         Err(KernelError::UnrelatedPoints)
     );
 }
+
+#[test]
+fn rough_products_have_five_digits_or_are_refused() {
+    let rough = |kernel: &dyn Kernel, x: &Mat<f64>, v: &Mat<f64>| {
+        let points = Points::new(kernel, x.as_ref()).unwrap();
+        let mut out = v.clone();
+        let outcome = points.rough_gram_product_until(v.as_ref(), out.as_mut(), &false.into());
+        outcome.unwrap().then_some(out)
+    };
+    let tree = Matern52::ard().with_variance(2.0)
+        + Rbf::ard().on([1]) * (Matern12::ard() + Matern32::ard());
+    let served = std::cell::Cell::new(0);
+    sweep(|kernel, x| {
+        for kernel in [&*kernel, &tree] {
+            let v = uniform(x.nrows(), x.nrows() % 19, 1);
+            // Far past the range of a float32.
+            let Some(out) = rough(kernel, x, &(1e60 * &v)) else { continue };
+            assert_same(&(1e-60 * out), &(kernel.gram(x.as_ref()).unwrap() * v), 1e-5);
+            served.set(served.get() + 1);
+        }
+    });
+    assert!(served.get() > 0);
+    let x = uniform(5, 2, 0);
+    assert!(rough(&Linear::ard(), &x, &x).is_none());
+    assert!(rough(&Rbf::ard().with_variance(1e60), &x, &x).is_none());
+}
