@@ -14,6 +14,15 @@ pub trait Operator {
     /// Overwrites `out` with A · v. Both have [`Self::size`] rows, and any number of columns.
     fn apply(&self, out: MatMut<'_, f64>, v: MatRef<'_, f64>);
 
+    /// [`Self::apply`] in a cheaper way that has fewer digits, such as in float32. It returns `false`, and writes
+    /// nothing, if it has none.
+    ///
+    /// Conjugate gradients measure its error, use it where they can afford that, and confirm the result with an exact
+    /// product.
+    fn apply_roughly(&self, _out: MatMut<'_, f64>, _v: MatRef<'_, f64>) -> bool {
+        false
+    }
+
     /// The number of columns, for the few types that could fail to be square.
     fn columns(&self) -> usize {
         self.size()

@@ -10,14 +10,23 @@ use crate::krylov::{Batch, Column};
 use crate::vector::add_terms;
 use crate::{Cg, Estimate, LinalgError, Noisy, Operator, Preconditioner};
 
-/// With one target, a batch is 24 columns, which fills whole vectors.
-const FIRST_PROBES: usize = 23;
+/// With one target, a batch is 32 columns, or 16 where the value may be rougher. Both fill whole vectors.
+const FIRST_PROBES: usize = 31;
+const FEWER_PROBES: usize = 15;
 const MOST_PROBES: usize = 1024;
 
-/// The preconditioner's rank and neighbours: the least that are of use, and the most, which keep
-/// memory linear in the rows.
+/// Further probes come in multiples of the first number, and up to the second at a time.
+const MORE_PROBES: [usize; 2] = [16, 96];
+
+/// The preconditioner has a pivot and a neighbour for so many rows, from the least that are of use to the most, which
+/// keep memory linear in the rows.
+const ROWS_A_PIVOT: f64 = 140.0;
 const RANKS: [f64; 2] = [128.0, 768.0];
-const NEIGHBOURS: [f64; 2] = [32.0, 192.0];
+const ROWS_A_NEIGHBOUR: f64 = 750.0;
+const NEIGHBOURS: [f64; 2] = [24.0, 64.0];
+
+/// A small memory budget can cut the neighbours down to this.
+const FEWEST_NEIGHBOURS: f64 = 6.0;
 
 /// The Gaussian log-density at scale, by preconditioned conjugate gradients.
 ///
@@ -70,7 +79,7 @@ impl Default for Iterative {
 
 impl Iterative {
     /// The preconditioner for these settings. A product costs O(n²), so a larger problem can afford
-    /// a larger one: the set-up costs about as much as five iterations, until the sizes reach a cap
+    /// a larger one: the set-up costs about as much as ten iterations, until the sizes reach a cap
     /// that keeps memory linear in n.
     pub fn preconditioner(
         &self,
@@ -88,11 +97,10 @@ impl Iterative {
 
     /// About the most bytes that an estimate on this many rows holds.
     pub fn memory(&self, rows: usize) -> f64 {
-        // The sparse factor's weights and indices are held twice too. The
-        // batch keeps about ten vectors for each of its columns.
+        // The batch keeps about ten vectors for each of its columns.
         let (rank, neighbours) = self.sizes(rows);
         let each_row = Self::PIVOT_BYTES * rank.min(rows)
-            + 24 * neighbours.min(rows)
+            + 9 * Preconditioner::room(neighbours).min(rows)
             + 80 * (FIRST_PROBES + 1);
         rows as f64 * each_row as f64
     }
@@ -107,7 +115,7 @@ impl Iterative {
         let (rank, neighbours) = self.sizes(rows);
         Self {
             rank: self.rank.or(cut(rank, RANKS[0])),
-            neighbours: self.neighbours.or(cut(neighbours, NEIGHBOURS[0])),
+            neighbours: self.neighbours.or(cut(neighbours, FEWEST_NEIGHBOURS)),
             ..self
         }
     }
@@ -116,8 +124,8 @@ impl Iterative {
         let effort = (Self::default().tolerance / self.tolerance).powf(0.25).clamp(1.0, 3.0);
         let n = rows as f64;
         let scaled = |size: f64| (effort * size) as usize;
-        let rank = scaled((n * n / 1.5e6).clamp(RANKS[0], RANKS[1]));
-        let neighbours = scaled((0.9 * n.sqrt()).clamp(NEIGHBOURS[0], NEIGHBOURS[1]));
+        let rank = scaled((n / ROWS_A_PIVOT).clamp(RANKS[0], RANKS[1]));
+        let neighbours = scaled((n / ROWS_A_NEIGHBOUR).clamp(NEIGHBOURS[0], NEIGHBOURS[1]));
         (self.rank.unwrap_or(rank), self.neighbours.unwrap_or(neighbours))
     }
 
@@ -144,7 +152,8 @@ impl Iterative {
     }
 
     /// [`Self::log_density_with`] where the solution is the point. A prediction from α is off by
-    /// about the residual, so it goes on until that is a few percent of the noise.
+    /// about the residual, so it goes on until that is a few percent of the noise. The value comes from one batch of
+    /// probes, and its standard error says how rough that is.
     pub fn solve_with(
         &self,
         covariance: Noisy<'_>,
@@ -167,7 +176,7 @@ impl Iterative {
         rng: &mut dyn Rng,
         progress: &mut dyn FnMut(usize, f64) -> ControlFlow<()>,
     ) -> Result<(LogDensity, WeightsEstimate), LinalgError> {
-        self.estimate(covariance, y, rng, progress, Goal::Solution { residual: f64::INFINITY })
+        self.estimate(covariance, y, rng, progress, Goal::AffordableValue)
     }
 
     fn estimate(
@@ -198,12 +207,15 @@ impl Iterative {
             samples: Vec::new(),
             progress,
         };
-        let (mut density, mut weights, unfinished) = run.batch(y, FIRST_PROBES, rng)?;
+        let is_solution = matches!(goal, Goal::Solution { .. });
+        let is_loose = is_solution || self.tolerance > Self::default().tolerance;
+        let probes = if is_loose { FEWER_PROBES } else { FIRST_PROBES };
+        let (mut density, mut weights, unfinished) = run.batch(y, probes, rng)?;
         let estimate = loop {
             let estimate = Estimate::from_samples(&run.samples);
             let needed =
                 (run.samples.len() as f64 * (estimate.standard_error / wanted).powi(2)).ceil();
-            if needed > MOST_PROBES as f64 && goal != Goal::Value {
+            if is_solution || needed > MOST_PROBES as f64 && goal == Goal::AffordableValue {
                 // The solution is sound, and the value's standard error says how rough that is.
                 break estimate;
             } else if needed > MOST_PROBES as f64 {
@@ -220,7 +232,9 @@ impl Iterative {
             }
             let (more, more_weights, _) = run.batch(
                 y.subcols(0, 0),
-                (needed as usize - run.samples.len()).next_multiple_of(24).min(96),
+                (needed as usize - run.samples.len())
+                    .next_multiple_of(MORE_PROBES[0])
+                    .min(MORE_PROBES[1]),
                 rng,
             )?;
             density.iterations = density.iterations.max(more.iterations);
@@ -249,6 +263,8 @@ impl Iterative {
         for first in (0..count).step_by(BATCH) {
             let z = preconditioner.sample(BATCH.min(count - first), rng);
             let mut batch = Batch::new(self.cg(), &covariance, Some(&preconditioner), z.as_ref())?;
+            // A draw is made from the Lanczos vectors, which no later step could mend.
+            batch.may_be_rough = false;
             batch.columns.iter_mut().for_each(|column| {
                 column.energy_goal = self.tolerance.powi(2) * column.initial_energy()
             });
@@ -278,7 +294,9 @@ impl Iterative {
 enum Goal {
     /// The value within the tolerance.
     Value,
-    /// A solution whose residual is at most this long, and as good a value as is affordable.
+    /// The same, unless that would take too many probes.
+    AffordableValue,
+    /// A solution whose residual is at most this long.
     Solution { residual: f64 },
 }
 
@@ -337,7 +355,7 @@ impl Run<'_> {
         })?;
         self.samples.extend(quadratures(&batch.columns[targets..])?);
 
-        let energy = |columns: &[Column]| columns.iter().map(Column::energy).sum::<f64>();
+        let energy = |columns: &[Column]| columns.iter().map(Column::error).sum::<f64>();
         let unfinished = energy(&batch.columns[..targets])
             + energy(&batch.columns[targets..]) * targets as f64 / count as f64;
         let (alpha, solved_probes) = solved.x.split_at_col(targets);

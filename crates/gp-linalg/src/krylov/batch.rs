@@ -6,7 +6,7 @@ use super::{Cg, Column, Solution};
 use crate::error::{check_positive, check_size, check_vectors, finite};
 use crate::operator::{check_interrupted, checked_size};
 use crate::threads::streaming;
-use crate::vector::{columns, columns_mut, dot, scale};
+use crate::vector::{add_terms, columns, columns_mut, dot, scale};
 use crate::{LinalgError, Operator, Threads};
 
 const RESIDUAL: &str = "the relative residual of conjugate gradients";
@@ -18,6 +18,10 @@ pub(crate) struct Batch<'a> {
     b: MatRef<'a, f64>,
     pub columns: Vec<Column>,
     pub iterations: usize,
+    /// Whether it may use the rough products of an operator that has them.
+    pub may_be_rough: bool,
+    /// Whether it has taken rough products that no true residual has yet confirmed.
+    is_unconfirmed: bool,
     /// The solutions at unit length, one after another.
     x: Vec<f64>,
     /// The columns still iterating. The three buffers below hold only these, in this order.
@@ -62,6 +66,8 @@ impl<'a> Batch<'a> {
             b,
             columns,
             iterations: 0,
+            may_be_rough: true,
+            is_unconfirmed: false,
             x,
             active,
             residuals,
@@ -94,7 +100,11 @@ impl<'a> Batch<'a> {
                 ),
                 column => (RESIDUAL, column.residual, column.residual_goal.min(tolerance)),
             });
+            let was_rough = self.is_unconfirmed;
             let progressing = self.restart_from_true_residuals()?;
+            if was_rough && !self.active.is_empty() && self.iterations < max_iterations {
+                continue;
+            }
             let iterations = self.iterations;
             let residual = self.worst_residual();
             let (what, reached, wanted) = match unfinished {
@@ -181,8 +191,7 @@ impl<'a> Batch<'a> {
 
     fn step(&mut self) -> Result<(), LinalgError> {
         let n = self.b.nrows();
-        self.operator.apply(columns_mut(&mut self.scratch, n), columns(&self.directions, n));
-        check_interrupted(self.operator)?;
+        self.multiply()?;
         let vectors = self.directions.chunks(n).zip(self.scratch.chunks(n));
         let states = picked(self.columns.iter_mut().zip(self.x.chunks_mut(n)), &self.active);
         let alphas = Threads::all().map(
@@ -200,31 +209,77 @@ impl<'a> Batch<'a> {
         Ok(())
     }
 
+    /// Leaves A times the directions in the scratch space.
+    fn multiply(&mut self) -> Result<(), LinalgError> {
+        let n = self.b.nrows();
+        let directions = columns(&self.directions, n);
+        let tolerates =
+            |&c: &usize| self.columns[c].tolerates_rough_products(self.settings.tolerance);
+        if self.active.iter().all(tolerates)
+            && self.operator.apply_roughly(columns_mut(&mut self.scratch, n), directions)
+        {
+            self.is_unconfirmed = true;
+        } else {
+            self.operator.apply(columns_mut(&mut self.scratch, n), directions);
+        }
+        if self.iterations == 0 && self.may_be_rough {
+            self.measure_rough_product();
+        }
+        check_interrupted(self.operator)
+    }
+
+    /// Compares a rough product, if the operator has one, with the exact one in the scratch space.
+    fn measure_rough_product(&mut self) {
+        let n = self.b.nrows();
+        let mut errors = vec![0.0; self.scratch.len()];
+        if self.operator.apply_roughly(columns_mut(&mut errors, n), columns(&self.directions, n)) {
+            add_terms(&mut errors, [(-1.0, &self.scratch[..])]);
+            for (energy, &c) in self.energies(&errors).into_iter().zip(&self.active) {
+                self.columns[c].rough_error = energy / self.columns[c].current;
+            }
+        }
+    }
+
+    /// vᵀP⁻¹v for each of these vectors.
+    fn energies(&self, vectors: &[f64]) -> Vec<f64> {
+        let n = self.b.nrows();
+        let mut preconditioned = vectors.to_vec();
+        if let Some(inverse) = self.inverse {
+            inverse.apply(columns_mut(&mut preconditioned, n), columns(vectors, n));
+        }
+        vectors.chunks(n).zip(preconditioned.chunks(n)).map(|(v, z)| dot(v, z)).collect()
+    }
+
     /// The recurrence's residual drifts from the true one. This measures the true one, and restarts the
-    /// columns that miss the tolerance. It says whether those gained since their last restart.
+    /// columns that miss the tolerance or that rough products have misled. It says whether those gained
+    /// since their last restart.
     fn restart_from_true_residuals(&mut self) -> Result<bool, LinalgError> {
         let n = self.b.nrows();
         let mut residuals = vec![0.0; self.x.len()];
         self.operator.apply(columns_mut(&mut residuals, n), columns(&self.x, n));
         check_interrupted(self.operator)?;
+        let vectors = self.x.chunks(n).zip(residuals.chunks_mut(n)).zip(self.b.col_iter());
+        for (column, ((x, residual), b)) in self.columns.iter_mut().zip(vectors) {
+            if column.scale > 0.0 {
+                let energy = dot(x, residual);
+                residual.iter_mut().zip(b.iter()).for_each(|(r, b)| *r = b / column.scale - *r);
+                column.quadratic = energy + 2.0 * dot(x, residual);
+                column.residual = finite("the residual", dot(residual, residual).sqrt())?;
+            }
+        }
+        let energies = std::mem::take(&mut self.is_unconfirmed).then(|| self.energies(&residuals));
+
         self.active.clear();
         self.residuals.clear();
         let mut progressing = true;
-        let vectors = self.x.chunks(n).zip(residuals.chunks_mut(n)).zip(self.b.col_iter());
-        for (c, (column, ((x, residual), b))) in self.columns.iter_mut().zip(vectors).enumerate() {
-            if column.scale == 0.0 {
-                continue;
-            }
-            let energy = dot(x, residual);
-            residual.iter_mut().zip(b.iter()).for_each(|(r, b)| *r = b / column.scale - *r);
-            column.quadratic = energy + 2.0 * dot(x, residual);
-            column.residual = finite("the residual", dot(residual, residual).sqrt())?;
-            if column.residual > self.settings.tolerance {
+        for (c, column) in self.columns.iter_mut().enumerate() {
+            let is_misled = energies.as_ref().is_some_and(|energies| !column.confirms(energies[c]));
+            if column.residual > self.settings.tolerance || is_misled {
                 progressing &= column.residual < 0.5 * column.verified;
                 column.verified = column.residual;
                 column.restarted = true;
                 self.active.push(c);
-                self.residuals.extend_from_slice(residual);
+                self.residuals.extend_from_slice(&residuals[c * n..][..n]);
             }
         }
         self.begin()?;

@@ -5,6 +5,12 @@ use crate::LinalgError;
 use crate::error::finite;
 use crate::vector::{add_terms, dot};
 
+/// Rough products begin when the drift that they are expected to cause is this many times below the goals.
+const DRIFT_MARGIN: f64 = 3.0;
+
+/// After rough products, the true residual may be this many times as long as its goals allow.
+const DRIFT_SLACK: f64 = 2.0;
+
 /// One right-hand side b. It is iterated at unit length, so that nothing overflows.
 #[derive(Default)]
 pub(crate) struct Column {
@@ -22,6 +28,10 @@ pub(crate) struct Column {
     /// rᵀP⁻¹r, now and at the start.
     pub(super) current: f64,
     pub(super) initial: f64,
+    /// The energy of a rough product's error, as a share of the residual's.
+    pub(super) rough_error: f64,
+    /// The true energy that rough products left, before any restart.
+    drift: f64,
     /// The Lanczos matrix of P⁻¹A from b. It stops growing if the column restarts.
     diagonal: Vec<f64>,
     coupling: Vec<f64>,
@@ -39,6 +49,7 @@ impl Column {
             residual_goal: f64::INFINITY,
             residual,
             verified: residual,
+            rough_error: f64::INFINITY,
             ..Self::default()
         }
     }
@@ -46,6 +57,11 @@ impl Column {
     /// rᵀP⁻¹r
     pub fn energy(&self) -> f64 {
         self.current * self.scale * self.scale
+    }
+
+    /// About the error left in bᵀA⁻¹b and in the quadrature.
+    pub fn error(&self) -> f64 {
+        self.energy().max(self.drift)
     }
 
     /// bᵀP⁻¹b
@@ -107,5 +123,20 @@ impl Column {
             self.diagonal.push(1.0 / alpha + std::mem::replace(&mut self.carry, beta / alpha));
             self.coupling.push(-beta.sqrt() / alpha);
         }
+    }
+
+    /// Whether rough products can finish the column. Their errors scale with the residual, so they do
+    /// less harm the later they come (Simoncini and Szyld, 2003).
+    pub(super) fn tolerates_rough_products(&self, tolerance: f64) -> bool {
+        let by_residual = (self.residual_goal.min(tolerance) / self.residual).powi(2);
+        DRIFT_MARGIN * self.rough_error <= by_residual.min(self.energy_goal / self.energy())
+    }
+
+    /// Whether the true residual, which has this rᵀP⁻¹r, bears out the rough products. It takes no more of them.
+    pub(super) fn confirms(&mut self, energy: f64) -> bool {
+        self.rough_error = f64::INFINITY;
+        self.drift = energy * self.scale * self.scale;
+        self.drift <= DRIFT_SLACK.powi(2) * self.energy_goal.max(self.energy())
+            && self.residual <= DRIFT_SLACK * self.residual_goal
     }
 }

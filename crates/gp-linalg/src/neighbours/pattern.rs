@@ -169,6 +169,11 @@ impl Pattern {
         })
     }
 
+    /// Which of its groups this is.
+    pub(super) fn place_of(&self, group: &Group) -> usize {
+        self.0.partition_point(|own| own.positions.start < group.positions.start)
+    }
+
     /// How many rows are some group's own.
     pub(super) fn len(&self) -> usize {
         self.0.last().map_or(0, |group| group.positions.end)

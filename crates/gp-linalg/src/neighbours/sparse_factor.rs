@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use faer::Mat;
+use faer::{Accum, Mat, MatMut};
 use rayon::prelude::*;
 
 use super::pattern::Group;
 use super::{Pattern, Remainder};
-use crate::LinalgError;
 use crate::row_major::RowMajor;
 use crate::vector::add_terms;
+use crate::{LinalgError, Threads};
 
 #[derive(Clone, Debug)]
 pub(crate) struct SparseFactor {
@@ -68,33 +68,28 @@ impl SparseFactor {
         let parts = out.split_mut(self.pattern.0.iter().map(Group::own));
         let groups = self.pattern.0.par_iter().zip(&self.weights);
         groups.zip(parts).for_each(|((group, weights), part)| {
-            for (own, sums) in part.chunks_mut(v.width().max(1)).enumerate() {
-                add_terms(sums, terms(weights.col_as_slice(own), group.members(), v));
-            }
+            let sums = MatMut::from_column_major_slice_mut(part, v.width(), group.own());
+            let rows = v.gather(&group.rows());
+            Threads::ONE.multiply(
+                sums,
+                Accum::Replace,
+                rows.view().transpose(),
+                weights.as_ref(),
+                1.0,
+            );
         });
         out
     }
 
-    /// Bᵀ v. Each thread takes a run of the rows, and so no sum depends on the number of threads.
+    /// Bᵀ v
     pub fn transposed_times(&self, v: &RowMajor) -> RowMajor {
         let mut out = v.zeroed();
-        let rows = v.view().nrows();
-        let length = rows.div_ceil(rayon::current_num_threads()).max(1);
-        let firsts = (0..rows).step_by(length);
-        let runs = out.split_mut(firsts.map(|first| length.min(rows - first)));
-        runs.into_par_iter().enumerate().for_each(|(index, run)| {
-            let mut inside = Vec::new();
-            for (group, weights) in self.groups() {
-                let offset =
-                    |place: usize| (group.members()[place] as usize).wrapping_sub(index * length);
-                keep_below(length, (0..weights.nrows()).map(offset), &mut inside);
-                for &place in &inside {
-                    let sums = &mut run[offset(place) * v.width()..][..v.width()];
-                    let positions = group.positions.clone().enumerate();
-                    add_terms(sums, positions.map(|(own, at)| (weights[(place, own)], v.row(at))));
-                }
-            }
-        });
+        let of_group = |group: &Group, _: &[usize]| {
+            let own = v.view().subrows(group.positions.start, group.own());
+            Ok(RowMajor::product(self.weights[self.pattern.place_of(group)].as_ref(), own))
+        };
+        let outcome = self.pattern.for_each(of_group, |_, rows, terms| out.scatter(rows, &terms));
+        outcome.expect("no product fails");
         out
     }
 
@@ -125,17 +120,6 @@ fn terms<'a>(
     v: &'a RowMajor,
 ) -> impl Iterator<Item = (f64, &'a [f64])> + Clone {
     weights.iter().zip(rows).map(|(&weight, &row)| (weight, v.row(row as usize)))
-}
-
-/// Lists the places of the values below `limit`, without a branch, which could not be predicted.
-fn keep_below(limit: usize, values: impl ExactSizeIterator<Item = usize>, places: &mut Vec<usize>) {
-    places.resize(values.len(), 0);
-    let mut count = 0;
-    for (place, value) in values.enumerate() {
-        places[count] = place;
-        count += usize::from(value < limit);
-    }
-    places.truncate(count);
 }
 
 impl Whitened {

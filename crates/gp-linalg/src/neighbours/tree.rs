@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use faer::MatRef;
-use pulp::Arch;
+use pulp::{Arch, Simd, WithSimd};
 
 use super::Nearest;
 use crate::error::check_vectors;
@@ -171,18 +171,27 @@ impl KdTree {
 
     /// The squared distance to each point of a leaf.
     fn distances(&self, leaf: usize, point: &[f64]) -> [f64; LEAF] {
-        Arch::new().dispatch(
+        // A closure would be called through a shim, and lose the instruction set.
+        struct Distances<'a>(&'a [[f64; LEAF]], &'a [f64]);
+        impl WithSimd for Distances<'_> {
+            type Output = [f64; LEAF];
             #[inline(always)]
-            || {
+            fn with_simd<S: Simd>(self, simd: S) -> [f64; LEAF] {
                 let mut sums = [0.0; LEAF];
-                for (lane, x) in self.leaf(leaf).iter().zip(point) {
-                    for (sum, own) in sums.iter_mut().zip(lane) {
-                        *sum += (own - x) * (own - x);
+                for (lane, &x) in self.0.iter().zip(self.1) {
+                    let x = simd.splat_f64s(x);
+                    let vectors =
+                        S::as_mut_simd_f64s(&mut sums).0.iter_mut().zip(S::as_simd_f64s(lane).0);
+                    for (sum, &own) in vectors {
+                        // Unfused, so that ties fall the same way on every machine.
+                        let difference = simd.sub_f64s(own, x);
+                        *sum = simd.add_f64s(*sum, simd.mul_f64s(difference, difference));
                     }
                 }
                 sums
-            },
-        )
+            }
+        }
+        Arch::new().dispatch(Distances(self.leaf(leaf), point))
     }
 }
 

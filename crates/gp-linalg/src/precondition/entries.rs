@@ -62,6 +62,16 @@ pub struct Noisy<'a> {
     pub noise: &'a [f64],
 }
 
+impl Noisy<'_> {
+    fn add_noise(&self, out: MatMut<'_, f64>, v: MatRef<'_, f64>) {
+        let noise = faer::ColRef::from_slice(self.noise);
+        let columns = out.col_iter_mut().zip(v.col_iter());
+        Threads::all().map(streaming(v.nrows(), v.ncols()), columns, |(out, v)| {
+            faer::zip!(out, v, noise).for_each(|faer::unzip!(out, v, noise)| *out += noise * v);
+        });
+    }
+}
+
 impl Operator for Noisy<'_> {
     fn size(&self) -> usize {
         self.matrix.size()
@@ -69,11 +79,11 @@ impl Operator for Noisy<'_> {
 
     fn apply(&self, mut out: MatMut<'_, f64>, v: MatRef<'_, f64>) {
         self.matrix.apply(out.as_mut(), v);
-        let noise = faer::ColRef::from_slice(self.noise);
-        let columns = out.col_iter_mut().zip(v.col_iter());
-        Threads::all().map(streaming(v.nrows(), v.ncols()), columns, |(out, v)| {
-            faer::zip!(out, v, noise).for_each(|faer::unzip!(out, v, noise)| *out += noise * v);
-        });
+        self.add_noise(out, v);
+    }
+
+    fn apply_roughly(&self, mut out: MatMut<'_, f64>, v: MatRef<'_, f64>) -> bool {
+        self.matrix.apply_roughly(out.as_mut(), v).then(|| self.add_noise(out, v)).is_some()
     }
 
     fn columns(&self) -> usize {

@@ -10,9 +10,11 @@ use crate::operator::checked_size;
 use crate::row_major::RowMajor;
 use crate::{LinalgError, Operator, Probes, Threads};
 
-/// Rows share a regression while it has at most one row more for this many neighbours. That saves most of
-/// the set-up in a few dimensions, and adds little to each product.
-const NEIGHBOURS_A_SHARED_ROW: usize = 4;
+/// Rows share a regression while it holds at most this many times one row's neighbours. Each row is then regressed on
+/// hundreds of others, for less work than a hundred of its own would take, and a smooth kernel in many dimensions needs
+/// that many. The work grows with the cube of a group's size, so there is a limit.
+const POOLING: usize = 20;
+const MOST_POOLED: usize = 1024;
 
 /// An approximation P = F Fᵀ + (BᵀB)⁻¹ of K + diag(noise) that is easy to invert and to sample.
 ///
@@ -28,7 +30,7 @@ pub struct Preconditioner {
 }
 
 impl Preconditioner {
-    /// Uses at most `rank` pivots, and `neighbours` for each row. It stops adding pivots, and takes
+    /// Uses at most `rank` pivots, and `neighbours` for each row, which near rows pool. It stops adding pivots, and takes
     /// no neighbours, once what remains is lost in the noise.
     pub fn new(
         covariance: Noisy<'_>,
@@ -52,14 +54,22 @@ impl Preconditioner {
         drop(low_rank);
 
         let neighbours = if negligible { 0 } else { neighbours.min(n) };
-        let room = neighbours + neighbours / NEIGHBOURS_A_SHARED_ROW;
-        let pattern = Arc::new(Pattern::of(covariance.matrix, neighbours, room, rng)?);
+        let pattern =
+            Arc::new(Pattern::of(covariance.matrix, neighbours, Self::room(neighbours), rng)?);
         let remainder =
             Remainder { covariance: Noisy { noise: &noise, ..covariance }, is_lenient: true };
         let (sparse, whitened) = SparseFactor::new(pattern, remainder, &factor)?;
         let woodbury = Woodbury::new(whitened.factor)?;
         let log_determinant = whitened.log_determinant + woodbury.precision.log_determinant();
         Ok(Self { size: n, sparse, woodbury, log_determinant })
+    }
+
+    /// The most rows that one row is regressed on.
+    pub(crate) fn room(neighbours: usize) -> usize {
+        neighbours
+            .saturating_mul(POOLING)
+            .min(MOST_POOLED)
+            .max(neighbours.saturating_add(neighbours / 4))
     }
 
     /// The number of pivots that it took.
@@ -91,7 +101,7 @@ impl Operator for Preconditioner {
 
     fn apply(&self, out: MatMut<'_, f64>, v: MatRef<'_, f64>) {
         let mut whitened = self.sparse.times(&RowMajor::copy_of_vectors(v));
-        self.woodbury.regress(&mut whitened);
+        self.woodbury.precondition(&mut whitened);
         self.sparse.transposed_times(&whitened).copy_to(out);
     }
 }

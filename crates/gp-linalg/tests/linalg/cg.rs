@@ -1,5 +1,7 @@
-use gp_linalg::faer::Mat;
-use gp_linalg::{Cg, LinalgError, operator};
+use std::cell::Cell;
+
+use gp_linalg::faer::{Mat, MatMut, MatRef};
+use gp_linalg::{Cg, LinalgError, Operator, operator};
 
 use crate::{geometric, normal, with_spectrum};
 
@@ -53,4 +55,46 @@ fn a_huge_right_hand_side_gives_no_nan() {
     let loose = Cg { tolerance: 2.0, ..Cg::default() };
     assert_eq!(loose.solve(&matrix, b.as_ref()).unwrap().quadratic, [0.0]);
     assert!(Cg::default().solve(&(1e-100 * matrix), b.as_ref()).is_err());
+}
+
+/// A matrix whose rough products are off by `first` of their size the first time, and then by `later`.
+struct Rough {
+    matrix: Mat<f64>,
+    first: f64,
+    later: f64,
+    calls: Cell<usize>,
+}
+
+impl Operator for Rough {
+    fn size(&self) -> usize {
+        self.matrix.size()
+    }
+
+    fn apply(&self, out: MatMut<'_, f64>, v: MatRef<'_, f64>) {
+        self.matrix.apply(out, v);
+    }
+
+    fn apply_roughly(&self, mut out: MatMut<'_, f64>, v: MatRef<'_, f64>) -> bool {
+        let is_first = self.calls.replace(self.calls.get() + 1) == 0;
+        self.apply(out.as_mut(), v);
+        out *= 1.0 + if is_first { self.first } else { self.later };
+        true
+    }
+}
+
+#[test]
+fn rough_products_are_used_only_as_far_as_the_true_residual_allows() {
+    let b = normal(120, 3, 0);
+    let rough_calls = |first, later| {
+        let matrix = with_spectrum(geometric(120, 100.0));
+        let rough = Rough { matrix, first, later, calls: Cell::new(0) };
+        let solution = Cg::default().solve(&rough, b.as_ref()).unwrap();
+        assert!((&rough.matrix * &solution.x - &b).norm_l2() <= 1e-8 * b.norm_l2());
+        (rough.calls.get() as f64 - 1.0) / solution.iterations as f64
+    };
+    assert!(rough_calls(1e-13, 1e-13) > 0.9);
+    assert!((0.2..0.8).contains(&rough_calls(1e-7, 1e-7)));
+    assert_eq!(rough_calls(f64::NAN, f64::NAN), 0.0);
+    // One that flatters itself at first is found out.
+    assert!(rough_calls(1e-13, 1e-3) < 0.7);
 }

@@ -141,7 +141,7 @@ fn two_standard_errors_cover_the_truth_nine_times_in_ten() {
     let exact =
         Cholesky::new(plus_noise(&matrix, &noise)).unwrap().log_density(y.as_ref()).unwrap();
     let weak =
-        Iterative { rank: Some(10), neighbours: Some(5), tolerance: 0.02, ..Iterative::default() };
+        Iterative { rank: Some(10), neighbours: Some(1), tolerance: 0.02, ..Iterative::default() };
     for settings in [Iterative::default(), weak] {
         let covers = |&seed: &u64| {
             let (density, _) = settings
@@ -158,7 +158,7 @@ fn two_standard_errors_cover_the_truth_nine_times_in_ten() {
 fn samples_are_white_under_the_true_covariance() {
     let matrix = scattered(80);
     let noise = [1e-3; 80];
-    let weak = Iterative { rank: Some(3), neighbours: Some(2), ..Iterative::default() };
+    let weak = Iterative { rank: Some(3), neighbours: Some(1), ..Iterative::default() };
     let mut samples =
         weak.sample(Noisy { matrix: &matrix, noise: &noise }, 4000, &mut rng(0)).unwrap();
     Cholesky::new(plus_noise(&matrix, &noise))

@@ -15,8 +15,12 @@ use crate::posterior::Report;
 /// Rounds converge about geometrically, so any after these would gain next to nothing.
 const MOST_ROUNDS: usize = 8;
 
-/// Training ends when a round promises less than this, in nats a row.
-const NEGLIGIBLE: f64 = 5e-4;
+/// Training ends when a round promises less than this, in nats a row. That is the iterative solver's own tolerance, and
+/// the round is still taken.
+const NEGLIGIBLE: f64 = 2e-3;
+
+/// The blocks only stand in for the objective, so they are trained until five steps gain less than this.
+const BLOCK_GAIN: f64 = 5e-4;
 
 /// Noise in the gradient looks like a gain of a little under this many nats for each parameter.
 const NOISE_GAIN: f64 = 1.0 / 30.0;
@@ -46,7 +50,7 @@ impl Run<'_> {
     }
 
     fn lbfgs_on_blocks(&self, model: &Model<'_>, blocks: &Blocks) -> Lbfgs {
-        self.lbfgs(policy::gain(model, 0.2 * NEGLIGIBLE) * blocks.rows() as f64)
+        self.lbfgs(policy::gain(model, BLOCK_GAIN) * blocks.rows() as f64)
     }
 
     /// Lowers the tilted loss of `blocks` from `free`, leaves the model there, and returns the least value.
@@ -77,16 +81,12 @@ impl Run<'_> {
         model: &mut Model<'_>,
         data: &Data,
     ) -> Result<Report, GpError> {
-        let mut blocks = Blocks::of_neighbours(model, data, usize::MAX)?;
-        if data.rows() > policy::MOST_STARTING_BLOCKS * policy::BLOCK_ROWS {
-            self.begin("training on all the blocks");
-            self.train_on_blocks(model, &mut blocks)?;
-        }
+        let blocks = Blocks::of_neighbours(model, data, usize::MAX)?;
         let mut free = model.free_values();
         // The value is only a guard here.
         let mut evaluator =
             Evaluator::new(model, model.solver, Task { is_rough: true, ..model.task(data) })?;
-        evaluator.site_tolerance = policy::site_tolerance(NEGLIGIBLE);
+        evaluator.site_tolerance = policy::site_tolerance(BLOCK_GAIN);
         let negligible = NEGLIGIBLE * data.rows() as f64 + NOISE_GAIN * free.len() as f64;
         let rounds = MOST_ROUNDS.min(self.max_steps.unwrap_or(MOST_ROUNDS));
         let mut problem = Corrected { run: self, model, data, evaluator, blocks };

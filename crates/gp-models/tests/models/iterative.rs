@@ -198,6 +198,29 @@ fn an_iterative_fit() {
     insta::assert_snapshot!(stable(|| describe(&fit(), normal(6, 2, 1))));
 }
 
+/// The noises range from one that float32 tiles serve throughout to one that they cannot serve at all.
+#[test]
+fn the_error_bar_holds_whichever_precision_the_noise_allows() {
+    let (x, y) = regression(1200, 5, 0);
+    let weak = gp_models::linalg::Iterative {
+        rank: Some(16),
+        neighbours: Some(8),
+        tolerance: 0.05,
+        ..Default::default()
+    };
+    for noise in [0.3, 1e-2, 1e-3, 1e-4] {
+        let model = Gp::new(Matern52::isotropic().with_lengthscale(8.0).with_variance(1.0))
+            .with_noise(noise);
+        let exact = model.log_marginal_likelihood(&x, &y).unwrap().value;
+        let ours =
+            model.with_solver(Solver::Iterative(weak)).log_marginal_likelihood(&x, &y).unwrap();
+        assert!(
+            ours.iterations > 1 && (ours.value - exact).abs() < 4.0 * ours.standard_error,
+            "{ours:?}, {exact}"
+        );
+    }
+}
+
 #[test]
 fn replicated_inputs_do_not_fill_the_neighbourhood() {
     let sites = regression(12, 1, 0).0;

@@ -14,8 +14,8 @@ use crate::data::random_stream;
 use crate::error::GpError;
 use crate::memory::Budget;
 
-/// The multiply-adds of a solve for each pair of rows: about 30 products, of 40 each.
-const WORK_A_PAIR: usize = 1200;
+/// The multiply-adds of a solve for each pair of rows: about 15 products, of 30 each.
+const WORK_A_PAIR: usize = 450;
 
 /// How much looser the tolerance is where only the gradient matters, which needs no more probes
 /// than the first batch.

@@ -35,6 +35,13 @@ impl Operator for Gram<'_> {
         infallibly(self.points.gram_product_until(v, out, &self.watch.stop));
     }
 
+    fn apply_roughly(&self, out: MatMut<'_, f64>, v: MatRef<'_, f64>) -> bool {
+        let outcome = self.points.rough_gram_product_until(v, out, &self.watch.stop);
+        let is_refused = matches!(outcome, Ok(false));
+        infallibly(outcome.map(drop));
+        !is_refused
+    }
+
     fn is_interrupted(&self) -> bool {
         self.watch.check().is_err()
     }
