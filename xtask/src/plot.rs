@@ -50,8 +50,8 @@ pub struct Chart {
     labels: [String; 3],
     /// Says what the shading is, which the legend cannot.
     shading: Option<String>,
-    /// If x counts days since 1970, the calendar's axis, which counts seconds.
-    dates: Option<DateTimeAxis>,
+    /// If x counts days since 1970, its range in seconds, which is what a calendar's axis counts.
+    dates: Option<[f64; 2]>,
     square: bool,
     has_colour_bar: bool,
     /// In place of layers: other charts, and how many go in a row.
@@ -84,8 +84,8 @@ impl Chart {
 
     /// Labels the x axis by the calendar, where it counts days over this range. It comes before any layer.
     pub fn with_dates(self, days: Option<[f64; 2]>) -> Self {
-        let axis = |[first, last]: [f64; 2]| DateTimeAxis::auto(DAY * first, DAY * last);
-        Self { dates: days.map(axis), ..self }
+        let days = days.filter(|[first, last]| first < last);
+        Self { dates: days.map(|range| range.map(|day| DAY * day)), ..self }
     }
 
     /// In the axis's units.
@@ -213,7 +213,10 @@ impl Chart {
         let mut layout = self.shading.iter().fold(layout, Layout::with_subtitle);
         [layout.x_label, layout.y_label] =
             [x_label, y_label].map(|label| Some(label).filter(|label| !label.is_empty()));
-        layout.x_datetime = self.dates.clone();
+        if let Some([first, last]) = self.dates {
+            let axis = DateTimeAxis::auto(first, last);
+            layout = layout.with_x_datetime(axis).with_x_axis_min(first).with_x_axis_max(last);
+        }
         layout.show_colorbar = self.has_colour_bar;
         layout
     }

@@ -36,6 +36,9 @@ const EVEN_SHARE: f64 = 0.7;
 /// the next whole number would move it by over twice as many.
 const MOST_SLIP: f64 = 0.15;
 
+/// Nor may it move the highest harmonic by this many, as 52 weeks would for a year.
+const MOST_HARMONIC_SLIP: f64 = 0.4;
+
 /// A season that stands out of a periodogram.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -110,17 +113,16 @@ impl Cycle {
         let cycle = |cycles: f64| {
             let steps = 2.0 * nyquist / cycles;
             let slip = cycles / steps;
-            // A slip that the first harmonic hardly shows can still be plain in the higher ones.
-            let is_whole = slip > 2.0 * MOST_SLIP
-                && (steps - steps.round()).abs() * slip < MOST_SLIP
-                && lines.harmonic_power(2.0 * nyquist / steps.round())
-                    > lines.harmonic_power(cycles) - LEAD;
+            let highest = (1..=MOST_HARMONICS)
+                .rfind(|&k| lines.at(k as f64 * cycles) > 2.0 * PRESENT)
+                .unwrap_or(1);
+            let most_slip = MOST_SLIP.min(MOST_HARMONIC_SLIP / highest as f64);
+            let is_whole =
+                slip > 2.0 * MOST_SLIP && (steps - steps.round()).abs() * slip < most_slip;
             let period =
                 step.filter(|_| is_whole).map_or(span / cycles, |step| step * steps.round());
             let visible = (0.5 * if is_whole { steps.round() } else { steps }) as usize;
-            let highest =
-                (1..=MOST_HARMONICS).rfind(|&k| lines.at(k as f64 * cycles) > 2.0 * PRESENT);
-            let wanted = if visible <= FEW_HARMONICS { visible } else { highest.unwrap_or(1) + 2 };
+            let wanted = if visible <= FEW_HARMONICS { visible } else { highest + 2 };
             Self {
                 period,
                 harmonics: wanted.min(visible).clamp(1, MOST_HARMONICS) as u32,
@@ -159,12 +161,6 @@ impl<'a> Lines<'a> {
     fn at(&self, cycles: f64) -> f64 {
         let middle = (cycles * OVERSAMPLING as f64).round() as usize;
         self.prominences.iter().skip(middle.saturating_sub(1)).take(3).copied().fold(0.0, f64::max)
-    }
-
-    /// How far the first few harmonics stand out together, in the logarithm.
-    fn harmonic_power(&self, cycles: f64) -> f64 {
-        let prominences = (1..=FEW_HARMONICS).map(|k| self.at(k as f64 * cycles));
-        prominences.map(|prominence| (prominence / PRESENT).max(1.0).ln()).sum()
     }
 
     /// The lines that noise would seldom give, the most prominent first.

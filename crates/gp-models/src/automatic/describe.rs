@@ -3,7 +3,7 @@
 use faer::{Col, Mat, MatRef};
 use gp_kernels::{Parameters, mean_and_spread};
 
-use super::design::{Design, Part, Season, Smoothness};
+use super::design::{Design, Part, Season, Smoothness, strongest_power};
 use crate::any::AnyKernel;
 use crate::error::GpError;
 use crate::model::Observed;
@@ -54,9 +54,7 @@ pub(super) fn findings<L: Observed>(
     };
     let terms: Vec<_> = design.parts.iter().enumerate().filter_map(additive).collect();
     let observation = &fit.model.0.observation;
-    let powers = observation.transform.iter().flat_map(|own| own.values());
-    let strongest = powers.max_by(|a, b| (a - 1.0).abs().total_cmp(&(b - 1.0).abs()));
-    findings.extend(strongest.map(|power| Finding::Skew { power }));
+    findings.extend(strongest_power(observation).map(|power| Finding::Skew { power }));
     let flags = [
         (
             design.parts.iter().any(|part| matches!(part, Part::Second | Part::Background)),

@@ -7,10 +7,14 @@ use gp_kernels::{
 
 use crate::any::AnyKernel;
 use crate::model::{GaussianNoise, Spec};
+use crate::observation::Observation;
 
 /// A season is expected to keep its shape for about this many spans of the data, give or take this much in the logarithm.
 const LASTING_SPANS: f64 = 10.0;
 const LASTING_SIGMA: f64 = 2.0;
+
+/// A power within this of 1 is not worth a change of units.
+const SLIGHT_POWER: f64 = 0.1;
 
 /// Periods within this share of each other are those of one season.
 const SAME_PERIOD: f64 = 0.01;
@@ -97,6 +101,13 @@ pub(super) fn season(cycle: Cycle, column: usize, columns: usize, span: f64) -> 
     let factors = vec![Seasonal::new(cycle.harmonics).with_period(period).into(), drift.into()];
     let product = AnyKernel::from(Product(factors));
     if columns == 1 { product } else { product.on([column]).into() }
+}
+
+/// The transform's power that is furthest from 1, unless all are close to it.
+pub(super) fn strongest_power(observation: &Observation) -> Option<f64> {
+    let bend = |power: &f64| (power - 1.0).abs();
+    let powers = observation.transform.iter().flat_map(|own| own.values());
+    powers.filter(|power| bend(power) > SLIGHT_POWER).max_by(|a, b| bend(a).total_cmp(&bend(b)))
 }
 
 pub(super) struct Season {

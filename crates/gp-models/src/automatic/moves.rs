@@ -3,12 +3,12 @@
 use gp_kernels::{Parameters, Role};
 use gp_linalg::rows::replicates;
 
-use super::design::{Design, Part, Smoothness};
+use super::design::{Design, Part, Smoothness, strongest_power};
 use super::trials::Trials;
 use crate::error::GpError;
 use crate::model::Slot;
 use crate::observation::{Mean, Tails, TargetTransform};
-use crate::training::policy;
+use crate::training::policy::{self, MOST_AXES};
 
 /// A change must lower the score by this many nats, so that chance seldom makes one.
 const MARGIN: f64 = 3.0;
@@ -19,16 +19,10 @@ const COSTLY_GAIN: f64 = 0.08;
 /// Each additive part costs as much as the main term, so they are tried up to this many columns.
 const MOST_ADDITIVE_COLUMNS: usize = 16;
 
-/// Up to this many columns may be the axes of one space.
-pub(super) const MOST_AXES: usize = 3;
-
 /// Evidence rewards a transform for crowding tied targets together, and a pattern of noise for following their runs.
 /// Neither is tried where too great a share of the targets have one value.
 const MOST_TIES_FOR_TRANSFORM: f64 = 0.1;
 const MOST_TIES_FOR_NOISE: f64 = 0.75;
-
-/// A power within this of 1 is not worth a change of units.
-const SLIGHT_POWER: f64 = 0.1;
 
 /// A transform or varying noise may raise the mean squared leave-one-out error by this factor at most.
 const MOST_HARM: f64 = 1.05;
@@ -116,12 +110,9 @@ impl Trials<'_, '_> {
         let mut design = best.clone();
         design.model.observation.transform = Some(TargetTransform::power());
         design.model.observation.mean.forget();
-        let bends = |rival: &Design| {
-            let mut powers = rival.model.observation.transform.iter().flat_map(|own| own.values());
-            powers.any(|power| (power - 1.0).abs() > SLIGHT_POWER)
-        };
-        let rival =
-            self.tried(design, 0).filter(|rival| rival.score < best.score - MARGIN && bends(rival));
+        let rival = self.tried(design, 0).filter(|rival| {
+            rival.score < best.score - MARGIN && strongest_power(&rival.model.observation).is_some()
+        });
         keep(best, rival.filter(|rival| self.does_no_harm(best, rival)), MARGIN);
     }
 
@@ -139,8 +130,8 @@ impl Trials<'_, '_> {
 
     /// Goes rougher for as long as that gains, and otherwise tries smoother.
     fn change_smoothness(&mut self, best: &mut Design) {
-        // On one column, the smoothest kernel would forgo the solver in linear time.
-        let may_be_smoothest = !self.is_series;
+        // The smoothest kernel has no solver in linear time, and can take an iterative one ten times as long.
+        let may_be_smoothest = !self.is_series && !self.is_costly(best);
         let mut with = |best: &Design, smoothness| {
             let mut design = self.started(best.with_main(smoothness, false), 0)?;
             let known = best.model.values();

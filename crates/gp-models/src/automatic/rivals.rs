@@ -1,11 +1,11 @@
 //! Designs that explain the rows about equally well and differ far from them. Held-out spans or regions judge them.
 
 use super::design::{Design, Part, Smoothness};
-use super::moves::{MOST_AXES, best_of};
+use super::moves::best_of;
 use super::trials::Trials;
 use crate::data::Data;
 use crate::error::GpError;
-use crate::training::policy;
+use crate::training::policy::{self, MOST_AXES};
 use crate::validation::{Fold, Folds};
 
 /// A series is forecast from this many origins, each over a sixth of its span.

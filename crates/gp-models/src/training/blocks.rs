@@ -125,7 +125,11 @@ pub(crate) fn trial_blocks(
         false => (
             policy::affordable_rows(model, policy::TRIAL_ROWS),
             policy::affordable_rows(model, BLOCK_ROWS),
-            policy::TRIAL_BLOCKS,
+            if data.x.ncols() <= policy::MOST_AXES {
+                policy::TRIAL_MAP_BLOCKS
+            } else {
+                policy::TRIAL_BLOCKS
+            },
         ),
     };
     if data.rows() <= most {

@@ -63,10 +63,14 @@ pub const BLOCK_ROWS: usize = 600;
 pub const MOST_STARTING_BLOCKS: usize = 16;
 
 /// Models of different shapes are compared on all the rows up to this many, or up to so many of a series. Past that, a
-/// table is stood for by a sample and this many blocks.
+/// table is stood for by a sample and this many blocks. A map needs more, since its regions differ.
 pub const TRIAL_ROWS: usize = 800;
 pub const TRIAL_SERIES_ROWS: usize = 8000;
-pub const TRIAL_BLOCKS: usize = 7;
+pub const TRIAL_BLOCKS: usize = 3;
+pub const TRIAL_MAP_BLOCKS: usize = 7;
+
+/// Up to this many columns may be the axes of one space.
+pub const MOST_AXES: usize = 3;
 
 /// Each is trained until five steps gain less than this, in nats a row, or for so many steps.
 pub const TRIAL_GAIN: f64 = 1e-3;
