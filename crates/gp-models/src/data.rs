@@ -47,6 +47,11 @@ pub(crate) fn check_present(y: MatRef<'_, f64>) -> Result<Mat<f64>, KernelError>
     KernelError::check_finite("y", filled.as_ref()).map(|()| filled)
 }
 
+/// The rows in which a target is not missing.
+pub(crate) fn present_rows(target: ColRef<'_, f64>) -> Vec<usize> {
+    (0..target.nrows()).filter(|&row| !target[row].is_nan()).collect()
+}
+
 /// Training data that has been checked.
 #[derive(Clone, Debug)]
 pub(crate) struct Data {

@@ -4,6 +4,7 @@ use faer::{Col, Mat, MatRef};
 use gp_kernels::{Parameters, mean_and_spread};
 
 use super::design::{Design, Part, Season, Smoothness, strongest_power};
+use super::span;
 use crate::any::AnyKernel;
 use crate::error::GpError;
 use crate::model::Observed;
@@ -101,7 +102,7 @@ fn trend<L: Observed>(
     x: MatRef<'_, f64>,
     seasons: &[Finding],
 ) -> Result<Option<Finding>, GpError> {
-    let times = along(x, 0, x.col(0).max().unwrap_or(0.0) - x.col(0).min().unwrap_or(0.0));
+    let times = along(x, 0, span(x.col(0)));
     let mut rest = Col::from_iter(fit.predict(&times)?.latent_mean);
     let mut others = fit.model.0.observation.noise.std();
     let terms = fit.predict_terms(&times)?;

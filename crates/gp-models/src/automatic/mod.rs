@@ -19,6 +19,7 @@ use std::time::Instant;
 pub use builder::Automatic;
 use builder::Open;
 use design::Design;
+use faer::ColRef;
 use gp_kernels::Correlated;
 use trials::Trials;
 
@@ -165,6 +166,11 @@ impl<L: Observed + Clone> Automatic<L> {
         fit.findings = describe::findings(&fit, &rivals[0].1, data.x.as_ref(), kinds, is_late)?;
         Ok(fit)
     }
+}
+
+/// From the least of the values to the greatest.
+fn span(values: ColRef<'_, f64>) -> f64 {
+    values.max().unwrap_or(0.0) - values.min().unwrap_or(0.0)
 }
 
 fn has_room(data: &Data) -> bool {

@@ -45,8 +45,7 @@ pub(super) fn best_of(designs: impl IntoIterator<Item = Option<Design>>) -> Opti
 impl Trials<'_, '_> {
     pub fn improve(&mut self, mut best: Design) -> Design {
         self.run.begin("choosing the model");
-        // Without noise, a change gains only further digits, and each of those costs many iterations.
-        if self.is_costly(&best) && best.is_noiseless() {
+        if self.has_only_digits_to_gain(&best) {
             return best;
         }
         if self.open.kernel {
@@ -81,6 +80,11 @@ impl Trials<'_, '_> {
     fn is_costly(&self, design: &Design) -> bool {
         self.data.x.ncols() > MOST_AXES
             && design.model.erased().profile(self.data).is_ok_and(|own| own.iterates)
+    }
+
+    /// Without noise, a change gains only further digits, and each of those costs many iterations.
+    fn has_only_digits_to_gain(&self, design: &Design) -> bool {
+        self.is_costly(design) && design.is_noiseless()
     }
 
     /// What a further term must gain.
@@ -130,7 +134,7 @@ impl Trials<'_, '_> {
 
     /// Goes rougher for as long as that gains, and otherwise tries smoother.
     fn change_smoothness(&mut self, best: &mut Design) {
-        // The smoothest kernel has no solver in linear time, and can take an iterative one ten times as long.
+        // The smoothest kernel has no solver in linear time, and can take an iterative one many times as long.
         let may_be_smoothest = !self.is_series && !self.is_costly(best);
         let mut with = |best: &Design, smoothness| {
             let mut design = self.started(best.with_main(smoothness, false), 0)?;
@@ -212,7 +216,7 @@ impl Trials<'_, '_> {
         let mut rival = best.clone();
         rival.model.observation.noise.may_vary = true;
         if self.tied_share() <= MOST_TIES_FOR_NOISE
-            && !(self.is_costly(&best) && best.is_noiseless())
+            && !self.has_only_digits_to_gain(&best)
             && rival.model.erased().profile(self.data).is_ok()
             && self.run.vary_noise(&mut rival.model, self.data).is_ok()
             && rival.model.observation.noise.pattern.is_some()

@@ -11,7 +11,7 @@ use super::design::Design;
 use super::has_room;
 use super::trials::Trials;
 use crate::any::AnyKernel;
-use crate::data::Data;
+use crate::data::{Data, present_rows};
 use crate::inference::Solver;
 use crate::model::{Gp, Observed};
 use crate::training::Run;
@@ -44,7 +44,7 @@ impl<L: Observed + Clone> Automatic<L> {
         let unstarted = Gp::new(self.model.kernel().clone()).with_seed(self.model.0.seed).0;
         let mut joint: Option<Design> = None;
         for target in y.col_iter() {
-            let present: Vec<usize> = (0..y.nrows()).filter(|&row| !target[row].is_nan()).collect();
+            let present = present_rows(target);
             let [x, y] = [x, target.as_mat()].map(|all| select_rows(all, &present));
             let data = Data::new(x.as_ref(), y.as_ref(), None).ok();
             let Some(data) = data.filter(|data| has_room(data) && !data.is_constant()) else {

@@ -5,6 +5,7 @@ use gp_linalg::rows::replicates;
 
 use super::design::{Design, Part, season};
 use super::moves::{best_of, keep};
+use super::span;
 use super::trials::Trials;
 use crate::error::GpError;
 use crate::model::Model;
@@ -44,7 +45,8 @@ impl Trials<'_, '_> {
                 cycles.extend(self.customary_cycles());
             }
             for (column, cycle) in cycles {
-                let kernel = season(cycle, column, self.data.x.ncols(), self.span(column));
+                let kernel =
+                    season(cycle, column, self.data.x.ncols(), span(self.data.x.col(column)));
                 let design = best.edited(|terms| terms.push((Part::Season { column }, kernel)));
                 // Before the first season, the main term may have shrunk to follow it, and would stay so.
                 let afresh = best.seasons().is_empty().then(|| design.with_fresh_main());
@@ -112,11 +114,7 @@ impl Trials<'_, '_> {
         else {
             return Vec::new();
         };
-        Cycle::customary(step, self.span(column)).into_iter().map(|cycle| (column, cycle)).collect()
-    }
-
-    fn span(&self, column: usize) -> f64 {
-        let values = self.data.x.col(column);
-        values.max().unwrap_or(1.0) - values.min().unwrap_or(0.0)
+        let cycles = Cycle::customary(step, span(self.data.x.col(column)));
+        cycles.into_iter().map(|cycle| (column, cycle)).collect()
     }
 }

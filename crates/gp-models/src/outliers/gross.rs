@@ -110,6 +110,9 @@ fn sentinels(x: MatRef<'_, f64>, y: &[f64]) -> Result<Vec<usize>, GpError> {
         let is_repeated = y != 0.0 && count(y) > 1 && usual.len() >= FEWEST_VALUES && is_far(y);
         (is_nines(y) || is_repeated) && is_alone(y)
     });
+    if codes.iter().copied().all(is_nines) {
+        return Ok(rows.into_iter().filter(|&row| codes.contains(&y[row])).collect());
+    }
     let nearby = Nearby::new(x)?;
     // A sensor fails for a stretch of time, but a region of a table with one value is likely to be real.
     let is_real = |rows: &[usize]| match x.ncols() {

@@ -5,7 +5,7 @@ use gp_linalg::rows::select_rows;
 
 use super::gross::gross;
 use super::other_rows;
-use crate::data::{Data, check_present};
+use crate::data::{Data, check_present, present_rows};
 use crate::error::GpError;
 
 #[derive(Default)]
@@ -30,7 +30,7 @@ impl Screened {
         let mut outliers = Vec::new();
         let mut blanked = y.to_owned();
         for mut target in blanked.col_iter_mut() {
-            let present: Vec<usize> = (0..y.nrows()).filter(|&row| !target[row].is_nan()).collect();
+            let present = present_rows(target.as_ref());
             let values: Vec<f64> = present.iter().map(|&row| target[row]).collect();
             if values.is_empty() {
                 continue;
