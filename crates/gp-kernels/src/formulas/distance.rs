@@ -1,12 +1,13 @@
 //! The tile loops of every kernel that depends on the distance between features.
 //!
-//! Distances and their gradients come from differences. Expanding |a − b|² would be a little
+//! Distances come from differences. Expanding |a − b|² would be a little
 //! faster, and would lose every digit on near-duplicate rows.
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use pulp::Simd;
 
 use super::profile::Profile;
+use super::pull::{pull_differences, pull_expansion, suits_expansion};
 use crate::engine::{Formula, Lane, Pair, RandomFeatures, Sink, TILE, Tile, multiply_and_sum};
 use crate::simd::{Float, Pack, Real, vectorised};
 
@@ -56,7 +57,11 @@ impl Formula for Distance {
             *sum += multiply_and_sum(pair.arch, weights, by_scalar, None);
         }
         multiply_and_sum(pair.arch, weights, slope, Some(weighted));
-        pull_differences(pair.arch, pair, weighted, sink);
+        if self.profile.has_bounded_slope() && suits_expansion(pair) {
+            pull_expansion(pair.arch, pair, weighted, sink);
+        } else {
+            pull_differences(pair.arch, pair, weighted, sink);
+        }
     }
 
     fn random_features(&self) -> Option<RandomFeatures> {
@@ -182,39 +187,5 @@ fn value_loop<S: Simd, F: Float>(simd: S, profile: Profile, variance: f64, value
     let farthest = scale.constant(F::FARTHEST);
     for chunk in values.chunks_exact_mut(Pack::<S, 4, F>::LEN) {
         (scale * profile.at(Pack::load(simd, chunk, 0).min(farthest)).value).store(chunk, 0);
-    }
-}
-
-vectorised! {
-    /// Adds Σⱼ sᵢⱼ (aᵢ − bⱼ) to the rows' features, and takes Σᵢ of the same from the columns'.
-    fn pull_differences<'a, S>(simd, pair: Pair<'a>, weighted: &'a Tile, sink: Sink<'a>) -> () {
-        if S::REGISTER_COUNT >= 32 {
-            difference_loop::<S, 8>(simd, pair, weighted, sink);
-        } else {
-            difference_loop::<S, 4>(simd, pair, weighted, sink);
-        }
-    }
-}
-
-#[inline(always)]
-fn difference_loop<S: Simd, const N: usize>(
-    simd: S,
-    pair: Pair<'_>,
-    weighted: &Tile,
-    sink: Sink<'_>,
-) {
-    for ((a, b), (by_a, by_b)) in pair.a.iter().zip(pair.b).zip(sink.a.iter_mut().zip(sink.b)) {
-        for at in (0..pair.rows).step_by(Pack::<S, N>::LEN) {
-            let a = Pack::<S, N>::load(simd, &a.0, at);
-            let mut sum = Pack::load(simd, &by_a.0, at);
-            for ((weights, &b), by_b) in weighted[..pair.columns].iter().zip(&b.0).zip(&mut by_b.0)
-            {
-                let weights = Pack::load(simd, &weights.0, at);
-                let difference = a - a.constant(b);
-                sum = weights.mul_add(difference, sum);
-                *by_b -= weights.dot(difference);
-            }
-            sum.store(&mut by_a.0, at);
-        }
     }
 }

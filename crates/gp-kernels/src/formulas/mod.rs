@@ -7,6 +7,7 @@ mod dot;
 mod equality;
 mod matern;
 mod profile;
+mod pull;
 mod walk;
 
 pub(crate) use damping::Damping;

@@ -106,6 +106,11 @@ impl Profile {
         (2.0 * t).sqrt().min(1e12)
     }
 
+    /// Whether f′(s) stays finite as s falls to zero.
+    pub fn has_bounded_slope(self) -> bool {
+        matches!(self, Self::Rbf | Self::Matern32 | Self::Matern52 | Self::RationalQuadratic(_))
+    }
+
     #[inline(always)]
     pub fn has_shape(self) -> bool {
         !matches!(self, Self::Rbf | Self::Matern12 | Self::Matern32 | Self::Matern52)

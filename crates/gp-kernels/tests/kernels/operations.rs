@@ -136,6 +136,27 @@ fn gram_pullbacks_match_finite_differences() {
     });
 }
 
+/// Many features take a matrix product, unless some are far from the origin. Both ways must give the closed form.
+#[test]
+fn wide_pullbacks_match_their_formula_near_and_far() {
+    let kernel = Rbf::isotropic().with_lengthscale(1.0).with_variance(1.0);
+    for width in VectorWidth::available() {
+        for (n, distance) in [(1, 0.0), (65, 0.0), (150, 0.0), (150, 50.0), (150, 1e6)] {
+            let mut x = uniform(n, 9, 0);
+            (0..n / 3).for_each(|i| x[(i, 4)] += distance);
+            let weights = uniform(n, n, 1);
+            let gram = kernel.gram(x.as_ref()).unwrap();
+            let slope = |i: usize, j: usize, f: usize| {
+                (weights[(i, j)] + weights[(j, i)]) * gram[(i, j)] * (x[(j, f)] - x[(i, f)])
+            };
+            let truth = Mat::from_fn(n, 9, |i, f| (0..n).map(|j| slope(i, j, f)).sum::<f64>());
+            let pull = || kernel.pullback(x.as_ref(), Weights::Dense(weights.as_ref()));
+            let error = (width.install(pull).unwrap().inputs - truth).norm_max();
+            assert!(error < 1e-12 + 1e-14 * distance, "{error} on {n} rows, {distance} apart");
+        }
+    }
+}
+
 #[test]
 fn cross_pullbacks_match_finite_differences() {
     sweep(|kernel, a| {
