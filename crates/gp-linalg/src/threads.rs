@@ -145,7 +145,8 @@ impl Threads {
     }
 
     /// Hands `job` runs of the columns, each with the number of its first.
-    pub(crate) fn over_columns(
+    #[doc(hidden)]
+    pub fn over_columns(
         self,
         matrix: MatMut<'_, f64>,
         each_column: f64,

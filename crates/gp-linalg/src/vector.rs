@@ -96,6 +96,18 @@ pub(crate) fn columns_mut(values: &mut [f64], n: usize) -> MatMut<'_, f64> {
     MatMut::from_column_major_slice_mut(values, n, count)
 }
 
+/// The entries, column after column. faer's `to_owned` copies them one at a time, which is several times slower.
+pub(crate) fn entries_of(matrix: MatRef<'_, f64>) -> Vec<f64> {
+    let mut entries = Vec::with_capacity(matrix.nrows() * matrix.ncols());
+    for column in matrix.col_iter() {
+        match column.try_as_col_major() {
+            Some(column) => entries.extend_from_slice(column.as_slice()),
+            None => entries.extend(column.iter()),
+        }
+    }
+    entries
+}
+
 /// Σᵢⱼ aᵢⱼ bᵢⱼ. Unlike faer's `*`, it does not read faer's process-wide parallelism.
 #[doc(hidden)]
 pub fn inner(a: MatRef<'_, f64>, b: MatRef<'_, f64>) -> f64 {

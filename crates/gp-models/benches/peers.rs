@@ -100,6 +100,11 @@ fn benchmarks(c: &mut Criterion) {
         move || model.fit_with(&x, &y, sawtooth::optimiser().steps(800)).unwrap()
     });
     case(c, "exact-step", &[100, 500, 2000, 6000], |n| training_step(model(), regression(n)));
+    case(c, "one-off-step", &[500, 2000], |n| {
+        let model = model();
+        let (x, y) = regression(n);
+        move || model.log_marginal_likelihood(&x, &y).unwrap()
+    });
     for (name, points) in [("predict-one", 1), ("predict-many", 10_000)] {
         case(c, name, &[2000], |n| {
             let (x, y) = regression(n);

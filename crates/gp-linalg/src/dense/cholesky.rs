@@ -179,10 +179,8 @@ impl Cholesky {
     /// # Panics
     /// If `matrix` has another size.
     pub fn sandwich(&self, mut matrix: Mat<f64>) -> Mat<f64> {
-        for _ in 0..2 {
-            self.whiten_transposed(matrix.as_mut(), Threads::all());
-            matrix = matrix.transpose().to_owned();
-        }
+        self.whiten_transposed(matrix.as_mut(), Threads::all());
+        self.whiten_transposed(matrix.as_mut().transpose_mut(), Threads::all());
         matrix
     }
 }

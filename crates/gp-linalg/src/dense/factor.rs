@@ -10,6 +10,7 @@ use faer::{Accum, MatMut, MatRef, Par};
 use super::solve::Panels;
 use crate::error::check_size;
 use crate::threads::{middle, work};
+use crate::vector::{columns, entries_of};
 use crate::{LinalgError, Threads};
 
 /// The largest block that is not halved.
@@ -23,18 +24,27 @@ pub(super) fn factor_scratch(n: usize) -> StackReq {
 ///
 /// A pivot no larger than its own rounding error fails too: what follows from it is noise, which
 /// an optimiser would happily climb.
-pub(super) fn factor(mut matrix: MatMut<'_, f64>, stack: &mut MemStack) -> Result<(), LinalgError> {
+pub(super) fn factor(matrix: MatMut<'_, f64>, stack: &mut MemStack) -> Result<(), LinalgError> {
+    extend(matrix, 0, Threads::all(), stack)
+}
+
+/// [`factor`], where the first `done` rows already hold theirs.
+fn extend(
+    mut matrix: MatMut<'_, f64>,
+    done: usize,
+    threads: Threads,
+    stack: &mut MemStack,
+) -> Result<(), LinalgError> {
     let n = matrix.nrows();
-    let threads = Threads::all();
     check_size("columns of the matrix", n, matrix.ncols())?;
     let (diagonal, stack) = stack.make_with(n, |i| matrix[(i, i)]);
     if !diagonal.iter().all(|entry| entry.is_finite()) {
         return Err(LinalgError::NotFinite { what: "the matrix" });
     }
     threads
-        .enter(work([n; 3]) / 6.0, || factor_halves(matrix.as_mut(), threads, stack))
+        .enter(work([n; 3]) / 6.0, || eliminate_and_factor(matrix.as_mut(), done, threads, stack))
         .map_err(|row| LinalgError::Pivot { row })?;
-    (0..n)
+    (done..n)
         .find(|&i| !is_sound(matrix[(i, i)], diagonal[i], n))
         .map_or(Ok(()), |row| Err(LinalgError::Pivot { row }))
 }
@@ -45,9 +55,15 @@ pub(crate) fn factor_in_place(matrix: MatMut<'_, f64>) -> Result<(), LinalgError
     factor(matrix, MemStack::new(&mut scratch))
 }
 
+/// Grows the factor in the first `done` rows to all of them, on this thread.
+pub(crate) fn extend_in_place(matrix: MatMut<'_, f64>, done: usize) -> Result<(), LinalgError> {
+    let mut scratch = MemBuffer::new(factor_scratch(matrix.nrows()));
+    extend(matrix, done, Threads::ONE, MemStack::new(&mut scratch))
+}
+
 /// The error is the row of the pivot that failed.
 fn factor_halves(
-    matrix: MatMut<'_, f64>,
+    mut matrix: MatMut<'_, f64>,
     threads: Threads,
     stack: &mut MemStack,
 ) -> Result<(), usize> {
@@ -58,11 +74,23 @@ fn factor_halves(
             cholesky_in_place(matrix, Default::default(), Par::Seq, stack, Default::default());
         return outcome.map(drop).map_err(|LltError::NonPositivePivot { index }| index);
     }
-    let (mut top, _, mut corner, mut bottom) = matrix.split_at_mut(half, half);
-    factor_halves(top.as_mut(), threads, stack)?;
-    Panels::of(top.as_ref()).solve(corner.as_mut().transpose_mut(), threads);
-    threads.add_lower(bottom.as_mut(), corner.as_ref(), corner.as_ref(), -1.0);
-    factor_halves(bottom, threads, stack).map_err(|row| half + row)
+    factor_halves(matrix.as_mut().get_mut(..half, ..half), threads, stack)?;
+    eliminate_and_factor(matrix, half, threads, stack)
+}
+
+/// Finishes a factor whose first `done` rows are there.
+fn eliminate_and_factor(
+    matrix: MatMut<'_, f64>,
+    done: usize,
+    threads: Threads,
+    stack: &mut MemStack,
+) -> Result<(), usize> {
+    let (top, _, mut corner, mut bottom) = matrix.split_at_mut(done, done);
+    if done > 0 {
+        Panels::of(top.as_ref()).solve(corner.as_mut().transpose_mut(), threads);
+        threads.add_lower(bottom.as_mut(), corner.as_ref(), corner.as_ref(), -1.0);
+    }
+    factor_halves(bottom, threads, stack).map_err(|row| done + row)
 }
 
 /// Whether a pivot stands clear of the rounding in the diagonal entry that it came from.
@@ -121,9 +149,10 @@ fn product(
 
 /// Runs `work` on a copy of a small block's lower triangle, with zeros above it.
 fn with_copy(mut block: MatMut<'_, f64>, work: impl FnOnce(MatMut<'_, f64>, MatRef<'_, f64>)) {
-    let mut copy = block.to_owned();
-    (1..copy.ncols()).for_each(|j| copy.col_as_slice_mut(j)[..j].fill(0.0));
-    work(block.as_mut(), copy.as_ref());
+    let n = block.nrows();
+    let mut copy = entries_of(block.as_ref());
+    (1..n).for_each(|j| copy[j * n..][..j].fill(0.0));
+    work(block.as_mut(), columns(&copy, n));
 }
 
 /// L ← L⁻¹
@@ -155,9 +184,9 @@ fn invert_triangle(triangle: MatMut<'_, f64>, threads: Threads) {
 fn multiply_in_place(v: MatMut<'_, f64>, triangle: MatRef<'_, f64>, side: Lower, scale: f64) {
     let on_left = side == Lower::Left;
     if triangle.nrows() <= 4 * BLOCK {
-        let old = v.to_owned();
-        let (left, right) =
-            if on_left { (triangle, old.as_ref()) } else { (old.as_ref(), triangle) };
+        let old = entries_of(v.as_ref());
+        let old = MatRef::from_column_major_slice(&old, v.nrows(), v.ncols());
+        let (left, right) = if on_left { (triangle, old) } else { (old, triangle) };
         return product(v, left, right, side, scale);
     }
     let half = middle(triangle.nrows());

@@ -10,11 +10,12 @@ mod factor;
 mod kronecker;
 mod objective;
 mod solve;
+mod substitution;
 mod workspace;
 
 pub use cholesky::Cholesky;
 pub use eigen::symmetric_eigen;
-pub(crate) use factor::factor_in_place;
+pub(crate) use factor::{extend_in_place, factor_in_place};
 pub use kronecker::Kronecker;
 pub use objective::{
     leave_one_out_in_place, leave_one_out_scratch, log_density_in_place, log_density_scratch,

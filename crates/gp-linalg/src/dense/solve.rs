@@ -3,11 +3,9 @@
 use std::sync::OnceLock;
 
 use faer::linalg::matmul::matmul;
-use faer::linalg::triangular_solve::{
-    solve_lower_triangular_in_place, solve_upper_triangular_in_place,
-};
 use faer::{Accum, MatMut, MatRef, Par};
 
+use super::substitution::{Sweep, substitute_columns};
 use crate::Threads;
 use crate::threads::work;
 use crate::vector::{add_terms, dot};
@@ -57,7 +55,7 @@ impl<'a> Panels<'a> {
                 let (done, rest) = v.as_mut().split_at_row_mut(left.ncols());
                 let mut part = rest.subrows_mut(0, left.nrows());
                 matmul(part.as_mut(), Accum::Add, left, done.as_ref(), -1.0, Par::Seq);
-                solve_lower_triangular_in_place(corner, part, Par::Seq);
+                substitute_columns(corner, Sweep::Forward, part);
             }
         });
     }
@@ -84,7 +82,7 @@ impl<'a> Panels<'a> {
             for (left, corner) in self.0.iter().copied().map(parts).rev() {
                 let (above, rest) = v.as_mut().split_at_row_mut(left.ncols());
                 let mut part = rest.subrows_mut(0, left.nrows());
-                solve_upper_triangular_in_place(corner.transpose(), part.as_mut(), Par::Seq);
+                substitute_columns(corner, Sweep::Backward, part.as_mut());
                 matmul(above, Accum::Add, left.transpose(), part.as_ref(), -1.0, Par::Seq);
             }
         });

@@ -1,3 +1,6 @@
+use std::ops::RangeInclusive;
+use std::sync::Mutex;
+
 use dyn_stack::{MemBuffer, MemStack, StackReq};
 use faer::reborrow::IntoConst;
 use faer::{Mat, MatMut, MatRef};
@@ -14,7 +17,7 @@ use crate::vector::{add_terms, dot};
 ///
 /// The value, the diagonal of K⁻¹ and the derivative each take n³/6 multiply-adds more than the
 /// stage before, so a caller pays only for what it needs. The stages must be taken in that order,
-/// though the diagonal may be left out.
+/// though the diagonal may be left out. The storage of one dropped workspace, of up to 128 MB, is kept for the next.
 ///
 /// ```
 /// use gp_linalg::{dense::Workspace, faer::mat};
@@ -47,13 +50,37 @@ enum Stage {
 /// The numbers in a cache line.
 const LINE: usize = 8;
 
+/// The storage of the last workspace to be dropped. Touching fresh pages can cost as much as the factorisation, so a
+/// caller that makes one workspace after another gets the old pages back.
+static SPARE: Mutex<Option<Vec<f64>>> = Mutex::new(None);
+
+/// The numbers that a spare may hold, from 256 kB to 128 MB. An allocator keeps less than that by itself, and with
+/// more, the arithmetic outweighs the pages.
+const SPARE_SIZES: RangeInclusive<usize> = 1 << 15..=1 << 24;
+
+/// A spare is not taken for a matrix that it outweighs by more than this factor.
+const SPARE_EXCESS: usize = 2;
+
+impl Drop for Workspace {
+    fn drop(&mut self) {
+        if SPARE_SIZES.contains(&self.entries.len())
+            && let Ok(mut spare) = SPARE.try_lock()
+        {
+            *spare = Some(std::mem::take(&mut self.entries));
+        }
+    }
+}
+
 impl Workspace {
-    /// Starts on a new matrix K of this size, whose lower triangle the caller then writes.
+    /// Starts on a new matrix K of this size, whose lower triangle the caller then writes. Until then,
+    /// its entries are unspecified.
     pub fn matrix(&mut self, size: usize) -> MatMut<'_, f64> {
         let len = size * stride(size) + LINE - 1;
         if self.entries.len() < len {
+            let suits = |spare: &mut Vec<f64>| (len..=SPARE_EXCESS * len).contains(&spare.len());
+            let spare = SPARE.try_lock().ok().and_then(|mut spare| spare.take_if(suits));
             // Fresh zeros cost nothing until they are touched, and a factorisation touches half.
-            self.entries = vec![0.0; len];
+            self.entries = spare.unwrap_or_else(|| vec![0.0; len]);
         }
         self.size = size;
         self.holds = Stage::Matrix;

@@ -17,6 +17,21 @@ pub fn density_and_weights(matrix: &Mat<f64>, y: &Mat<f64>) -> (f64, Mat<f64>) {
 }
 
 #[test]
+fn a_workspace_ignores_what_its_storage_held() {
+    let matrix = with_spectrum(geometric(250, 100.0));
+    let mut y = normal(250, 1, 0);
+    let (value, weights) = density_and_weights(&matrix, &y);
+    let mut workspace = dense::Workspace::default();
+    workspace.matrix(260).fill(f64::NAN);
+    workspace.matrix(250).copy_from_triangular_lower(&matrix);
+    assert_close(workspace.log_density(y.as_mut()).unwrap(), value, 1e-12);
+    let derivative = workspace.derivative(y.as_ref()).unwrap();
+    assert!(
+        (0..250).all(|j| (derivative.col(j).get(j..) - weights.col(j).get(j..)).norm_l2() < 1e-10)
+    );
+}
+
+#[test]
 fn factor_solve_and_weights_hold_at_ragged_sizes() {
     // Side by side in an odd-sized pool, as a user's own parallel loop would call them.
     let pool = rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap();
