@@ -1,20 +1,23 @@
-use faer::{Accum, ColRef, Mat, MatRef};
+use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
+use faer::{Accum, Mat, MatMut, MatRef, Par};
 use rand::Rng;
 
+use crate::dense::{Workspace, extend_in_place};
 use crate::error::{check_size, check_vectors};
 use crate::neighbours::Nearest;
 use crate::operator::{check_interrupted, checked_size};
+use crate::rows::select_rows;
 use crate::{Cholesky, LinalgError, Noisy, Operator, PivotedCholesky, Threads};
 
 /// Enough weighted sums for the smooth part of most kernels, at the cost of one wide product.
 const MOST_SUMS: usize = 256;
 
-/// Where the sums leave more than this share of the trace, most of the kernel is local. A quarter
-/// of them then carries its trend, and more would be wasted.
-const MOSTLY_LOCAL: f64 = 0.05;
+/// Where the sums leave more than the noise, or more than the larger of these shares of the trace, the neighbours do
+/// most of the work. A quarter of the sums then carries the trend, and more would be wasted.
+const MOSTLY_LOCAL: [f64; 2] = [1e-9, 0.05];
 
 /// The sizes that a neighbourhood grows through.
-const NEIGHBOURHOODS: [usize; 5] = [64, 128, 256, 512, 1024];
+const NEIGHBOURHOODS: [usize; 8] = [64, 128, 192, 256, 384, 512, 768, 1024];
 
 /// Added to each diagonal, in proportion. It can only raise a variance, and covers the rounding.
 const MARGIN: f64 = 1e-13;
@@ -23,7 +26,7 @@ const MARGIN: f64 = 1e-13;
 ///
 /// Conditioning on any linear summary of the data leaves at least the exact variance. Two summaries
 /// are used together, as a heuristic: a few hundred weighted sums Sᵀy of all the rows, which carry
-/// the smooth part, and the rows nearest the point, whose number doubles until it gains little.
+/// the smooth part, and the rows nearest the point, whose number grows until it gains little.
 #[derive(Clone, Debug)]
 pub struct VarianceBound {
     /// Sᵀ, scaled so that SᵀA S = I.
@@ -31,6 +34,8 @@ pub struct VarianceBound {
     /// (A S)ᵀ, each row's covariance with the sums.
     covariances: Mat<f64>,
     diagonal: Vec<f64>,
+    /// What the sums leave of each row's noisy variance, unless the kernel's variance is the same at every row.
+    unexplained: Option<Vec<f64>>,
     tolerance: f64,
 }
 
@@ -41,8 +46,8 @@ pub fn rounding_level(diagonal: &[f64]) -> f64 {
 }
 
 impl VarianceBound {
-    /// Takes one product with A. A neighbourhood stops growing once it gains less than the share
-    /// `tolerance` of the point's variance with noise.
+    /// Takes one product with A. A neighbourhood stops growing once, for each doubling, it gains less than the
+    /// share `tolerance` of the point's variance with noise.
     pub fn new(
         covariance: Noisy<'_>,
         tolerance: f64,
@@ -56,7 +61,8 @@ impl VarianceBound {
         let low_rank = PivotedCholesky::random(covariance.matrix, MOST_SUMS, 1e-11 * trace, rng)?;
         let left: f64 = low_rank.remainder.iter().sum();
         let mut weights = low_rank.factor;
-        if left > MOSTLY_LOCAL * trace {
+        let [least, most] = MOSTLY_LOCAL.map(|share| share * trace);
+        if left > covariance.noise.iter().sum::<f64>().clamp(least, most) {
             weights.truncate(n, weights.ncols().min(MOST_SUMS / 4));
         }
         // Noisy rows count for less.
@@ -82,7 +88,13 @@ impl VarianceBound {
             core.whiten(transposed.as_mut(), Threads::all());
             transposed
         });
-        Ok(Self { weights, covariances, diagonal, tolerance })
+        let left = |row: usize| {
+            let own = diagonal[row] - covariances.col(row).squared_norm_l2();
+            own.max(floor) + covariance.noise[row]
+        };
+        let is_stationary = diagonal.iter().all(|variance| *variance == diagonal[0]);
+        let unexplained = (!is_stationary).then(|| (0..n).map(left).collect());
+        Ok(Self { weights, covariances, diagonal, unexplained, tolerance })
     }
 
     /// A lower bound on cᵀA⁻¹c for each column c of `cross`, on this thread. `covariance` is the
@@ -97,60 +109,111 @@ impl VarianceBound {
         check_vectors("the cross-covariance", self.diagonal.len(), cross.as_ref())?;
         check_size("prior variances", cross.ncols(), priors.len())?;
         let with_sums = Threads::ONE.product(self.weights.as_ref(), cross.as_ref());
+        let mut given_sums = cross.clone();
+        subtract_product(given_sums.as_mut(), self.covariances.as_ref(), with_sums.as_ref());
+        let mut workspace = Workspace::default();
         let explained = |(j, &prior): (usize, &f64)| {
             check_interrupted(&covariance)?;
             let by_sums = with_sums.col(j).squared_norm_l2();
-            let cross = cross.col_as_slice(j);
-            Ok(by_sums + self.by_neighbours(covariance, cross, with_sums.col(j), prior - by_sums))
+            let rows = self.nearest(cross.col_as_slice(j), given_sums.col_as_slice(j));
+            let cross = select_rows(given_sums.subcols(j, 1), &rows);
+            let left = prior - by_sums;
+            Ok(by_sums + self.by_neighbours(covariance, &rows, cross, left, &mut workspace))
         };
         priors.iter().enumerate().map(explained).collect()
     }
 
-    /// What the nearest rows explain of the variance that the sums have `left`. Everything here is
-    /// conditional on the sums.
+    /// The rows nearest to a point, given its covariance with each, before and after conditioning on the sums.
+    fn nearest(&self, cross: &[f64], given_sums: &[f64]) -> Vec<usize> {
+        let widest = NEIGHBOURHOODS[NEIGHBOURHOODS.len() - 1].min(cross.len());
+        let Some(unexplained) = &self.unexplained else {
+            return Nearest::by_covariance(widest, &self.diagonal, cross);
+        };
+        // A large linear term would decide the distance alone, though the sums have taken it in.
+        let mut nearest = Nearest::new(widest);
+        for (row, variance) in unexplained.iter().enumerate() {
+            nearest.consider(-given_sums[row] / variance.sqrt(), row);
+        }
+        nearest.sorted()
+    }
+
+    /// What these `rows` explain of the variance that the sums have `left`. Everything here is conditional on the
+    /// sums, including the point's `cross`-covariance with the rows.
     fn by_neighbours(
         &self,
         covariance: Noisy<'_>,
-        cross: &[f64],
-        with_sums: ColRef<'_, f64>,
+        rows: &[usize],
+        cross: Mat<f64>,
         left: f64,
+        workspace: &mut Workspace,
     ) -> f64 {
-        let widest = NEIGHBOURHOODS[NEIGHBOURHOODS.len() - 1];
-        let rows = Nearest::by_covariance(widest, &self.diagonal, cross);
         let closest = rows.iter().take(NEIGHBOURHOODS[0]);
         let noise = closest.map(|&row| covariance.noise[row]).fold(f64::INFINITY, f64::min);
 
-        let mut cholesky = Cholesky::default();
-        let mut gathered = Mat::zeros(with_sums.nrows(), 0);
+        let mut factor = workspace.matrix(rows.len());
+        let mut whitened = cross;
+        let mut with_sums = Vec::new();
         let mut explained = 0.0;
+        let mut old = 0;
         for size in NEIGHBOURHOODS.map(|size| size.min(rows.len())) {
-            let old = gathered.ncols();
-            let rows = &rows[..size];
-            gathered.resize_with(with_sums.nrows(), size, |k, i| self.covariances[(k, rows[i])]);
-            let mut columns = Mat::zeros(size, size - old);
-            covariance.matrix.block(rows, &rows[old..], columns.as_mut());
-            for i in old..size {
-                columns[(i, i - old)] +=
-                    covariance.noise[rows[i]] + MARGIN * self.diagonal[rows[i]];
+            for &row in &rows[old..size] {
+                with_sums.extend_from_slice(self.covariances.col_as_slice(row));
             }
-            subtract_product(&mut columns, gathered.as_ref(), gathered.subcols(old, size - old));
-            if cholesky.extend(columns.as_ref()).is_err() {
+            let with_sums =
+                MatRef::from_column_major_slice(&with_sums, self.covariances.nrows(), size);
+            let mut factor = factor.as_mut().get_mut(..size, ..size);
+            self.fill_rows(
+                covariance,
+                &rows[..size],
+                with_sums,
+                factor.as_mut().get_mut(old.., ..),
+            );
+            if extend_in_place(factor.as_mut(), old).is_err() {
                 break;
             }
-            let mut local = Mat::from_fn(size, 1, |i, _| cross[rows[i]]);
-            subtract_product(&mut local, gathered.as_ref(), with_sums.as_mat());
-            cholesky.whiten(local.as_mut(), Threads::ONE);
-            let gain = local.squared_norm_l2() - explained;
+            let (_, _, side, corner) = factor.as_ref().split_at(old, old);
+            let (known, mut new) = whitened.get_mut(..size, ..).split_at_row_mut(old);
+            subtract_product(new.as_mut(), side.transpose(), known.as_ref());
+            solve_lower_triangular_in_place(corner, new.as_mut(), Par::Seq);
+            let gain = new.squared_norm_l2();
             explained += gain;
-            if old > 0 && gain <= self.tolerance * (left - explained + noise) {
+            let doublings = (size as f64 / old as f64).log2();
+            let negligible = doublings * self.tolerance * (left - explained + noise);
+            if size == rows.len() || old > 0 && gain <= negligible {
                 break;
             }
+            old = size;
         }
         explained
+    }
+
+    /// Writes the last rows of the covariance among `rows`, as far as the diagonal.
+    fn fill_rows(
+        &self,
+        covariance: Noisy<'_>,
+        rows: &[usize],
+        with_sums: MatRef<'_, f64>,
+        out: MatMut<'_, f64>,
+    ) {
+        let first = rows.len() - out.nrows();
+        let (old, new) = rows.split_at(first);
+        let (of_old, of_new) = with_sums.split_at_col(first);
+        let (mut side, mut corner) = out.split_at_col_mut(first);
+        if first > 0 {
+            covariance.matrix.block(new, old, side.as_mut());
+            subtract_product(side, of_new, of_old);
+        }
+        covariance.matrix.lower_block(new, corner.as_mut());
+        for (i, &row) in new.iter().enumerate() {
+            corner[(i, i)] += covariance.noise[row] + MARGIN * self.diagonal[row];
+        }
+        if with_sums.nrows() > 0 {
+            Threads::ONE.add_lower(corner, of_new.transpose(), of_new.transpose(), -1.0);
+        }
     }
 }
 
 /// out −= leftᵀ right
-fn subtract_product(out: &mut Mat<f64>, left: MatRef<'_, f64>, right: MatRef<'_, f64>) {
-    Threads::ONE.multiply(out.as_mut(), Accum::Add, left.transpose(), right, -1.0);
+fn subtract_product(out: MatMut<'_, f64>, left: MatRef<'_, f64>, right: MatRef<'_, f64>) {
+    Threads::ONE.multiply(out, Accum::Add, left.transpose(), right, -1.0);
 }

@@ -43,6 +43,30 @@ fn a_variance_bound_is_above_the_exact_variance_and_near_it() {
     }
 }
 
+#[test]
+fn a_large_linear_term_hardly_loosens_a_variance_bound() {
+    const ROWS: usize = 2400;
+    let covariates = normal(ROWS + 10, 4, 0);
+    let time = |i: usize| if i < ROWS { i as f64 } else { 200.0 * (i - ROWS) as f64 + 100.5 };
+    let whole = Mat::from_fn(ROWS + 10, ROWS + 10, |i, j| {
+        let r = (time(i) - time(j)).abs() / 3.0;
+        (1.0 + r) * (-r).exp() + 30.0 * (covariates.row(i) * covariates.row(j).transpose())
+    });
+    let matrix = whole.get(..ROWS, ..ROWS).to_owned();
+    let cross = whole.get(..ROWS, ROWS..).to_owned();
+    let priors: Vec<f64> = (ROWS..ROWS + 10).map(|i| whole[(i, i)]).collect();
+    let covariance = Noisy { matrix: &matrix, noise: &[0.01; ROWS] };
+    let bound = VarianceBound::new(covariance, 0.01, &mut rng(0)).unwrap();
+    let explained = bound.explained(covariance, &cross, &priors).unwrap();
+
+    let cholesky = Cholesky::new(&matrix + 0.01 * Mat::<f64>::identity(ROWS, ROWS)).unwrap();
+    let exact = cross.transpose() * cholesky.solve(cross.as_ref()).unwrap();
+    for (j, explained) in explained.into_iter().enumerate() {
+        let excess = (exact[(j, j)] - explained) / (priors[j] - exact[(j, j)] + 0.01);
+        assert!((-1e-6..0.2).contains(&excess), "{excess}");
+    }
+}
+
 /// The identity, at a size whose square no machine can hold.
 struct Vast;
 
