@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::{LogDensity, WeightsEstimate, gaussian};
 use crate::error::{check_positive, check_vectors};
 use crate::krylov::{Batch, Column};
+use crate::operator::checked_size;
+use crate::precondition::unscreened;
 use crate::vector::add_terms;
 use crate::{Cg, Estimate, LinalgError, Noisy, Operator, Preconditioner};
 
@@ -24,6 +26,10 @@ const ROWS_A_PIVOT: f64 = 140.0;
 const RANKS: [f64; 2] = [128.0, 768.0];
 const ROWS_A_NEIGHBOUR: f64 = 750.0;
 const NEIGHBOURS: [f64; 2] = [24.0, 64.0];
+
+/// Beyond the least, rows get a share of those neighbours. It is in proportion to how far further rows lower the
+/// logarithm of a variance, and whole from this much on.
+const UNSCREENED: f64 = 0.4;
 
 /// A small memory budget can cut the neighbours down to this.
 const FEWEST_NEIGHBOURS: f64 = 6.0;
@@ -56,7 +62,8 @@ pub struct Iterative {
     pub tolerance: f64,
     /// The most pivots. By default it follows from the size and the tolerance.
     pub rank: Option<usize>,
-    /// The neighbours of each row. By default it follows from the size and the tolerance.
+    /// The most neighbours that each row brings to its group. By default it follows from the size, the tolerance and
+    /// the matrix.
     pub neighbours: Option<usize>,
     /// Running past this is an error. Default: 2,000.
     pub max_iterations: usize,
@@ -87,7 +94,12 @@ impl Iterative {
         rng: &mut dyn Rng,
     ) -> Result<Preconditioner, LinalgError> {
         check_positive("tolerance", self.tolerance)?;
-        let (rank, neighbours) = self.sizes(covariance.size());
+        let (rank, mut neighbours) = self.sizes(checked_size(&covariance)?);
+        let (_, when_small) = self.sizes(0);
+        if neighbours > when_small {
+            let share = (unscreened(covariance)? / UNSCREENED).min(1.0);
+            neighbours = when_small + (share * (neighbours - when_small) as f64) as usize;
+        }
         Preconditioner::new(covariance, rank, neighbours, rng)
     }
 
@@ -115,7 +127,9 @@ impl Iterative {
         let (rank, neighbours) = self.sizes(rows);
         Self {
             rank: self.rank.or(cut(rank, RANKS[0])),
-            neighbours: self.neighbours.or(cut(neighbours, FEWEST_NEIGHBOURS)),
+            neighbours: self
+                .neighbours
+                .or(cut(neighbours, FEWEST_NEIGHBOURS).filter(|_| share < 1.0)),
             ..self
         }
     }

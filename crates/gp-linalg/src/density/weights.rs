@@ -19,10 +19,10 @@ impl WeightsEstimate {
         operator.pullback(u.as_ref(), v.as_ref())
     }
 
-    /// The same gradient with a standard error for each entry, from the scatter among 12 groups of
+    /// The same gradient with a standard error for each entry, from the scatter among 8 groups of
     /// probes. [`Differentiable::pullbacks`] can serve them all in one pass.
     pub fn gradient_with_errors(&self, operator: &mut dyn Differentiable) -> Vec<Estimate> {
-        const GROUPS: usize = 12;
+        const GROUPS: usize = 8;
         let count = self.solved.ncols();
         let bounds: Vec<usize> = (0..=GROUPS).map(|group| group * count / GROUPS).collect();
         let factors: Vec<_> =

@@ -21,7 +21,7 @@ mod woodbury;
 pub use density::{VecchiaDensity, VecchiaDerivatives};
 pub use kriging::{Kriging, Neighbourhood};
 pub(crate) use nearest::Nearest;
-pub(crate) use pattern::Pattern;
+pub(crate) use pattern::{Pattern, Reach};
 pub(crate) use remainder::Remainder;
 pub use sequence::Sequence;
 pub use sizing::{Limits, Neighbours};

@@ -3,6 +3,7 @@
 //! Rows that follow each other share most of their neighbours. Pooling those lets one factorisation serve
 //! them all, and gives each row more neighbours for less work (Guinness, 2018).
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use faer::Mat;
@@ -82,6 +83,22 @@ impl Group {
 pub(crate) struct Reach {
     pub neighbours: usize,
     pub room: usize,
+    /// Rows bring fewer neighbours where this many of them would not fit in one group.
+    pub least_own: usize,
+}
+
+/// Drops the furthest neighbours of these rows, until the rest fit in `room` together. In many dimensions rows share
+/// few neighbours, and would otherwise each need a factorisation of their own.
+fn thin_out(candidates: &mut [(usize, Vec<usize>)], room: usize) {
+    let mut pool: HashSet<usize> = candidates.iter().map(|(row, _)| *row).collect();
+    let longest = candidates.iter().map(|(_, neighbours)| neighbours.len()).max().unwrap_or(0);
+    let overflows = |&depth: &usize| {
+        pool.extend(candidates.iter().filter_map(|(_, neighbours)| neighbours.get(depth)));
+        pool.len() > room
+    };
+    if let Some(depth) = (0..longest).find(overflows) {
+        candidates.iter_mut().for_each(|(_, neighbours)| neighbours.truncate(depth));
+    }
 }
 
 /// The groups, in order.
@@ -92,7 +109,7 @@ impl Pattern {
     /// `candidate` gives the row at each of `n` positions, and its neighbours.
     fn new(
         n: usize,
-        room: usize,
+        Reach { room, least_own, .. }: Reach,
         matrix: &dyn Entries,
         candidate: impl Fn(usize) -> (usize, Vec<usize>) + Sync,
     ) -> Result<Self, LinalgError> {
@@ -103,7 +120,11 @@ impl Pattern {
         let run = |index: usize| {
             check_interrupted(matrix as &dyn Operator)?;
             let mut first = index * length;
-            let mut candidates = (first..n.min(first + length)).map(&candidate).peekable();
+            let mut candidates: Vec<_> = (first..n.min(first + length)).map(&candidate).collect();
+            if least_own > 1 {
+                candidates.chunks_mut(least_own).for_each(|run| thin_out(run, room));
+            }
+            let mut candidates = candidates.into_iter().peekable();
             let mut groups = Vec::new();
             while let Some(group) = Group::grow(first, room, &mut candidates) {
                 first = group.positions.end;
@@ -122,7 +143,7 @@ impl Pattern {
         matrix: &dyn Entries,
     ) -> Result<Self, LinalgError> {
         let order = tree.order();
-        Self::new(order.len(), reach.room, matrix, |position| {
+        Self::new(order.len(), reach, matrix, |position| {
             (tree.rows()[order[position]], tree.nearest_earlier(order[position], reach.neighbours))
         })
     }
@@ -134,19 +155,14 @@ impl Pattern {
         reach: Reach,
         matrix: &dyn Entries,
     ) -> Result<Self, LinalgError> {
-        Self::new(tree.rows().len(), reach.room, matrix, |slot| {
+        Self::new(tree.rows().len(), reach, matrix, |slot| {
             (tree.rows()[slot], tree.nearest(&tree.point(slot), reach.neighbours.saturating_add(1)))
         })
     }
 
     /// As [`Self::earlier`], for any matrix. One without coordinates is searched by reading all its
     /// entries, in a random order of the rows.
-    pub fn of(
-        matrix: &dyn Entries,
-        neighbours: usize,
-        room: usize,
-        rng: &mut dyn Rng,
-    ) -> Result<Self, LinalgError> {
+    pub fn of(matrix: &dyn Entries, reach: Reach, rng: &mut dyn Rng) -> Result<Self, LinalgError> {
         if let Some(coordinates) = matrix.coordinates() {
             crate::error::check_size(
                 "rows of the coordinates",
@@ -154,13 +170,14 @@ impl Pattern {
                 coordinates.nrows(),
             )?;
             let tree = KdTree::new(coordinates.as_ref())?;
-            return Self::earlier(&tree, Reach { neighbours, room }, matrix);
+            return Self::earlier(&tree, reach, matrix);
         }
         let mut order: Vec<usize> = (0..matrix.size()).collect();
         order.shuffle(rng);
         let diagonal = matrix.diagonal();
         let variances: Vec<f64> = order.iter().map(|&row| diagonal[row]).collect();
-        Self::new(order.len(), room, matrix, |position| {
+        let neighbours = reach.neighbours;
+        Self::new(order.len(), reach, matrix, |position| {
             let earlier = &order[..if neighbours == 0 { 0 } else { position }];
             let mut column = Mat::zeros(earlier.len(), 1);
             matrix.block(earlier, &[order[position]], column.as_mut());
@@ -207,6 +224,21 @@ impl Pattern {
                 return outcome;
             }
             finished = (wave, results);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn thinning_keeps_the_nearest_neighbours_that_fit() {
+        let all = [(0, vec![10, 11, 12, 13]), (1, vec![0, 10, 14, 15])];
+        for (room, depth) in [(2, 0), (3, 1), (5, 2), (6, 3), (8, 4)] {
+            let mut kept = all.clone();
+            thin_out(&mut kept, room);
+            assert!(kept.iter().zip(&all).all(|(kept, all)| kept.1 == all.1[..depth]), "{room}");
         }
     }
 }

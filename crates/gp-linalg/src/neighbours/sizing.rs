@@ -232,7 +232,7 @@ impl<'a> Ladder<'a> {
 fn reach(neighbours: usize, rows: usize) -> Reach {
     let neighbours = neighbours.min(rows);
     let room = (ROOM_A_NEIGHBOUR * neighbours as f64).round() as usize;
-    Reach { neighbours, room: room.min(neighbours + MOST_SHARED).min(rows) }
+    Reach { neighbours, room: room.min(neighbours + MOST_SHARED).min(rows), least_own: 1 }
 }
 
 fn weight_bytes(rows: usize, neighbours: usize) -> f64 {

@@ -3,8 +3,10 @@
 mod entries;
 mod pivoted;
 mod preconditioner;
+mod screening;
 
 pub(crate) use entries::check_variances;
 pub use entries::{Entries, Noisy};
 pub use pivoted::PivotedCholesky;
 pub use preconditioner::Preconditioner;
+pub(crate) use screening::unscreened;

@@ -5,7 +5,7 @@ use rand::Rng;
 
 use super::entries::{check_variances, checked_diagonal};
 use super::{Noisy, PivotedCholesky};
-use crate::neighbours::{Pattern, Remainder, SparseFactor, Woodbury};
+use crate::neighbours::{Pattern, Reach, Remainder, SparseFactor, Woodbury};
 use crate::operator::checked_size;
 use crate::row_major::RowMajor;
 use crate::{LinalgError, Operator, Probes, Threads};
@@ -15,6 +15,9 @@ use crate::{LinalgError, Operator, Probes, Threads};
 /// that many. The work grows with the cube of a group's size, so there is a limit.
 const POOLING: usize = 20;
 const MOST_POOLED: usize = 1024;
+
+/// At least one in so many of a group's rows is its own, which bounds the work for each row.
+const MOST_ROOM_A_ROW: usize = 16;
 
 /// An approximation P = F Fᵀ + (BᵀB)⁻¹ of K + diag(noise) that is easy to invert and to sample.
 ///
@@ -54,8 +57,9 @@ impl Preconditioner {
         drop(low_rank);
 
         let neighbours = if negligible { 0 } else { neighbours.min(n) };
-        let pattern =
-            Arc::new(Pattern::of(covariance.matrix, neighbours, Self::room(neighbours), rng)?);
+        let room = Self::room(neighbours);
+        let reach = Reach { neighbours, room, least_own: room / MOST_ROOM_A_ROW };
+        let pattern = Arc::new(Pattern::of(covariance.matrix, reach, rng)?);
         let remainder =
             Remainder { covariance: Noisy { noise: &noise, ..covariance }, is_lenient: true };
         let (sparse, whitened) = SparseFactor::new(pattern, remainder, &factor)?;
