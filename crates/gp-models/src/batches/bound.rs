@@ -4,10 +4,9 @@
 //! k(x, x) − |a|² + aᵀΛ⁻¹a. The likelihood's slopes by those two give both the gradient and the
 //! sites of a natural-gradient step.
 
-use faer::{Accum, Mat, MatRef};
+use faer::{Accum, Mat, MatMut, MatRef, unzip, zip};
 use gp_kernels::{KernelError, Parameters};
-use gp_linalg::Threads;
-use gp_linalg::rows::zeroed;
+use gp_linalg::{Threads, work};
 
 use crate::data::{AsMatrix, Data};
 use crate::error::GpError;
@@ -100,12 +99,12 @@ impl Bound {
                     by.observation.mean,
                 );
                 self.pull_back_whitened(q, &slopes);
-                // A = L⁻¹K_uf passes its derivative Ā on to K_uf, and to L through Ā Aᵀ.
+                // A = L⁻¹K_uf passes its derivative Ā on to K_uf, and to L through −Ā Aᵀ.
                 Threads::all().add_lower(
                     by_root.as_mut(),
                     self.by_whitened.as_ref(),
                     self.projector.cross.as_ref(),
-                    1.0,
+                    -1.0,
                 );
                 self.projector.root.whiten_transposed(self.by_whitened.as_mut(), Threads::all());
                 let by_variances: Vec<f64> =
@@ -122,7 +121,7 @@ impl Bound {
         if pass.with_gradient {
             // The derivative of a Cholesky factorisation (Murray, 2016).
             (0..m).for_each(|k| by_root[(k, k)] *= 0.5);
-            let by_gram = self.projector.root.sandwich(-by_root);
+            let by_gram = self.projector.root.sandwich(by_root);
             let by_points = self.projector.finish(kernel, by_gram.as_ref(), by.kernel)?;
             model
                 .inducing
@@ -152,18 +151,25 @@ impl Bound {
         self.uncertain.resize_with(q.factors.len(), Mat::new);
         for (uncertain, factor) in self.uncertain.iter_mut().zip(&q.factors) {
             uncertain.resize_with(whitened.nrows(), x.nrows(), |_, _| 0.0);
-            uncertain.copy_from(whitened);
-            factor.whiten(uncertain.as_mut(), Threads::all());
+            by_columns(uncertain, |first, mut part| {
+                part.copy_from(whitened.subcols(first, part.ncols()));
+                factor.whiten(part, Threads::ONE);
+            });
         }
-        let unexplained = |(prior, a): (&f64, faer::ColRef<'_, f64>)| {
-            (prior - a.squared_norm_l2()).max(0.0) + model.jitter
-        };
-        let unexplained: Vec<f64> =
-            priors.iter().zip(whitened.col_iter()).map(unexplained).collect();
-        let variance =
-            |i: usize, c: usize| unexplained[i] + self.uncertain[c].col(i).squared_norm_l2();
-        let means = Threads::all().product(whitened.transpose(), q.means.as_ref());
-        Ok((means, Mat::from_fn(x.nrows(), q.factors.len(), variance)))
+        let mut variances = Mat::zeros(x.nrows(), q.factors.len());
+        Threads::all().over_columns(
+            variances.transpose_mut(),
+            solve_work(whitened),
+            &|first, part| {
+                for (i, variances) in (first..).zip(part.col_iter_mut()) {
+                    let unexplained = (priors[i] - whitened.col(i).squared_norm_l2()).max(0.0);
+                    for (variance, uncertain) in variances.iter_mut().zip(&self.uncertain) {
+                        *variance = unexplained + model.jitter + uncertain.col(i).squared_norm_l2();
+                    }
+                }
+            },
+        );
+        Ok((Threads::all().product(whitened.transpose(), q.means.as_ref()), variances))
     }
 
     /// Each row is a normal factor of precision λ = −2 ∂/∂variance, with the slope g at its mean.
@@ -177,12 +183,13 @@ impl Bound {
         let precision = |i: usize, c: usize| -2.0 * slopes.by_variances[(i, c)];
         self.scaled.resize_with(whitened.nrows(), whitened.ncols(), |_, _| 0.0);
         for (c, sum) in natural.precisions.iter_mut().enumerate() {
-            for i in 0..whitened.ncols() {
-                let precision = precision(i, c);
-                let entries =
-                    self.scaled.col_as_slice_mut(i).iter_mut().zip(whitened.col_as_slice(i));
-                entries.for_each(|(scaled, entry)| *scaled = precision * entry);
-            }
+            by_columns(&mut self.scaled, |first, part| {
+                for (i, scaled) in (first..).zip(part.col_iter_mut()) {
+                    let precision = precision(i, c);
+                    zip!(scaled, whitened.col(i))
+                        .for_each(|unzip!(scaled, entry)| *scaled = precision * entry);
+                }
+            });
             Threads::all().add_lower(sum.as_mut(), self.scaled.as_ref(), whitened.as_ref(), 1.0);
         }
         let shifts = Mat::from_fn(means.nrows(), means.ncols(), |i, c| {
@@ -200,23 +207,31 @@ impl Bound {
     /// Ā = Σ β gᵀ + 2 (Λ⁻¹ − I) A diag(∂/∂variance), over the latent functions.
     fn pull_back_whitened(&mut self, q: &Distribution, slopes: &Expectations) {
         let whitened = &self.projector.cross;
-        zeroed(&mut self.by_whitened, whitened.shape());
-        Threads::all().multiply(
-            self.by_whitened.as_mut(),
-            Accum::Add,
-            q.means.as_ref(),
-            slopes.by_means.transpose(),
-            1.0,
-        );
-        for (c, (solved, factor)) in self.uncertain.iter_mut().zip(&q.factors).enumerate() {
+        for (solved, factor) in self.uncertain.iter_mut().zip(&q.factors) {
             factor.whiten_transposed(solved.as_mut(), Threads::all());
-            for i in 0..whitened.ncols() {
-                let weight = 2.0 * slopes.by_variances[(i, c)];
-                let pairs = solved.col_as_slice(i).iter().zip(whitened.col_as_slice(i));
-                let sums = self.by_whitened.col_as_slice_mut(i).iter_mut();
-                sums.zip(pairs)
-                    .for_each(|(sum, (solved, entry))| *sum += weight * (solved - entry));
-            }
         }
+        self.by_whitened.resize_with(whitened.nrows(), whitened.ncols(), |_, _| 0.0);
+        by_columns(&mut self.by_whitened, |first, mut part| {
+            let by_means = slopes.by_means.subrows(first, part.ncols()).transpose();
+            Threads::ONE.multiply(part.as_mut(), Accum::Replace, q.means.as_ref(), by_means, 1.0);
+            for (i, mut sums) in (first..).zip(part.col_iter_mut()) {
+                for (c, solved) in self.uncertain.iter().enumerate() {
+                    let weight = 2.0 * slopes.by_variances[(i, c)];
+                    zip!(sums.as_mut(), solved.col(i), whitened.col(i))
+                        .for_each(|unzip!(sum, solved, entry)| *sum += weight * (solved - entry));
+                }
+            }
+        });
     }
+}
+
+/// Shares a chunk's columns among the threads as a solve does, so that each stays in one thread's cache.
+fn by_columns(chunk: &mut Mat<f64>, job: impl Fn(usize, MatMut<'_, f64>) + Sync) {
+    let each_column = solve_work(chunk);
+    Threads::all().over_columns(chunk.as_mut(), each_column, &job);
+}
+
+/// The multiply-adds of a solve, for each column of a chunk.
+fn solve_work(chunk: &Mat<f64>) -> f64 {
+    work([chunk.nrows(); 2]) / 2.0
 }

@@ -91,6 +91,10 @@ parameters!(Softmax {});
 
 const MOST_CLASSES: usize = 256;
 
+/// Whitening needs a pair of draws for each class. Training takes the first number more, and one more for each class
+/// up to the second, since draws cost more than anything else where the classes are many.
+const SPARE_PAIRS: [usize; 2] = [24, 36];
+
 impl PartialEq for Softmax {
     fn eq(&self, other: &Self) -> bool {
         self.classes == other.classes
@@ -117,7 +121,8 @@ impl Softmax {
         };
         // Drawn outside the lock: a thread that waits in the pool may take up a job that comes here.
         self.draws.get().unwrap_or_else(|| {
-            let draws = [draw(24 + 2 * classes), draw(1024)];
+            let spare = (SPARE_PAIRS[0] + classes).min(SPARE_PAIRS[1]);
+            let draws = [draw(classes + spare), draw(1024)];
             self.draws.get_or_init(|| draws)
         })
     }
