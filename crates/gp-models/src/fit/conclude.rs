@@ -112,8 +112,8 @@ fn condition(
     report: Report,
     run: &mut Run<'_>,
 ) -> Result<State, GpError> {
-    run.begin("conditioning");
     run.weigh_neighbours(model, &data)?;
+    run.begin("conditioning");
     let profile = model.settle_inducing(&data, &UNWATCHED)?;
     let sites = run.sites.take().filter(|sites| sites.targets.nrows() == data.rows());
     let mut state = State::deferred(

@@ -79,6 +79,22 @@ impl Blocks {
 
     /// The sum of the blocks' objectives, without priors.
     pub fn evidence(&mut self, model: &Model<'_>, watch: &Watch) -> Result<Evidence, GpError> {
+        let mut total = self.sum(|evaluator, block| evaluator.evaluate(model, block, watch))?;
+        total.gradient.resize(model.parameter_count(), 0.0);
+        Ok(total)
+    }
+
+    /// The loss where the model is, without the cost of a gradient.
+    pub fn loss_alone(&mut self, model: &Model<'_>, watch: &Watch) -> Result<f64, GpError> {
+        let total = self.sum(|evaluator, block| evaluator.value(model, block, watch).map(drop))?;
+        Ok(-total.value - model.log_prior(&mut |_, _| {}))
+    }
+
+    /// The sum of the evidence that `evaluate` leaves for each block.
+    fn sum(
+        &mut self,
+        evaluate: impl Fn(&mut Evaluator, &Data) -> Result<(), GpError> + Sync,
+    ) -> Result<Evidence, GpError> {
         let width = VectorWidth::default();
         let share = self.blocks.len().div_ceil(self.evaluators.len().max(1)).max(1);
         let sum = |(blocks, evaluator): (&mut [(Data, Option<Sites>)], &mut Evaluator)| {
@@ -86,7 +102,7 @@ impl Blocks {
             for (block, sites) in blocks {
                 evaluator.evidence.jitter = 0.0;
                 evaluator.sites = sites.take();
-                width.install(|| evaluator.evaluate(model, block, watch))?;
+                width.install(|| evaluate(evaluator, block))?;
                 *sites = evaluator.sites.take();
                 total.add(1.0, &evaluator.evidence);
             }
@@ -96,7 +112,6 @@ impl Blocks {
         let mut parts: Vec<Evidence> = shares.map(sum).collect::<Result<_, GpError>>()?;
         let mut total = parts.pop().unwrap_or_default();
         parts.iter().for_each(|part| total.add(1.0, part));
-        total.gradient.resize(model.parameter_count(), 0.0);
         Ok(total)
     }
 

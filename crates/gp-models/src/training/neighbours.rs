@@ -23,6 +23,7 @@ impl Run<'_> {
         if self.interrupted || !model.may_take_neighbours(data) {
             return Ok(());
         }
+        self.begin("choosing the solver");
         let before = model.takes_neighbours;
         let outcome =
             self.attend(f64::INFINITY, false, |watch| model.weigh_neighbours(data, watch));

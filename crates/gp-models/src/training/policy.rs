@@ -40,7 +40,13 @@ pub const SHORTLISTED: usize = 2;
 
 /// How far above its start the logarithm of a lengthscale may stay after training on a sample. A few
 /// rows can dismiss a column that all of them need, and far out no gradient brings it back.
-pub const MOST_LENGTHENING: f64 = 3.0;
+pub const MOST_LENGTHENING: [f64; 3] = [3.0, 4.5, 6.0];
+
+/// Up to this many columns are held to the first of those limits. More than that act as noise together.
+pub const FREELY_RECALLED: usize = 16;
+
+/// They take the first limit that costs less than this, in nats a row, or else the last.
+pub const RECALL_COST: f64 = 0.1;
 
 /// Losses closer than this, in nats, are the same optimum, and the earlier start keeps it.
 pub const TIE: f64 = 0.3;
@@ -125,6 +131,13 @@ const FEWEST_ROWS: usize = 32;
 /// About the multiply-adds of starting from the data, or of cutting it into blocks.
 pub fn starting_work(data: &Data) -> f64 {
     2e4 * work([data.rows(), data.x.ncols()])
+}
+
+/// The rows of the shortlist. In a few columns a denser sample can show finer detail. In many it hardly does, and the
+/// stages that follow see more rows anyway.
+pub fn shortlist_rows(data: &Data) -> usize {
+    let is_halved = data.rows() > SHORTLIST_ROWS && data.x.ncols() > MOST_AXES;
+    if is_halved { SHORTLIST_ROWS / 2 } else { SHORTLIST_ROWS }
 }
 
 /// Whether L-BFGS runs on the objective itself. Blocks cannot stand in for leave-one-out.

@@ -5,9 +5,7 @@ use rayon::prelude::*;
 
 use super::Run;
 use super::blocks::long_patches;
-use super::policy::{
-    self, MOST_LENGTHENING, ROUGH_GAIN, SCREENING_ROWS, SHORTLIST_ROWS, SHORTLISTED, TIE,
-};
+use super::policy::{self, MOST_LENGTHENING, ROUGH_GAIN, SCREENING_ROWS, SHORTLISTED, TIE};
 use crate::data::Data;
 use crate::error::GpError;
 use crate::model::{Components, Model, Spec};
@@ -48,16 +46,31 @@ impl<C: Components + Clone> Candidate<C> {
         if untrained < self.loss {
             return Self { loss: untrained, ..Self::new(self.start) };
         }
-        let mut free = self.model.free_values();
-        for ((value, start), role) in
-            free.iter_mut().zip(self.start.free_values()).zip(self.start.free_roles())
-        {
-            if role == Role::Lengthscale {
-                *value = value.min(start + MOST_LENGTHENING);
+        self.recall_columns(wider, run);
+        self
+    }
+
+    /// Shortens the lengthscales of the columns that the sample has dismissed, as far as costs little on `wider`.
+    fn recall_columns(&mut self, wider: &Data, run: &mut Run<'_>) {
+        let trained = self.model.free_values();
+        let starts = self.start.free_values();
+        let roles = self.start.free_roles();
+        let affordable = self.loss + policy::RECALL_COST * wider.rows() as f64;
+        for most in MOST_LENGTHENING {
+            let held = |(k, &value): (usize, &f64)| match roles[k] {
+                Role::Lengthscale => value.min(starts[k] + most),
+                _ => value,
+            };
+            let free: Vec<f64> = trained.iter().enumerate().map(held).collect();
+            self.model.set_free_values(&free);
+            let count = free.iter().zip(&trained).filter(|(held, own)| held != own).count();
+            if count <= policy::FREELY_RECALLED
+                || MOST_LENGTHENING.last() == Some(&most)
+                || loss(&self.model, wider, run).is_ok_and(|loss| loss <= affordable)
+            {
+                return;
             }
         }
-        self.model.set_free_values(&free);
-        self
     }
 }
 
@@ -91,7 +104,8 @@ impl Run<'_> {
             return first.clone();
         }
         let sample = |rows: usize| data.sample(policy::affordable_rows(first, rows), first.seed);
-        let [few, many, more] = [SCREENING_ROWS, SHORTLIST_ROWS, 2 * SHORTLIST_ROWS].map(sample);
+        let shortlist = policy::shortlist_rows(data);
+        let [few, many, more] = [SCREENING_ROWS, shortlist, 2 * shortlist].map(sample);
         self.begin("trying starts");
         let mut ranked =
             self.rank(starts.iter().cloned().map(Candidate::new).collect(), &few, &many);

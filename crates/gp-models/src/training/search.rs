@@ -282,10 +282,9 @@ pub(super) fn best_on_blocks<C: Components>(
     watch: &Watch,
 ) -> Result<(Spec<C>, Blocks), GpError> {
     let mut blocks = Blocks::of_neighbours(&models[0], data, most_blocks)?;
-    let scored = models.into_iter().map(|mut model| {
-        let free = model.free_values();
+    let scored = models.into_iter().map(|model| {
         blocks.forget_sites();
-        (blocks.loss(&mut model, &free, &mut free.clone(), watch).unwrap_or(f64::INFINITY), model)
+        (blocks.loss_alone(&model, watch).unwrap_or(f64::INFINITY), model)
     });
     let (_, best) = scored.min_by(|a, b| a.0.total_cmp(&b.0)).expect("there is a first model");
     watch.check()?;
