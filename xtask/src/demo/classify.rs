@@ -1,7 +1,7 @@
 //! Two classes on interlocking spirals, with a Bernoulli likelihood.
 //!
 //! A class has no Gaussian noise, so the posterior has no closed form. `with_likelihood` swaps the
-//! noise for a probit, and `fit` then trains a few hundred inducing points by natural gradients.
+//! noise for a probit, and `fit` then finds the best Gaussian approximation of it.
 
 use anyhow::Result;
 use gp_models::prelude::*;

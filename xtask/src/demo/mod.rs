@@ -3,11 +3,14 @@
 mod classify;
 mod co2;
 mod deep_kernel;
+mod few_rows;
 mod forecast;
+mod inducing;
 mod kernels;
 mod large;
 mod logpdf;
 mod map;
+mod targets;
 
 use std::path::PathBuf;
 
@@ -46,17 +49,23 @@ enum Name {
     Logpdf,
     /// A trend, seasons and weather forecast the CO₂ at Mauna Loa
     Co2,
-    /// A variational GP tells two spirals apart
+    /// A classifier tells two spirals apart
     Classify,
     /// Functions drawn from each kernel's prior
     Kernels,
     /// A map with gaps is filled in from 20,000 points, by nearest neighbours
     Map,
+    /// Correlated outputs, varying noise, skewed targets, counts, outliers and trials
+    Targets,
+    /// A few inducing points stand in for many rows
+    Inducing,
+    /// On seven rows, the default fit beside maximum likelihood
+    FewRows,
     /// An exact GP on 50,000 rows, matrix-free; it runs only by name
     Large,
 }
 
-const QUICK: [Name; 7] = [
+const QUICK: [Name; 10] = [
     Name::Forecast,
     Name::DeepKernel,
     Name::Logpdf,
@@ -64,6 +73,9 @@ const QUICK: [Name; 7] = [
     Name::Classify,
     Name::Kernels,
     Name::Map,
+    Name::Targets,
+    Name::Inducing,
+    Name::FewRows,
 ];
 
 /// What a demo found.
@@ -89,6 +101,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             Name::Classify => classify::run(arguments.seed),
             Name::Kernels => kernels::run(arguments.seed),
             Name::Map => map::run(arguments.seed),
+            Name::Targets => targets::run(arguments.seed),
+            Name::Inducing => inducing::run(arguments.seed),
+            Name::FewRows => few_rows::run(arguments.seed),
             Name::Large => large::run(arguments.seed),
         }?;
         let name = name.to_possible_value().expect("no demo is hidden").get_name().to_owned();

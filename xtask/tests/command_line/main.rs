@@ -151,6 +151,22 @@ fn the_map_demo_is_calibrated() {
 }
 
 #[test]
+fn the_small_demos_find_their_signals() {
+    let folder = Folder::with(&[]);
+    let errors = folder.json("demo targets --out plots");
+    let errors: Vec<f64> = errors.as_object().unwrap().values().filter_map(Value::as_f64).collect();
+    assert!(errors.len() == 6 && errors.iter().all(|error| *error < 0.3), "{errors:?}");
+
+    let inducing = folder.json("demo inducing --out plots");
+    let loss =
+        |k: usize| inducing["exact"].as_f64().unwrap() - inducing["bounds"][k].as_f64().unwrap();
+    assert!(loss(0) > 50.0 && (0.0..20.0).contains(&loss(1)), "{inducing}");
+
+    let few = folder.json("demo few-rows --out plots");
+    assert!(few["coverage95"].as_f64() > few["plain_coverage95"].as_f64(), "{few}");
+}
+
+#[test]
 fn the_demos_run_and_plot() {
     let folder = Folder::with(&[]);
     let logpdf = folder.json("demo logpdf --out plots");
