@@ -94,21 +94,17 @@ fn softmax_and_a_deep_kernel_have_the_gradient_of_their_bound() {
     let full = model.elbo(&x, &y).unwrap().gradient;
     let mut gradient = free.clone();
     model.free_gradient(&free, &full, &mut gradient);
-    let numeric = |index: usize| {
-        let [above, below] = [1e-5, -1e-5].map(|h| {
+    // Each bound is costly, and a wrong entry shows along any random direction.
+    for direction in normal(free.len(), 5, 1).col_iter() {
+        let [above, below] = [2e-6, -2e-6].map(|h| {
             let mut moved = model.clone();
-            moved.set_free_values(
-                &free
-                    .iter()
-                    .enumerate()
-                    .map(|(k, value)| value + if k == index { h } else { 0.0 })
-                    .collect::<Vec<_>>(),
-            );
+            let steps = free.iter().zip(direction.iter());
+            moved.set_free_values(&steps.map(|(value, step)| value + h * step).collect::<Vec<_>>());
             moved.elbo(&x, &y).unwrap().value
         });
-        (above - below) / 2e-5
-    };
-    assert_close(&gradient, &(0..free.len()).map(numeric).collect::<Vec<_>>(), 1e-5);
+        let slope = gradient.iter().zip(direction.iter()).map(|(slope, step)| slope * step).sum();
+        assert_close(&[slope], &[(above - below) / 4e-6], 1e-5);
+    }
 }
 
 #[test]
