@@ -1,8 +1,9 @@
 //! Six kinds of data that a plain Gaussian process describes badly, each with the model that suits it.
 //!
-//! Each function makes its data, fits it with one builder call, and draws the fit.
+//! Each function makes its data, and fits it with one builder call.
 
 use anyhow::{Context, Result};
+use gp_models::likelihood::Likelihood;
 use gp_models::prelude::*;
 use rand_distr::StandardNormal;
 use serde_json::{Map, json};
@@ -98,15 +99,7 @@ fn counts(x: &[f64], rng: &mut Random) -> Result<Panel> {
     let count = |&rate: &f64| Ok(rng.sample(rand_distr::Poisson::new(rate)?));
     let targets = truth.iter().map(count).collect::<Result<Vec<f64>>>()?;
 
-    let fit = Gp::default().with_likelihood(Poisson).fit(x, &targets)?;
-    let prediction = fit.predict(x)?;
-    Ok(Panel {
-        title: "Counts, under a Poisson likelihood",
-        targets,
-        truth,
-        centre: prediction.mean()?,
-        interval: prediction.interval(0.95)?,
-    })
+    Panel::under(Poisson, "Counts, under a Poisson likelihood", x, targets, truth)
 }
 
 fn outliers(x: &[f64], rng: &mut Random) -> Result<Panel> {
@@ -114,15 +107,7 @@ fn outliers(x: &[f64], rng: &mut Random) -> Result<Panel> {
     let noise = |row: usize| if row % 12 == 5 { 2.0 } else { 0.1 };
     let targets: Vec<f64> = (0..ROWS).map(|row| truth[row] + noise(row) * normal(rng)).collect();
 
-    let fit = Gp::default().with_likelihood(StudentT::default()).fit(x, &targets)?;
-    let prediction = fit.predict(x)?;
-    Ok(Panel {
-        title: "Outliers, under a Student-t likelihood",
-        targets,
-        truth,
-        centre: prediction.mean()?,
-        interval: prediction.interval(0.95)?,
-    })
+    Panel::under(StudentT::default(), "Outliers, under a Student-t likelihood", x, targets, truth)
 }
 
 fn trials(x: &[f64], rng: &mut Random) -> Result<Panel> {
@@ -132,16 +117,15 @@ fn trials(x: &[f64], rng: &mut Random) -> Result<Panel> {
     let successes = |&chance: &f64| (0..TRIALS).filter(|_| rng.random_bool(chance)).count() as f64;
     let targets: Vec<f64> = chances.iter().map(successes).collect();
 
+    let truth = chances.iter().map(|chance| f64::from(TRIALS) * chance).collect();
     let likelihood = Binomial { trials: Some(TRIALS.into()) };
-    let fit = Gp::default().with_likelihood(likelihood).fit(x, &targets)?;
-    let prediction = fit.predict(x)?;
-    Ok(Panel {
-        title: "Successes in ten trials, under a binomial likelihood",
+    Panel::under(
+        likelihood,
+        "Successes in ten trials, under a binomial likelihood",
+        x,
         targets,
-        truth: chances.iter().map(|chance| f64::from(TRIALS) * chance).collect(),
-        centre: prediction.mean()?,
-        interval: prediction.interval(0.95)?,
-    })
+        truth,
+    )
 }
 
 fn normal(rng: &mut Random) -> f64 {
@@ -149,6 +133,20 @@ fn normal(rng: &mut Random) -> f64 {
 }
 
 impl Panel {
+    /// Fits the targets under a likelihood.
+    fn under(
+        likelihood: impl Likelihood + Clone,
+        title: &'static str,
+        x: &[f64],
+        targets: Vec<f64>,
+        truth: Vec<f64>,
+    ) -> Result<Self> {
+        let fit = Gp::default().with_likelihood(likelihood).fit(x, &targets)?;
+        let prediction = fit.predict(x)?;
+        let interval = prediction.interval(0.95)?;
+        Ok(Self { title, targets, truth, centre: prediction.mean()?, interval })
+    }
+
     /// The fit's RMSE against the truth, as a share of the truth's standard deviation.
     fn relative_error(&self) -> f64 {
         let level = self.truth.iter().sum::<f64>() / ROWS as f64;
