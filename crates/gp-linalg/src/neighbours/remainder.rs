@@ -20,11 +20,11 @@ pub(crate) struct Remainder<'a> {
 }
 
 /// The Cholesky factor L of R among some rows, in its lower triangle.
-pub(super) struct Triangle(pub Mat<f64>);
+pub(crate) struct Triangle(pub Mat<f64>);
 
 impl Remainder<'_> {
     /// `factor` holds these rows of F.
-    pub(super) fn factorise(
+    pub fn factorise(
         self,
         rows: &[usize],
         factor: MatRef<'_, f64>,

@@ -4,8 +4,8 @@ use faer::Mat;
 
 use super::Noisy;
 use super::entries::checked_diagonal;
-use crate::neighbours::Nearest;
-use crate::{Cholesky, LinalgError, Threads};
+use crate::LinalgError;
+use crate::neighbours::{Nearest, Remainder};
 
 /// So many evenly spaced rows are looked at.
 const SAMPLES: usize = 32;
@@ -24,15 +24,14 @@ pub(crate) fn unscreened(covariance: Noisy<'_>) -> Result<f64, LinalgError> {
     let mut cross = Mat::zeros(n, SAMPLES);
     matrix.block(&(0..n).collect::<Vec<_>>(), &samples, cross.as_mut());
 
+    let remainder = Remainder { covariance, is_lenient: false };
     let fall = |(k, &row): (usize, &usize)| {
         let cross = cross.col_as_slice(k);
         let mut rows = Nearest::by_covariance(MANY, &diagonal, cross);
         rows.retain(|other| *other != row);
-        let mut block = Mat::zeros(rows.len(), rows.len());
-        matrix.lower_block(&rows, block.as_mut());
-        rows.iter().enumerate().for_each(|(i, &other)| block[(i, i)] += noise[other]);
+        let no_pivots = Mat::zeros(rows.len(), 0);
         let mut whitened = Mat::from_fn(rows.len(), 1, |i, _| cross[rows[i]]);
-        Cholesky::new(block).ok()?.whiten(whitened.as_mut(), Threads::ONE);
+        remainder.factorise(&rows, no_pivots.as_ref()).ok()?.whiten(whitened.as_mut());
         let given = |count: usize| {
             let explained = whitened.subrows(0, count.min(rows.len())).squared_norm_l2();
             (diagonal[row] - explained).max(0.0) + noise[row]

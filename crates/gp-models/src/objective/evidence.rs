@@ -37,7 +37,12 @@ impl Evidence {
         self.gradient.iter_mut().zip(&other.gradient).for_each(|(sum, slope)| *sum += sign * slope);
     }
 
-    /// Adds the priors, and returns the negated value, with its gradient by `free`.
+    /// The negated value, with the priors.
+    pub(crate) fn loss_alone(&self, model: &(impl Parameters + ?Sized)) -> f64 {
+        -self.value - model.log_prior(&mut |_, _| {})
+    }
+
+    /// The same, with its gradient by `free`.
     pub(crate) fn as_loss(
         &mut self,
         model: &(impl Parameters + ?Sized),

@@ -45,9 +45,9 @@ impl<K: Kernel, L: Observed> Loss<K, L> {
         let model = &mut self.model.0;
         model.set_free_values(free);
         let work = self.evaluator.profile.work;
-        let estimate = in_pool(work, || self.evaluator.value(model, &self.data, &UNWATCHED))?;
+        in_pool(work, || self.evaluator.value(model, &self.data, &UNWATCHED))?;
         self.evaluator.may_add_jitter = false;
-        Ok(-estimate.value - model.log_prior(&mut |_, _| {}))
+        Ok(self.evaluator.evidence.loss_alone(model))
     }
 
     /// The jitter that the first evaluation needed. Later ones use the same, so that the loss is

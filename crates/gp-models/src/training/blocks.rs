@@ -87,7 +87,7 @@ impl Blocks {
     /// The loss where the model is, without the cost of a gradient.
     pub fn loss_alone(&mut self, model: &Model<'_>, watch: &Watch) -> Result<f64, GpError> {
         let total = self.sum(|evaluator, block| evaluator.value(model, block, watch).map(drop))?;
-        Ok(-total.value - model.log_prior(&mut |_, _| {}))
+        Ok(total.loss_alone(model))
     }
 
     /// The sum of the evidence that `evaluate` leaves for each block.

@@ -87,7 +87,8 @@ fn loss_of(
     watch: &Watch,
 ) -> Result<f64, GpError> {
     evaluator.site_tolerance = ROUGH_GAIN;
-    Ok(-evaluator.value(model, data, watch)?.value - model.log_prior(&mut |_, _| {}))
+    evaluator.value(model, data, watch)?;
+    Ok(evaluator.evidence.loss_alone(model))
 }
 
 impl Run<'_> {
