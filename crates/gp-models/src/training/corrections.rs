@@ -12,8 +12,8 @@ use crate::model::Model;
 use crate::objective::Evaluator;
 use crate::posterior::Report;
 
-/// Rounds converge about geometrically, so any after these would gain next to nothing.
-const MOST_ROUNDS: usize = 8;
+/// Two or three rounds are usual. Where blocks are too small to resolve a smooth function, it takes ten or more.
+const MOST_ROUNDS: usize = 30;
 
 /// Training ends when a round promises less than this, in nats a row. That is the iterative solver's own tolerance, and
 /// the round is still taken.
