@@ -175,3 +175,19 @@ fn lbfgs_backs_off_from_errors_and_from_nan() {
         assert!(Lbfgs::default().minimise(&mut [-1.0], walled).is_err());
     }
 }
+
+#[test]
+fn lbfgs_does_not_search_below_the_error_of_its_values() {
+    // The gradient leads to 1, and the value is least a little short of that.
+    let inexact = |x: &[f64], gradient: &mut [f64]| {
+        gradient[0] = 2.0 * (x[0] - 1.0);
+        Ok::<_, Infallible>((x[0] - 0.9).powi(2))
+    };
+    let [patient, aware] = [0.0, 0.01].map(|value_error| {
+        let mut x = [-0.1];
+        let report = Lbfgs { value_error, ..Lbfgs::default() }.minimise(&mut x, inexact).unwrap();
+        assert!((x[0] - 0.9).abs() < 0.01, "{x:?}");
+        report.evaluations
+    });
+    assert!(3 * aware < patient, "{aware} against {patient}");
+}

@@ -32,7 +32,7 @@ impl Run<'_> {
         model: &mut Model<'_>,
         blocks: &mut Blocks,
     ) -> Result<(), GpError> {
-        let lbfgs = self.lbfgs_on_blocks(model, blocks);
+        let lbfgs = self.lbfgs_for(model, BLOCK_GAIN, blocks.rows());
         let mut free = model.free_values();
         self.descend(model, blocks, lbfgs, &mut free, &mut |_, loss, _| loss).map(drop)
     }
@@ -47,10 +47,6 @@ impl Run<'_> {
         lbfgs.max_steps = lbfgs.max_steps.min(policy::TRIAL_STEPS);
         let mut free = model.free_values();
         self.descend(model, blocks, lbfgs, &mut free, &mut |_, loss, _| loss)
-    }
-
-    fn lbfgs_on_blocks(&self, model: &Model<'_>, blocks: &Blocks) -> Lbfgs {
-        self.lbfgs(policy::gain(model, BLOCK_GAIN) * blocks.rows() as f64)
     }
 
     /// Lowers the tilted loss of `blocks` from `free`, leaves the model there, and returns the least value.
@@ -120,7 +116,7 @@ impl Surrogate for Corrected<'_, '_, '_> {
 
     fn minimise(&mut self, free: &mut [f64], tilt: &mut Tilt<'_>) -> Result<(), GpError> {
         self.run.begin("correcting the blocks");
-        let lbfgs = self.run.lbfgs_on_blocks(self.model, &self.blocks);
+        let lbfgs = self.run.lbfgs_for(self.model, BLOCK_GAIN, self.blocks.rows());
         self.run.descend(self.model, &mut self.blocks, lbfgs, free, tilt).map(drop)
     }
 

@@ -98,6 +98,13 @@ impl Run<'_> {
         }
     }
 
+    /// The same for a stage of this model on so many rows, which ends at `gain` nats a row under Gaussian noise.
+    pub fn lbfgs_for(&self, model: &Model<'_>, gain: f64, rows: usize) -> Lbfgs {
+        let nats = policy::gain(model, gain) * rows as f64;
+        let value_error = model.likelihood().map_or(0.0, |_| policy::site_tolerance(nats));
+        Lbfgs { value_error, ..self.lbfgs(nats) }
+    }
+
     /// Lowers `objective` from `free`, reporting each step. An interruption is no error here.
     pub fn minimise(
         &mut self,
@@ -165,11 +172,10 @@ impl Run<'_> {
         gain: f64,
         most_steps: usize,
     ) -> Result<Report, GpError> {
-        let gain = policy::gain(model, gain);
-        let mut lbfgs = self.lbfgs(gain * data.rows() as f64);
+        let mut lbfgs = self.lbfgs_for(model, gain, data.rows());
         lbfgs.max_steps = lbfgs.max_steps.min(most_steps);
         lbfgs.gradient_tolerance = policy::gradient_share(model) * lbfgs.value_tolerance;
-        evaluator.site_tolerance = policy::site_tolerance(gain);
+        evaluator.site_tolerance = policy::site_tolerance(policy::gain(model, gain));
         self.train(model, data, evaluator, &mut lbfgs)
     }
 }

@@ -115,3 +115,20 @@ fn a_refit_is_never_stuck_at_the_old_optimum() {
         }
     }
 }
+
+#[test]
+fn blocks_too_small_for_a_smooth_function_do_not_hold_training_back() {
+    let mut rng = rng(0);
+    let x = Mat::from_fn(1500, 12, |_, _| rng.random::<f64>());
+    let noise = normal(1500, 1, 1);
+    let wave = |i: usize, k: usize| (4.0 * x[(i, k)] * x[(i, k + 6)]).sin();
+    let target = |i: usize| (0..6).map(|k| wave(i, k)).sum::<f64>() + 0.02 * noise[(i, 0)];
+    let y: Vec<f64> = (0..1500).map(target).collect();
+    // On so few rows Cholesky trains on the objective itself, and the iterative solver on blocks.
+    let [direct, corrected] = [Solver::Cholesky, Solver::iterative()].map(|solver| {
+        let training = Training::default().with_starts(1);
+        let fit = Gp::default().with_solver(solver).fit_with(&x, &y, training).unwrap();
+        fit.report().log_marginal_likelihood
+    });
+    assert!(direct - corrected < 0.01 * 1500.0, "{corrected} against {direct}");
+}

@@ -11,6 +11,7 @@ use super::{Iterate, Point};
 pub(super) struct BackingOff {
     direction: Point,
     longest_step: f64,
+    value_error: f64,
     searches: usize,
 }
 
@@ -19,8 +20,8 @@ const CURVATURE: f64 = 0.9;
 const MOST_TRIALS: usize = 20;
 
 impl BackingOff {
-    pub fn new(longest_step: f64) -> Self {
-        Self { direction: Vec::new(), longest_step, searches: 0 }
+    pub fn new(longest_step: f64, value_error: f64) -> Self {
+        Self { direction: Vec::new(), longest_step, value_error, searches: 0 }
     }
 
     fn slope(&self, gradient: &[f64]) -> f64 {
@@ -70,7 +71,7 @@ impl BackingOff {
                         } else {
                             0.25
                         };
-                if -slope * (step - low) < f64::EPSILON * value.abs() {
+                if -slope * (step - low) < self.value_error.max(f64::EPSILON * value.abs()) {
                     break;
                 }
             }

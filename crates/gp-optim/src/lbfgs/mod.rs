@@ -18,7 +18,7 @@ use crate::{Minimiser, OptimError, Progress, Report, Stop, ValueAndGradient};
 type Point = Vec<f64>;
 type Iterate = IterState<Point, Point, (), (), (), f64>;
 
-/// Limited-memory BFGS, for an objective that is smooth and free of noise.
+/// Limited-memory BFGS, for an objective that is smooth and has little or no noise.
 ///
 /// Where the objective fails or is not finite, the line search backs off; only a failure at the
 /// start is an error. Every step goes downhill, so the last point is the best.
@@ -37,6 +37,10 @@ pub struct Lbfgs {
     /// The most that any coordinate may move in one step. Default: no limit.
     #[serde(deserialize_with = "crate::number_or_infinity")]
     pub longest_step: f64,
+    /// How far a value may be off, as when an inner iteration stops early. A line search gives up once it could
+    /// gain no more than this. Default: 0.
+    #[serde(default, deserialize_with = "crate::number_or_infinity")]
+    pub value_error: f64,
     #[doc(hidden)]
     #[serde(skip)]
     pub non_exhaustive: (),
@@ -50,6 +54,7 @@ impl Default for Lbfgs {
             gradient_tolerance: 1e-6,
             value_tolerance: 1e-9,
             longest_step: f64::MAX,
+            value_error: 0.0,
             non_exhaustive: (),
         }
     }
@@ -62,7 +67,9 @@ impl Lbfgs {
             "the memory of L-BFGS must be from 1 to 10,000",
         )?;
         require(
-            self.gradient_tolerance >= 0.0 && self.value_tolerance >= 0.0,
+            [self.gradient_tolerance, self.value_tolerance, self.value_error]
+                .iter()
+                .all(|own| *own >= 0.0),
             "a tolerance must not be negative",
         )?;
         require(self.longest_step > 0.0, "the longest step must be positive")
@@ -94,7 +101,8 @@ impl Minimiser for Lbfgs {
         }
         let mut tolerant = |x: &[f64], gradient: &mut [f64]| objective(x, gradient).ok();
         let cached = RefCell::new(Cached::new(&mut tolerant));
-        let fresh = || (LBFGS::new(BackingOff::new(self.longest_step), self.memory), 0);
+        let search = BackingOff::new(self.longest_step, self.value_error);
+        let fresh = || (LBFGS::new(search.clone(), self.memory), 0);
         let (mut solver, mut remembered) = fresh();
 
         let mut history = Vec::new();

@@ -23,6 +23,8 @@ pub(super) struct Collapsed {
     pub means: Mat<f64>,
     /// The lower triangle of Φ.
     pub gathered: Mat<f64>,
+    /// K_uf, once [`Self::solve`] has been allowed to keep it.
+    cross: Option<Mat<f64>>,
 }
 
 impl Collapsed {
@@ -71,7 +73,7 @@ impl Collapsed {
         if !value.is_finite() {
             return Err(LinalgError::NotFinite { what: "the bound" }.into());
         }
-        Ok(Self { value, unexplained, precision, means, gathered })
+        Ok(Self { value, unexplained, precision, means, gathered, cross: None })
     }
 
     pub fn variances(
@@ -92,24 +94,36 @@ impl Collapsed {
     }
 
     /// Takes other residuals under the same noise, and returns the means at the rows. No chunk is
-    /// whitened, so this costs O(n m).
+    /// whitened, so this costs O(n m). Most of that is the kernel, which is evaluated only once if it
+    /// `may_keep` all of K_uf.
     pub fn solve(
         &mut self,
         problem: Problem<'_>,
         projector: &Projector,
+        may_keep: bool,
     ) -> Result<Mat<f64>, GpError> {
         problem.watch.check()?;
+        let threads = Threads::all();
         let (n, targets) = problem.residuals.shape();
         let rows = projector.points.others(problem.kernel, problem.x)?;
+        if may_keep && self.cross.is_none() {
+            self.cross = Some(projector.points.covariance_with(&rows)?);
+        }
         let mut means =
             Mat::from_fn(n, targets, |i, j| problem.residuals[(i, j)] / problem.noise[i]);
         let mut weights = self.means.clone();
-        rows.cross_product(&projector.points, means.as_ref(), weights.as_mut())?;
+        match &self.cross {
+            Some(cross) => weights = threads.product(cross.as_ref(), means.as_ref()),
+            None => rows.cross_product(&projector.points, means.as_ref(), weights.as_mut())?,
+        }
         projector.root.whiten(weights.as_mut(), Threads::ONE);
         self.means = self.precision.solve(weights.as_ref())?;
         weights.copy_from(&self.means);
         projector.root.whiten_transposed(weights.as_mut(), Threads::ONE);
-        projector.points.cross_product(&rows, weights.as_ref(), means.as_mut())?;
+        match &self.cross {
+            Some(cross) => means = threads.product(cross.transpose(), weights.as_ref()),
+            None => projector.points.cross_product(&rows, weights.as_ref(), means.as_mut())?,
+        }
         Ok(means)
     }
 

@@ -21,6 +21,9 @@ use crate::error::{GpError, require};
 
 pub(crate) const KIND: SolverKind = SolverKind::Sparse;
 
+/// The share of the memory budget that may be spent to save evaluating the kernel again.
+const KEPT_SHARE: f64 = 0.1;
+
 impl Solver {
     /// [`Solver::Sparse`] with as many inducing points as help.
     pub fn sparse() -> Self {
@@ -36,6 +39,8 @@ impl Solver {
 struct Titsias {
     settings: Sparse,
     work: f64,
+    /// Whether every latent function can keep its K_uf between solves.
+    keeps_cross: bool,
     projector: Projector,
     bound: Option<Collapsed>,
 }
@@ -44,7 +49,10 @@ pub(super) fn new(task: Task<'_>, settings: Sparse) -> Result<Box<dyn Inference>
     require(settings.inducing > 0, "there must be at least one inducing point")?;
     let most = task.inducing.unwrap_or(settings.counts(task)[1]);
     let work = work([2, task.x.nrows(), most, most]);
-    Ok(Box::new(Titsias { settings, work, projector: Projector::new(task.budget), bound: None }))
+    let crosses = gp_linalg::work([task.x.nrows(), most, task.solvers()]);
+    let keeps_cross = crosses <= KEPT_SHARE * task.budget.numbers();
+    let projector = Projector::new(task.budget);
+    Ok(Box::new(Titsias { settings, work, keeps_cross, projector, bound: None }))
 }
 
 const EVALUATED: &str = "an evaluation comes first";
@@ -70,7 +78,7 @@ impl Inference for Titsias {
     }
 
     fn means(&mut self, problem: Problem<'_>) -> Result<faer::Mat<f64>, GpError> {
-        self.bound.as_mut().expect(EVALUATED).solve(problem, &self.projector)
+        self.bound.as_mut().expect(EVALUATED).solve(problem, &self.projector, self.keeps_cross)
     }
 
     fn pull_back(&mut self, problem: Problem<'_>, out: Cotangents<'_>) -> Result<(), GpError> {
