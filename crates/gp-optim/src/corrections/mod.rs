@@ -21,7 +21,7 @@ const OVERSHOOT: f64 = 0.5;
 const SIGNIFICANT: f64 = 6.0;
 
 /// A surrogate that needs more rounds than this is a poor one, and one small promise from it is not enough.
-const TRUSTED_ROUNDS: usize = 3;
+const TRUSTED_ROUNDS: usize = 4;
 
 /// Turns the surrogate's value and gradient at a point into those of the function to minimise.
 pub type Tilt<'a> = dyn FnMut(&[f64], f64, &mut [f64]) -> f64 + 'a;
