@@ -43,7 +43,7 @@ impl Run<'_> {
         model: &mut Model<'_>,
         blocks: &mut Blocks,
     ) -> Result<f64, GpError> {
-        let mut lbfgs = self.lbfgs(policy::TRIAL_GAIN * blocks.rows() as f64);
+        let mut lbfgs = self.lbfgs_for(model, policy::TRIAL_GAIN, blocks.rows());
         lbfgs.max_steps = lbfgs.max_steps.min(policy::TRIAL_STEPS);
         let mut free = model.free_values();
         self.descend(model, blocks, lbfgs, &mut free, &mut |_, loss, _| loss)

@@ -100,9 +100,9 @@ impl Run<'_> {
 
     /// The same for a stage of this model on so many rows, which ends at `gain` nats a row under Gaussian noise.
     pub fn lbfgs_for(&self, model: &Model<'_>, gain: f64, rows: usize) -> Lbfgs {
-        let nats = policy::gain(model, gain) * rows as f64;
-        let value_error = model.likelihood().map_or(0.0, |_| policy::site_tolerance(nats));
-        Lbfgs { value_error, ..self.lbfgs(nats) }
+        let gain = policy::gain(model, gain);
+        let error = model.likelihood().map_or(0.0, |_| policy::site_tolerance(gain));
+        Lbfgs { value_error: error * rows as f64, ..self.lbfgs(gain * rows as f64) }
     }
 
     /// Lowers `objective` from `free`, reporting each step. An interruption is no error here.

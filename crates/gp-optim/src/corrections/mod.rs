@@ -5,6 +5,7 @@ mod secants;
 use argmin_math::{ArgminScaledAdd, ArgminSub};
 use secants::Secants;
 
+use crate::minimiser::all_finite;
 use crate::{Report, Stop};
 
 /// A step may move a coordinate this far, or so many times as far as the step before it did.
@@ -20,7 +21,7 @@ const OVERSHOOT: f64 = 0.5;
 /// A value has risen if it is higher by a nat and this many standard errors.
 const SIGNIFICANT: f64 = 6.0;
 
-/// A surrogate that needs more rounds than this is a poor one, and one small promise from it is not enough.
+/// A surrogate that needs more rounds than this, or leads uphill, is a poor one.
 const TRUSTED_ROUNDS: usize = 4;
 
 /// Turns the surrogate's value and gradient at a point into those of the function to minimise.
@@ -65,7 +66,8 @@ struct Measured {
 }
 
 impl Corrections {
-    /// It takes at most this many true gradients, and ends when a round promises a `negligible` gain.
+    /// It takes at most this many true gradients, and ends when a round promises a `negligible` gain. A
+    /// surrogate that has proved poor must promise that twice in a row.
     pub fn new(most_rounds: usize, negligible: f64) -> Self {
         Self { most_rounds: most_rounds.max(1), negligible }
     }
@@ -79,6 +81,7 @@ impl Corrections {
         let mut report = Report { history: Vec::new(), evaluations: 0, stop: Stop::StepLimit };
         let mut last: Option<Measured> = None;
         let mut secants = Secants::default();
+        let mut is_trusted = true;
         let mut was_negligible = false;
         while !problem.is_interrupted() {
             let measured = Measured::at(x, problem);
@@ -87,28 +90,46 @@ impl Corrections {
             if problem.is_interrupted() {
                 break;
             }
-            let (here, reach) = match last {
+            let is_first = last.is_none();
+            let (here, reach) = match last.take() {
                 None => (measured?, REACH),
-                Some(last) => last.advance(x, measured.ok(), &mut secants),
+                Some(last) => {
+                    let end = measured.ok().filter(Measured::is_finite);
+                    is_trusted &= end.as_ref().is_some_and(|end| !end.is_above(&last));
+                    last.advance(x, end, &mut secants)
+                }
             };
-            x.copy_from_slice(&here.x);
+            is_trusted &= report.evaluations <= TRUSTED_ROUNDS;
+            let here = last.insert(here);
             if report.evaluations == self.most_rounds {
                 break;
             }
-            let step = secants.step(&here.gradient, |slopes| tilted_step(problem, x, slopes))?;
-            let share = f64::min(1.0, reach / longest(&step));
-            x.copy_from_slice(&here.x.scaled_add(&share, &step));
-            // The fall of a parabola whose minimum is at the end of the whole step.
-            let promised = -dot(&here.gradient, &step) * share * (1.0 - 0.5 * share);
-            let is_negligible = promised < self.negligible;
-            if is_negligible && (was_negligible || report.evaluations <= TRUSTED_ROUNDS) {
-                let is_held_back = reach < REACH && share < 1.0;
-                report.stop = if is_held_back { Stop::Stalled } else { Stop::Converged };
+            let step = match secants.step(&here.gradient, |to| tilted_step(problem, here, to)) {
+                _ if problem.is_interrupted() => break,
+                Ok(step) => step,
+                Err(error) if is_first => return Err(error),
+                Err(_) => {
+                    report.stop = Stop::Stalled;
+                    break;
+                }
+            };
+            // The fall of a parabola whose minimum is at the end of the step.
+            let promised = -0.5 * dot(&here.gradient, &step);
+            let share = reach / longest(&step).max(reach);
+            let is_held_back = reach < REACH && share < 1.0;
+            if promised < 0.0 || is_held_back && share * promised < self.negligible {
+                report.stop = Stop::Stalled;
                 break;
             }
+            x.copy_from_slice(&here.x.scaled_add(&share, &step));
+            let is_negligible = promised < self.negligible;
+            if is_negligible && (is_trusted || was_negligible) {
+                return Ok(Report { stop: Stop::Converged, ..report });
+            }
             was_negligible = is_negligible;
-            last = Some(here);
         }
+        // Only a negligible step is taken without being measured.
+        last.iter().for_each(|last| x.copy_from_slice(&last.x));
         if problem.is_interrupted() {
             report.stop = Stop::Interrupted;
         }
@@ -121,6 +142,14 @@ impl Measured {
         let mut gradient = vec![0.0; x.len()];
         let (value, standard_error) = problem.measure(x, &mut gradient)?;
         Ok(Self { x: x.to_vec(), value, standard_error, gradient })
+    }
+
+    fn is_finite(&self) -> bool {
+        self.value.is_finite() && all_finite(&self.gradient)
+    }
+
+    fn is_above(&self, other: &Self) -> bool {
+        self.value > other.value + 1.0 + SIGNIFICANT * self.standard_error
     }
 
     /// Judges the step from here to `x`, where the objective gave `end` or failed. Returns the point to go on
@@ -143,7 +172,7 @@ impl Measured {
                 ..end
             };
             (minimum, REACH.max(GROWTH * share * length))
-        } else if end.value > self.value + 1.0 + SIGNIFICANT * end.standard_error {
+        } else if end.is_above(&self) {
             (self, SHRINKAGE * length)
         } else {
             (end, REACH.max(GROWTH * length))
@@ -162,19 +191,21 @@ fn longest(step: &[f64]) -> f64 {
 /// The step from `start` to the minimum of the surrogate, once that is tilted to have these `slopes` there.
 ///
 /// Where the surrogate is flat, or soon becomes so, a penalty holds each coordinate within about 1. Its quadratic
-/// part fades with the slopes, so that it does not slow the last steps along a ridge.
+/// part weakens with the slopes, so that it does not slow the last steps along a ridge.
 fn tilted_step<S: Surrogate>(
     problem: &mut S,
-    start: &[f64],
+    start: &Measured,
     slopes: &[f64],
 ) -> Result<Vec<f64>, S::Error> {
-    let mut x = start.to_vec();
-    let mut tilts: Option<Vec<f64>> = None;
+    let mut x = start.x.clone();
+    // The first evaluation is at `start`, and shows what to add to the value and the gradient.
+    let mut additions: Option<(f64, Vec<f64>)> = None;
     problem.minimise(&mut x, &mut |x, mut value, gradient| {
-        // The first evaluation is at `start`.
-        let tilts = tilts.get_or_insert_with(|| slopes.to_vec().sub(&gradient.to_vec()));
+        let (offset, tilts) = additions
+            .get_or_insert_with(|| (start.value - value, slopes.to_vec().sub(&gradient.to_vec())));
+        value += *offset;
         for (k, tilt) in tilts.iter().enumerate() {
-            let moved = x[k] - start[k];
+            let moved = x[k] - start.x[k];
             let spring = (1.0 + slopes[k].abs()) * moved;
             let wall = tilt.abs() * moved.powi(3);
             value += (tilt + spring / 2.0 + wall / 4.0) * moved;
@@ -182,7 +213,7 @@ fn tilted_step<S: Surrogate>(
         }
         value
     })?;
-    Ok(x.sub(&start.to_vec()))
+    Ok(x.sub(&start.x))
 }
 
 #[cfg(test)]
@@ -248,6 +279,6 @@ mod tests {
     fn steps_that_fail_are_shortened() {
         let (x, report) = run(&[100.0], &[80.0], 0.3);
         assert_ne!(report.stop, Stop::Converged);
-        assert!((0.25..0.301).contains(&x[0]), "{x:?} {report:?}");
+        assert!((0.25..=0.3).contains(&x[0]), "{x:?} {report:?}");
     }
 }

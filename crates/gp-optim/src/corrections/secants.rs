@@ -39,6 +39,7 @@ impl Secants {
             remainder = remainder.scaled_add(&-share, &secant.change);
             shares.push(share);
         }
+        // The book's r is minus this step.
         let mut step = first_step(&remainder)?;
         for (secant, share) in self.0.iter().zip(shares.iter().rev()) {
             let taken = dot(&secant.change, &step) / secant.curvature;

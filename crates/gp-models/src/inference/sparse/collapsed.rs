@@ -107,13 +107,19 @@ impl Collapsed {
         let (n, targets) = problem.residuals.shape();
         let rows = projector.points.others(problem.kernel, problem.x)?;
         if may_keep && self.cross.is_none() {
-            self.cross = Some(projector.points.covariance_with(&rows)?);
+            self.cross = projector.points.covariance_with(&rows).ok();
         }
         let mut means =
             Mat::from_fn(n, targets, |i, j| problem.residuals[(i, j)] / problem.noise[i]);
         let mut weights = self.means.clone();
         match &self.cross {
-            Some(cross) => weights = threads.product(cross.as_ref(), means.as_ref()),
+            Some(cross) => threads.multiply(
+                weights.as_mut(),
+                Accum::Replace,
+                cross.as_ref(),
+                means.as_ref(),
+                1.0,
+            ),
             None => rows.cross_product(&projector.points, means.as_ref(), weights.as_mut())?,
         }
         projector.root.whiten(weights.as_mut(), Threads::ONE);
@@ -121,7 +127,13 @@ impl Collapsed {
         weights.copy_from(&self.means);
         projector.root.whiten_transposed(weights.as_mut(), Threads::ONE);
         match &self.cross {
-            Some(cross) => means = threads.product(cross.transpose(), weights.as_ref()),
+            Some(cross) => threads.multiply(
+                means.as_mut(),
+                Accum::Replace,
+                cross.transpose(),
+                weights.as_ref(),
+                1.0,
+            ),
             None => projector.points.cross_product(&rows, weights.as_ref(), means.as_mut())?,
         }
         Ok(means)

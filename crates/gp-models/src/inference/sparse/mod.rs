@@ -18,6 +18,7 @@ use super::{
     Conditioned, Cotangents, Estimate, Inference, Problem, Profile, Solver, SolverKind, Task,
 };
 use crate::error::{GpError, require};
+use crate::memory::Budget;
 
 pub(crate) const KIND: SolverKind = SolverKind::Sparse;
 
@@ -50,8 +51,9 @@ pub(super) fn new(task: Task<'_>, settings: Sparse) -> Result<Box<dyn Inference>
     let most = task.inducing.unwrap_or(settings.counts(task)[1]);
     let work = work([2, task.x.nrows(), most, most]);
     let crosses = gp_linalg::work([task.x.nrows(), most, task.solvers()]);
-    let keeps_cross = crosses <= KEPT_SHARE * task.budget.numbers();
-    let projector = Projector::new(task.budget);
+    let keeps_cross = task.latents.is_some() && crosses <= KEPT_SHARE * task.budget.numbers();
+    let kept_bytes = if keeps_cross { 8 * crosses as u64 } else { 0 };
+    let projector = Projector::new(Budget(task.budget.0 - kept_bytes));
     Ok(Box::new(Titsias { settings, work, keeps_cross, projector, bound: None }))
 }
 
