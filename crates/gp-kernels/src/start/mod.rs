@@ -1,6 +1,7 @@
 //! What kernels look at in the data, to choose their starting values.
 
 mod cycles;
+mod interactions;
 mod spectrum;
 mod spread;
 mod variogram;

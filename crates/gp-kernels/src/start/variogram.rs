@@ -6,6 +6,7 @@
 
 use faer::{ColRef, MatRef};
 
+use super::interactions::most_interacting;
 use super::spread::{mean_and_spread, quantile};
 
 /// The correlation at lag 1 must be this many standard errors, which chance gives once in 300,000.
@@ -18,7 +19,7 @@ const CLIP: f64 = 3.0;
 /// cycle in one column whose size or sign depends on the other.
 const FEW_STRIPS: usize = 4;
 
-/// Pairs of columns are tried up to this many columns, and this many rows times pairs.
+/// Pairs are tried among this many columns, and up to this many rows times pairs.
 const MOST_PAIRED_COLUMNS: usize = 32;
 const MOST_PAIRED_WORK: f64 = 2e8;
 
@@ -31,14 +32,14 @@ pub(super) fn detail_lengths(x: MatRef<'_, f64>, residuals: &[f64]) -> Vec<Optio
     let clipped: Vec<f64> = standardised(residuals).iter().map(|r| r.clamp(-CLIP, CLIP)).collect();
     let residuals = standardised(&clipped);
     let orders: Vec<Vec<usize>> = x.col_iter().map(ascending).collect();
-    let has_pairs = columns <= MOST_PAIRED_COLUMNS
-        && rows as f64 * (columns * columns) as f64 <= MOST_PAIRED_WORK;
+    let paired = most_interacting(&orders, &residuals, MOST_PAIRED_COLUMNS);
+    let has_pairs = rows as f64 * paired.len().pow(2) as f64 <= MOST_PAIRED_WORK;
     let cuts =
-        |order: &Vec<usize>| [FEW_STRIPS, rows.isqrt()].map(|count| Strips::new(order, count));
-    let strips: Vec<[Strips; 2]> = orders.iter().filter(|_| has_pairs).map(cuts).collect();
+        |&k: &usize| (k, [FEW_STRIPS, rows.isqrt()].map(|count| Strips::new(&orders[k], count)));
+    let strips: Vec<(usize, [Strips; 2])> = paired.iter().filter(|_| has_pairs).map(cuts).collect();
 
     let length = |(k, order): (usize, &Vec<usize>)| {
-        let others = strips.iter().enumerate().filter(|(other, _)| *other != k);
+        let others = strips.iter().filter(|(other, _)| *other != k && paired.contains(&k));
         let candidates = others.flat_map(|(_, cuts)| cuts).map(|strips| strips.arrange(order));
         let scored = candidates
             .chain([order.clone()])

@@ -132,3 +132,11 @@ fn blocks_too_small_for_a_smooth_function_do_not_hold_training_back() {
     });
     assert!(direct - corrected < 0.01 * 1500.0, "{corrected} against {direct}");
 }
+
+#[test]
+fn a_pair_that_acts_only_together_among_many_idle_columns() {
+    let x = normal(500, 48, 0);
+    let y = noisy(&x, |x| 0.5 * (4.0 * x[7]).tanh() * (4.0 * x[40]).tanh() + x[2]);
+    let fit = Gp::default().fit_with(&x, &y, Training::default().with_starts(2)).unwrap();
+    assert!(fit.leave_one_out().unwrap().rmse(&y).unwrap() < 0.25, "{fit}");
+}
