@@ -6,6 +6,7 @@ Build xtask in release mode first. The real series are from statsmodels' data se
 series is held out, up to 24 steps.
 """
 
+import importlib
 import itertools
 import json
 import subprocess
@@ -15,7 +16,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from statsmodels import datasets
 from statsmodels.tsa.exponential_smoothing.ets import ETSModel
 
 XTASK = Path(__file__).resolve().parents[2] / "target/release/xtask"
@@ -25,7 +25,7 @@ def real():
     """Each series, with its period."""
 
     def load(name):
-        return getattr(datasets, name).load_pandas().data
+        return importlib.import_module(f"statsmodels.datasets.{name}").load_pandas().data
 
     yield load("co2")["co2"].resample("MS").mean().interpolate(), 12
     yield load("elnino").drop(columns="YEAR").to_numpy().ravel(), 12
