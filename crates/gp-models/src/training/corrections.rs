@@ -71,13 +71,17 @@ impl Run<'_> {
         Ok(least)
     }
 
-    /// The rounds that take the model from the blocks' optimum to the true one.
+    /// Takes the model to the optimum of all the blocks, and from there to the true one.
     pub(super) fn correct(
         &mut self,
         model: &mut Model<'_>,
         data: &Data,
     ) -> Result<Report, GpError> {
-        let blocks = Blocks::of_neighbours(model, data, usize::MAX)?;
+        // Earlier stages saw only some of the blocks. The rest can hold rows that they fit very badly, and a true
+        // gradient is a costly way to learn that.
+        self.begin("training on blocks of neighbours");
+        let mut blocks = Blocks::of_neighbours(model, data, usize::MAX)?;
+        self.train_on_blocks(model, &mut blocks)?;
         let mut free = model.free_values();
         // The value is only a guard here.
         let mut evaluator =
@@ -122,5 +126,26 @@ impl Surrogate for Corrected<'_, '_, '_> {
 
     fn is_interrupted(&self) -> bool {
         self.run.interrupted
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gp_kernels::{Matern52, Param};
+
+    use super::*;
+    use crate::data::AsMatrix;
+    use crate::model::Gp;
+
+    #[test]
+    fn what_the_blocks_can_show_costs_no_true_gradient() {
+        let x: Vec<f64> = (0..900).map(f64::from).collect();
+        let y: Vec<f64> = x.iter().map(|x| (x / 30.0).sin() + 0.3 * (x * x).sin()).collect();
+        let kernel = Matern52::isotropic().with_lengthscale(Param::fixed(60.0));
+        let far_too_sure = Gp::new(kernel).with_noise(1e-3);
+        let (mut model, data) = far_too_sure.0.prepare(x.as_matrix(), y.as_matrix()).unwrap();
+        let report = Run::default().correct(&mut model, &data).unwrap();
+        let noise = model.observation.noise.std.value();
+        assert!((0.18..0.25).contains(&noise) && report.history.len() == 1, "{noise} {report:?}");
     }
 }

@@ -15,7 +15,7 @@ use super::search::best_on_blocks;
 use crate::data::Data;
 use crate::error::GpError;
 use crate::model::{Components, Model, Slot, Spec};
-use crate::objective::Evaluator;
+use crate::objective::{Evaluator, Evidence};
 use crate::watch::Watch;
 
 /// How a model does on all the rows.
@@ -106,19 +106,19 @@ impl Run<'_> {
     fn assess(&mut self, model: &Model<'_>, data: &Data) -> Result<Assessment, GpError> {
         self.evaluations += 1;
         let job = |watch: &Watch| {
-            let mut loss = -model.log_prior(&mut |_, _| {});
+            let mut total = Evidence::default();
             let mut residuals = vec![0.0; data.rows()];
             for rows in exact_groups(model, data)? {
                 let block = data.select(&rows);
                 let mut evaluator = Evaluator::exact(model, &block)?;
                 evaluator.site_tolerance = policy::ROUGH_GAIN;
                 evaluator.evaluate(model, &block, watch)?;
-                loss -= evaluator.evidence.value;
+                total.add(1.0, &evaluator.evidence);
                 rows.iter()
                     .zip(evaluator.by_residuals.col_as_slice(0))
                     .for_each(|(&row, slope)| residuals[row] = -slope);
             }
-            Ok(Assessment { loss, residuals })
+            Ok(Assessment { loss: total.loss_alone(model), residuals })
         };
         let work = gp_linalg::work([data.rows(), policy::BLOCK_ROWS, policy::BLOCK_ROWS]);
         self.attend(work, false, job)

@@ -10,6 +10,7 @@ use faer::{Accum, Mat};
 use gp_linalg::{Cholesky, LinalgError, Threads, inner};
 
 use super::Projector;
+use super::cross::Cross;
 use super::posterior::explained;
 use crate::error::{GpError, require};
 use crate::inference::{Cotangents, Problem};
@@ -24,7 +25,7 @@ pub(super) struct Collapsed {
     /// The lower triangle of Φ.
     pub gathered: Mat<f64>,
     /// K_uf, once [`Self::solve`] has been allowed to keep it.
-    cross: Option<Mat<f64>>,
+    cross: Option<Cross>,
 }
 
 impl Collapsed {
@@ -103,39 +104,19 @@ impl Collapsed {
         may_keep: bool,
     ) -> Result<Mat<f64>, GpError> {
         problem.watch.check()?;
-        let threads = Threads::all();
+        let points = &projector.points;
+        let cross = self.cross.take().map_or_else(|| Cross::new(points, problem, may_keep), Ok)?;
         let (n, targets) = problem.residuals.shape();
-        let rows = projector.points.others(problem.kernel, problem.x)?;
-        if may_keep && self.cross.is_none() {
-            self.cross = projector.points.covariance_with(&rows).ok();
-        }
         let mut means =
             Mat::from_fn(n, targets, |i, j| problem.residuals[(i, j)] / problem.noise[i]);
         let mut weights = self.means.clone();
-        match &self.cross {
-            Some(cross) => threads.multiply(
-                weights.as_mut(),
-                Accum::Replace,
-                cross.as_ref(),
-                means.as_ref(),
-                1.0,
-            ),
-            None => rows.cross_product(&projector.points, means.as_ref(), weights.as_mut())?,
-        }
+        cross.times(points, means.as_ref(), weights.as_mut())?;
         projector.root.whiten(weights.as_mut(), Threads::ONE);
         self.means = self.precision.solve(weights.as_ref())?;
         weights.copy_from(&self.means);
         projector.root.whiten_transposed(weights.as_mut(), Threads::ONE);
-        match &self.cross {
-            Some(cross) => threads.multiply(
-                means.as_mut(),
-                Accum::Replace,
-                cross.transpose(),
-                weights.as_ref(),
-                1.0,
-            ),
-            None => projector.points.cross_product(&rows, weights.as_ref(), means.as_mut())?,
-        }
+        cross.transposed_times(points, weights.as_ref(), means.as_mut())?;
+        self.cross = may_keep.then_some(cross);
         Ok(means)
     }
 

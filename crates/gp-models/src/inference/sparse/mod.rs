@@ -1,6 +1,7 @@
 //! The solver that summarises the rows by the function's values at a few inducing points.
 
 mod collapsed;
+mod cross;
 mod distribution;
 mod inducing;
 mod posterior;
