@@ -4,7 +4,7 @@
 //! Each leaf gives many independent random functions whose covariance is the leaf's own. Sums and
 //! products of those have the sum's and the product's, and their average is nearly Gaussian.
 
-use std::f64::consts::{PI, TAU};
+use std::f64::consts::{FRAC_PI_2, PI, TAU};
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, MatRef, Par, unzip, zip};
@@ -15,6 +15,7 @@ use super::encoding::Node;
 use super::{Adjoint, Encoding, Operation, Points, RandomFeatures, TILE};
 use crate::KernelError;
 use crate::formulas::Walk;
+use crate::simd::cos_in_place;
 
 /// With this many, one draw's own covariance is within a few percent of the kernel's.
 const FEATURES: usize = 1024;
@@ -40,7 +41,7 @@ pub struct RandomFunction {
     root: Part,
 }
 
-/// A node of the kernel's tree, with a column for each feature.
+/// A node of the kernel's tree.
 #[derive(Debug)]
 enum Part {
     /// A leaf's features a become a W + b, or a function of that times an amplitude.
@@ -58,19 +59,24 @@ enum Wave {
 }
 
 impl Wave {
-    fn value(self, at: f64) -> f64 {
+    /// Replaces each argument by the wave's value there.
+    fn values(self, at: &mut [f64]) {
         match self {
-            Self::Cosine => at.cos(),
-            Self::Step => f64::from(at > 0.0),
-            Self::Ramp => at.max(0.0),
+            Self::Cosine => cos_in_place(at),
+            Self::Step => at.iter_mut().for_each(|at| *at = f64::from(*at > 0.0)),
+            Self::Ramp => at.iter_mut().for_each(|at| *at = at.max(0.0)),
         }
     }
 
-    fn slope(self, at: f64) -> f64 {
+    /// Replaces each argument by the wave's slope there.
+    fn slopes(self, at: &mut [f64]) {
         match self {
-            Self::Cosine => -at.sin(),
-            Self::Step => 0.0,
-            Self::Ramp => f64::from(at > 0.0),
+            Self::Cosine => {
+                at.iter_mut().for_each(|at| *at += FRAC_PI_2);
+                cos_in_place(at);
+            }
+            Self::Step => at.fill(0.0),
+            Self::Ramp => Self::Step.values(at),
         }
     }
 }
@@ -108,7 +114,7 @@ impl RandomFunction {
         let mut values = Vec::with_capacity(points.len());
         for block in 0..points.blocks() {
             let features = self.root.forward(&points.root, Rows::of(points, block));
-            values.extend(features.row_iter().map(|row| row.sum() / (FEATURES as f64).sqrt()));
+            values.extend(features.col_iter().map(|own| own.sum() / (FEATURES as f64).sqrt()));
         }
         Ok(values)
     }
@@ -120,7 +126,7 @@ impl RandomFunction {
         let len = adjoint.reset(points, 1);
         for (block, lanes) in adjoint.lanes.chunks_mut(len.max(1)).enumerate() {
             let rows = Rows::of(points, block);
-            let by_features = Mat::full(rows.count, FEATURES, (FEATURES as f64).sqrt().recip());
+            let by_features = Mat::full(FEATURES, rows.count, (FEATURES as f64).sqrt().recip());
             self.root.backward(&points.root, rows, by_features, lanes);
         }
         Ok(())
@@ -224,21 +230,19 @@ impl Part {
         Self::Combined(Operation::Sum, vec![(None, line), (None, bends)])
     }
 
-    /// A row for each point, and a column for each feature.
+    /// A row for each feature, and a column for each point.
     fn forward(&self, node: &Encoding, rows: Rows) -> Mat<f64> {
         match self {
             Self::Affine { weights, biases, amplitudes } => {
                 let mut values = affine(node, rows, weights.as_ref(), biases);
                 if let Some((wave, amplitudes)) = amplitudes {
-                    for (column, amplitude) in values.col_iter_mut().zip(amplitudes) {
-                        column.iter_mut().for_each(|value| *value = amplitude * wave.value(*value));
-                    }
+                    apply(&mut values, amplitudes, |at| wave.values(at));
                 }
                 values
             }
             Self::Combined(operation, operands) => {
                 let mut values =
-                    Mat::full(rows.count, FEATURES, f64::from(*operation == Operation::Product));
+                    Mat::full(FEATURES, rows.count, f64::from(*operation == Operation::Product));
                 for (child, operand) in operands {
                     let other = operand.forward(child_of(node, *child), rows);
                     match operation {
@@ -261,12 +265,12 @@ impl Part {
         match self {
             Self::Affine { weights, biases, amplitudes } => {
                 if let Some((wave, amplitudes)) = amplitudes {
-                    let angles = affine(node, rows, weights.as_ref(), biases);
-                    let slope = |i, j: usize| amplitudes[j] * wave.slope(angles[(i, j)]);
-                    multiply(&mut by_values, &Mat::from_fn(rows.count, FEATURES, slope));
+                    let mut slopes = affine(node, rows, weights.as_ref(), biases);
+                    apply(&mut slopes, amplitudes, |at| wave.slopes(at));
+                    multiply(&mut by_values, &slopes);
                 }
                 let sums = super::view_mut(&mut lanes[node.offset..], rows.count, node.width);
-                matmul(sums, Accum::Add, by_values, weights.transpose(), 1.0, Par::Seq);
+                matmul(sums, Accum::Add, by_values.transpose(), weights.transpose(), 1.0, Par::Seq);
             }
             Self::Combined(operation, operands) => {
                 let factors = operands.iter().filter(|_| *operation == Operation::Product);
@@ -289,10 +293,19 @@ fn child_of(node: &Encoding, child: Option<usize>) -> &Encoding {
 }
 
 fn affine(leaf: &Encoding, rows: Rows, weights: MatRef<'_, f64>, biases: &[f64]) -> Mat<f64> {
-    let mut values = Mat::from_fn(rows.count, FEATURES, |_, j| biases[j]);
+    let mut values = Mat::from_fn(FEATURES, rows.count, |j, _| biases[j]);
     let features = super::view(leaf.block(rows.block), rows.count, leaf.width);
-    matmul(values.as_mut(), Accum::Add, features, weights, 1.0, Par::Seq);
+    matmul(values.as_mut(), Accum::Add, weights.transpose(), features.transpose(), 1.0, Par::Seq);
     values
+}
+
+/// Passes each point's arguments through `wave`, and scales each feature by its amplitude.
+fn apply(arguments: &mut Mat<f64>, amplitudes: &[f64], wave: impl Fn(&mut [f64])) {
+    for point in 0..arguments.ncols() {
+        let own = arguments.col_as_slice_mut(point);
+        wave(own);
+        own.iter_mut().zip(amplitudes).for_each(|(value, amplitude)| *value *= amplitude);
+    }
 }
 
 fn multiply(values: &mut Mat<f64>, factors: &Mat<f64>) {

@@ -1,11 +1,13 @@
 //! Arithmetic written once, for every vector width.
 
+mod cosine;
 mod elementary;
 mod float;
 mod pack;
 mod scalar;
 mod width;
 
+pub(crate) use cosine::cos_in_place;
 pub(crate) use elementary::ROUNDER;
 pub(crate) use float::Float;
 pub(crate) use pack::{Pack, Real};
