@@ -107,7 +107,7 @@ pub(crate) struct Pattern(pub(super) Vec<Group>);
 
 impl Pattern {
     /// `candidate` gives the row at each of `n` positions, and its neighbours.
-    fn new(
+    pub(super) fn new(
         n: usize,
         Reach { room, least_own, .. }: Reach,
         matrix: &dyn Entries,

@@ -4,9 +4,8 @@
 use std::sync::Arc;
 
 use faer::{Mat, MatRef};
-use rayon::prelude::*;
 
-use super::pattern::Group;
+use super::pattern::Reach;
 use super::{KdTree, Kriging, Pattern, Remainder, SparseFactor};
 use crate::error::{check_size, check_vectors};
 use crate::operator::checked_size;
@@ -15,6 +14,10 @@ use crate::{LinalgError, Noisy, Threads, work};
 
 /// How many earlier new points each is regressed on. They have no noise, so few are enough.
 const EARLIER_POINTS: usize = 30;
+
+/// Near points share a regression while it has at most this many times one point's regressors. That doubles the work
+/// of its factorisation, so even a group of two loses nothing.
+const POOLING: f64 = 1.25;
 
 /// A square root S of the posterior covariance of some new points, in O(1) memory for each.
 #[derive(Clone, Debug)]
@@ -28,10 +31,15 @@ pub struct Sequence {
 impl Kriging {
     /// About how many numbers [`Self::sequence`] holds for this many new points.
     pub fn sequence_numbers(&self, points: usize) -> f64 {
-        // Each has a weight and an index for each row that it is regressed on.
-        let regressors = self.neighbours(&self.vecchia.0.tree.point(0)).len() + EARLIER_POINTS;
         let rank = self.factor.width();
-        work([points, 2 * regressors + 3 * rank]) + work([self.vecchia.size(), rank])
+        // Each has a weight for each row that it is regressed on, and at most an index.
+        let each = 2 * self.regressors() + 3 * rank;
+        work([points, each]) + work([self.vecchia.size(), rank])
+    }
+
+    /// About how many rows and earlier points a new point is regressed on.
+    fn regressors(&self) -> usize {
+        self.neighbours(&self.vecchia.0.tree.point(0)).len() + EARLIER_POINTS
     }
 
     /// The joint posterior at the points with these `coordinates`. `joint` is the covariance of the rows,
@@ -45,13 +53,17 @@ impl Kriging {
         let size = checked_size(&joint)?;
         check_size("rows of the joint covariance", n + coordinates.nrows(), size)?;
         let tree = KdTree::new(coordinates)?;
-        let group = |(position, slot): (usize, usize)| {
-            let new =
-                tree.nearest_earlier(slot, EARLIER_POINTS).into_iter().chain([tree.rows()[slot]]);
-            let rows = self.neighbours(&tree.point(slot)).into_iter().chain(new.map(|row| n + row));
-            Group::new(rows, position..position + 1)
+        let order = tree.order();
+        let candidate = |position: usize| {
+            let slot = order[position];
+            let earlier = tree.nearest_earlier(slot, EARLIER_POINTS).into_iter().map(|row| n + row);
+            let regressors = self.neighbours(&tree.point(slot)).into_iter().chain(earlier);
+            (n + tree.rows()[slot], regressors.collect())
         };
-        let pattern = Pattern(tree.order().into_par_iter().enumerate().map(group).collect());
+        let neighbours = self.regressors();
+        let reach =
+            Reach { neighbours, room: (POOLING * neighbours as f64) as usize, least_own: 1 };
+        let pattern = Pattern::new(order.len(), reach, joint.matrix, candidate)?;
 
         let mut factor = RowMajor::zeros(size, self.factor.width())?;
         let new: Vec<usize> = (n..size).collect();
