@@ -191,3 +191,13 @@ fn lbfgs_does_not_search_below_the_error_of_its_values() {
     });
     assert!(3 * aware < patient, "{aware} against {patient}");
 }
+
+#[test]
+fn gradients_that_are_not_finite_are_no_convergence() {
+    let broken = |x: &[f64], gradient: &mut [f64]| {
+        gradient[0] = if x[0] == 0.0 { -1.0 } else { f64::NAN };
+        Ok::<_, Infallible>(-x[0])
+    };
+    let report = Lbfgs { value_error: 0.01, ..Lbfgs::default() }.minimise(&mut [0.0], broken);
+    assert_eq!(report.unwrap().stop, gp_optim::Stop::Stalled);
+}

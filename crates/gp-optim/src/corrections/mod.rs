@@ -57,9 +57,6 @@ impl Corrections {
         let Some(first) = measure(x, problem, &mut report) else { return Ok(report) };
         let mut search = Search::new(first?, self.negligible);
         report.stop = loop {
-            if report.evaluations == self.most_rounds {
-                break Stop::StepLimit;
-            }
             let step = match search.step(problem) {
                 _ if problem.is_interrupted() => break Stop::Interrupted,
                 Ok(Some(step)) => step,
@@ -67,9 +64,12 @@ impl Corrections {
                 Ok(None) | Err(_) => break Stop::Stalled,
             };
             if search.ends_with(&step) {
-                // Only a negligible step is taken without being measured.
+                // Only a negligible step may go beyond the points that were measured.
                 x.copy_from_slice(&step.end);
                 return Ok(Report { stop: Stop::Converged, ..report });
+            }
+            if report.evaluations == self.most_rounds {
+                break Stop::StepLimit;
             }
             match measure(&step.end, problem, &mut report) {
                 Some(outcome) => search.advance(&step, outcome.ok()),

@@ -10,7 +10,7 @@ use crate::minimiser::all_finite;
 const REACH: f64 = 1.0;
 const GROWTH: f64 = 3.0;
 
-/// After a step that fails or loses, the next may be this share of its length.
+/// After a step that fails, or loses without overshooting, the next may be this share of its length.
 const SHRINKAGE: f64 = 0.25;
 
 /// A step has overshot if it ends on an upward slope of this share of the slope that it began on.

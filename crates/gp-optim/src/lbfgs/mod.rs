@@ -3,7 +3,7 @@
 mod line_search;
 mod problem;
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::ops::ControlFlow;
 
 use argmin::core::{IterState, Problem, Solver, State};
@@ -37,8 +37,9 @@ pub struct Lbfgs {
     /// The most that any coordinate may move in one step. Default: no limit.
     #[serde(deserialize_with = "crate::number_or_infinity")]
     pub longest_step: f64,
-    /// How far a value may be off, as when an inner iteration stops early. A line search gives up once it could
-    /// gain no more than this, and it has converged when no search finds more. Default: 0.
+    /// How far a value may be off, as when an inner iteration stops early. A line search gives up once its next trial
+    /// could gain no more than this. If it is positive, a search that finds nothing lower among finite values counts
+    /// as convergence, and not as a stall. Default: 0.
     #[serde(default, deserialize_with = "crate::number_or_infinity")]
     pub value_error: f64,
     #[doc(hidden)]
@@ -99,12 +100,7 @@ impl Minimiser for Lbfgs {
         if !(value.is_finite() && crate::minimiser::all_finite(&gradient)) {
             return Err(OptimError::NotFinite { step: 0 });
         }
-        let has_failed = Cell::new(false);
-        let mut tolerant = |x: &[f64], gradient: &mut [f64]| {
-            let value = objective(x, gradient).ok();
-            has_failed.update(|earlier| earlier || !value.is_some_and(f64::is_finite));
-            value
-        };
+        let mut tolerant = |x: &[f64], gradient: &mut [f64]| objective(x, gradient).ok();
         let cached = RefCell::new(Cached::new(&mut tolerant));
         let search = BackingOff::new(self.longest_step, self.value_error);
         let fresh = || (LBFGS::new(search.clone(), self.memory), 0);
@@ -124,7 +120,7 @@ impl Minimiser for Lbfgs {
                 next.ok().map(|(state, _)| state)
             else {
                 if remembered == 0 {
-                    let is_within_error = self.value_error > 0.0 && !has_failed.get();
+                    let is_within_error = self.value_error > 0.0 && !cached.borrow().has_failed;
                     break if is_within_error { Stop::Converged } else { Stop::Stalled };
                 }
                 (solver, remembered) = fresh();
@@ -137,7 +133,7 @@ impl Minimiser for Lbfgs {
             if curvature <= 0.0 {
                 (solver, remembered) = fresh();
             }
-            has_failed.set(false);
+            cached.borrow_mut().has_failed = false;
             history.push(value);
             x.copy_from_slice(&to);
             value = cost;

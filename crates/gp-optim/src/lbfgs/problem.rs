@@ -17,6 +17,8 @@ pub(super) struct Cached<'a> {
     value: f64,
     gradient: Point,
     pub evaluations: usize,
+    /// Whether an evaluation has failed since this was last cleared.
+    pub has_failed: bool,
 }
 
 impl<'a> Cached<'a> {
@@ -27,6 +29,7 @@ impl<'a> Cached<'a> {
             value: f64::INFINITY,
             gradient: Vec::new(),
             evaluations: 0,
+            has_failed: false,
         }
     }
 
@@ -39,6 +42,7 @@ impl<'a> Cached<'a> {
                 .filter(|value| value.is_finite() && all_finite(&self.gradient))
                 .unwrap_or(f64::INFINITY);
             self.evaluations += 1;
+            self.has_failed |= self.value.is_infinite();
         }
         self
     }
