@@ -4,7 +4,9 @@
 //! product usually does show in the residuals, and one matrix product scores all the pairs.
 
 use faer::linalg::matmul::matmul;
-use faer::{Accum, Mat, Par};
+use faer::{Accum, ColRef, Mat, MatRef, Par};
+
+use super::spread::standardised;
 
 /// Fewer rows are scored where all would take more multiply-adds than this, which is about half a second.
 const MOST_WORK: f64 = 1e10;
@@ -13,31 +15,31 @@ const MOST_WORK: f64 = 1e10;
 const BAND: usize = 128;
 
 /// The `count` columns that have the strongest products with another, or all if there are no more. Each of the
-/// `orders` lists the rows by one column.
+/// `orders` lists the rows by one column of `x`.
 pub(super) fn most_interacting(
+    x: MatRef<'_, f64>,
     orders: &[Vec<usize>],
     residuals: &[f64],
     count: usize,
 ) -> Vec<usize> {
     let mut columns: Vec<usize> = (0..orders.len()).collect();
     if columns.len() > count {
-        let strengths = strongest_products(orders, residuals);
+        let strengths = strongest_products(x, orders, residuals);
         columns.sort_by(|&a, &b| strengths[b].total_cmp(&strengths[a]));
         columns.truncate(count);
     }
     columns
 }
 
-/// For each column j, the largest |Σᵢ rᵢ uᵢⱼ uᵢₖ| over the other columns k, where u holds the centred ranks.
-fn strongest_products(orders: &[Vec<usize>], residuals: &[f64]) -> Vec<f64> {
+/// For each column j, the largest |Σᵢ rᵢ uᵢⱼ uᵢₖ| over the other columns k, where u holds the standardised ranks.
+fn strongest_products(x: MatRef<'_, f64>, orders: &[Vec<usize>], residuals: &[f64]) -> Vec<f64> {
     let columns = orders.len();
     let work = residuals.len() as f64 * (columns as f64).powi(2);
     let stride = (work / MOST_WORK).ceil() as usize;
     let mut ranks = Mat::zeros(residuals.len().div_ceil(stride), columns);
-    let middle = 0.5 * (residuals.len() - 1) as f64;
     for (k, order) in orders.iter().enumerate() {
-        let scored = order.iter().enumerate().filter(|(_, row)| *row % stride == 0);
-        scored.for_each(|(rank, row)| ranks[(row / stride, k)] = rank as f64 - middle);
+        let scored = standardised_ranks(x.col(k), order).into_iter().step_by(stride);
+        ranks.col_as_slice_mut(k).iter_mut().zip(scored).for_each(|(rank, own)| *rank = own);
     }
     let mut strengths = Vec::with_capacity(columns);
     for first in (0..columns).step_by(BAND) {
@@ -53,24 +55,35 @@ fn strongest_products(orders: &[Vec<usize>], residuals: &[f64]) -> Vec<f64> {
     strengths
 }
 
+/// Equal values share their mean rank, or else a column with few values would stand for the row number.
+fn standardised_ranks(column: ColRef<'_, f64>, order: &[usize]) -> Vec<f64> {
+    let mut ranks = vec![0.0; order.len()];
+    let mut below = 0;
+    for equal in order.chunk_by(|&a, &b| column[a] == column[b]) {
+        equal.iter().for_each(|&row| ranks[row] = below as f64 + 0.5 * equal.len() as f64);
+        below += equal.len();
+    }
+    standardised(&ranks)
+}
+
 #[cfg(test)]
 mod tests {
-    use rand::SeedableRng;
     use rand::rngs::Xoshiro256PlusPlus;
-    use rand::seq::SliceRandom;
+    use rand::{RngExt, SeedableRng};
 
     use super::*;
+    use crate::start::variogram::ascending;
 
     #[test]
-    fn a_chequered_pair_is_found_across_bands() {
+    fn a_chequered_pair_is_found_across_bands_and_beside_constant_columns() {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(0);
-        let mut orders = vec![(0..200).collect::<Vec<usize>>(); BAND + 20];
-        orders.iter_mut().for_each(|order| order.shuffle(&mut rng));
-        let mut residuals = vec![1.0; 200];
-        for column in [3, BAND + 7] {
-            orders[column][..100].iter().for_each(|&row| residuals[row] *= -1.0);
-        }
-        let mut found = most_interacting(&orders, &residuals, 2);
+        let entry = |_, k| if k % 4 == 0 { 1.0 } else { rng.random_range(-1.0..1.0) };
+        let x: Mat<f64> = Mat::from_fn(200, BAND + 20, entry);
+        let drift = |i: usize| if (30..170).contains(&i) { -0.45 } else { 1.05 };
+        let residual = |i: usize| (x[(i, 3)] * x[(i, BAND + 7)]).signum() + 1.5 * drift(i);
+        let residuals: Vec<f64> = (0..200).map(residual).collect();
+        let orders: Vec<_> = x.col_iter().map(ascending).collect();
+        let mut found = most_interacting(x.as_ref(), &orders, &residuals, 2);
         found.sort_unstable();
         assert_eq!(found, [3, BAND + 7]);
     }

@@ -98,3 +98,9 @@ pub(super) fn spacing(x: MatRef<'_, f64>, units: &[Option<f64>]) -> f64 {
     let mut distances: Vec<f64> = thinned(x.nrows(), PROBED_ROWS).map(nearest).collect();
     if distances.is_empty() { f64::INFINITY } else { quantile(&mut distances, 0.5) }
 }
+
+/// Equal values all become zero.
+pub(super) fn standardised(values: &[f64]) -> Vec<f64> {
+    let (mean, std) = mean_and_spread(ColRef::from_slice(values));
+    values.iter().map(|value| (value - mean) / std.max(f64::MIN_POSITIVE)).collect()
+}

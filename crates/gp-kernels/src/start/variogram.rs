@@ -7,7 +7,7 @@
 use faer::{ColRef, MatRef};
 
 use super::interactions::most_interacting;
-use super::spread::{mean_and_spread, quantile};
+use super::spread::{quantile, standardised};
 
 /// The correlation at lag 1 must be this many standard errors, which chance gives once in 300,000.
 const SIGNIFICANT: f64 = 4.5;
@@ -32,11 +32,13 @@ pub(super) fn detail_lengths(x: MatRef<'_, f64>, residuals: &[f64]) -> Vec<Optio
     let clipped: Vec<f64> = standardised(residuals).iter().map(|r| r.clamp(-CLIP, CLIP)).collect();
     let residuals = standardised(&clipped);
     let orders: Vec<Vec<usize>> = x.col_iter().map(ascending).collect();
-    let paired = most_interacting(&orders, &residuals, MOST_PAIRED_COLUMNS);
-    let has_pairs = rows as f64 * paired.len().pow(2) as f64 <= MOST_PAIRED_WORK;
+    let count = columns.min(MOST_PAIRED_COLUMNS);
+    let has_pairs = rows as f64 * count.pow(2) as f64 <= MOST_PAIRED_WORK;
+    let paired =
+        if has_pairs { most_interacting(x, &orders, &residuals, count) } else { Vec::new() };
     let cuts =
         |&k: &usize| (k, [FEW_STRIPS, rows.isqrt()].map(|count| Strips::new(&orders[k], count)));
-    let strips: Vec<(usize, [Strips; 2])> = paired.iter().filter(|_| has_pairs).map(cuts).collect();
+    let strips: Vec<(usize, [Strips; 2])> = paired.iter().map(cuts).collect();
 
     let length = |(k, order): (usize, &Vec<usize>)| {
         let others = strips.iter().filter(|(other, _)| *other != k && paired.contains(&k));
@@ -57,12 +59,7 @@ pub(super) fn detail_lengths(x: MatRef<'_, f64>, residuals: &[f64]) -> Vec<Optio
     orders.iter().enumerate().map(length).collect()
 }
 
-fn standardised(values: &[f64]) -> Vec<f64> {
-    let (mean, std) = mean_and_spread(ColRef::from_slice(values));
-    values.iter().map(|value| (value - mean) / std.max(f64::MIN_POSITIVE)).collect()
-}
-
-fn ascending(column: ColRef<'_, f64>) -> Vec<usize> {
+pub(super) fn ascending(column: ColRef<'_, f64>) -> Vec<usize> {
     let mut order: Vec<usize> = (0..column.nrows()).collect();
     order.sort_by(|&a, &b| column[a].total_cmp(&column[b]));
     order
