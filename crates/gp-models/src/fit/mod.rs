@@ -20,7 +20,7 @@ use crate::likelihood::Likelihood;
 use crate::model::{Gp, Model, Observed, Spec};
 use crate::objective::{Evaluator, Evidence};
 use crate::posterior::{Posterior, Report, State};
-use crate::training::policy::{FINAL_GAIN, MOST_ROWS_WITH_SITES, REFIT_STARTS, site_tolerance};
+use crate::training::policy::{FINAL_GAIN, MOST_ROWS_WITH_SITES, REFIT_STARTS, SITE_SHARE};
 use crate::training::{AnyMinimiser, Run};
 use crate::watch::UNWATCHED;
 
@@ -245,7 +245,7 @@ fn run_minimiser(
     run.begin("training");
     let mut round = |run: &mut Run<'_>, model: &mut Model<'_>| {
         let mut evaluator = Evaluator::own(model, data)?;
-        evaluator.site_tolerance = site_tolerance(FINAL_GAIN);
+        evaluator.site_tolerance = SITE_SHARE * FINAL_GAIN;
         run.train(model, data, evaluator, minimiser)
     };
     if profile.has_neighbours {

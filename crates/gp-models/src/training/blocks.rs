@@ -29,8 +29,7 @@ impl Blocks {
         if let Some(largest) = blocks.iter().max_by_key(|block| block.rows()) {
             for _ in 0..policy::side_by_side(model, largest.rows(), rayon::current_num_threads()) {
                 let mut evaluator = Evaluator::exact(model, largest)?;
-                evaluator.site_tolerance =
-                    policy::site_tolerance(policy::gain(model, policy::ROUGH_GAIN));
+                evaluator.site_tolerance = policy::site_tolerance(model, policy::ROUGH_GAIN);
                 evaluators.push(evaluator);
             }
         }

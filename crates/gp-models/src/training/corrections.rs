@@ -22,6 +22,10 @@ const NEGLIGIBLE: f64 = 2e-3;
 /// The blocks only stand in for the objective, so they are trained until five steps gain less than this.
 const BLOCK_GAIN: f64 = 5e-4;
 
+/// A start is far off if the blocks can gain this many nats a row from it. What is slower than a block costs each only
+/// a few nats.
+const FAR_OFF: f64 = 0.05;
+
 /// Noise in the gradient looks like a gain of a little under this many nats for each parameter.
 const NOISE_GAIN: f64 = 1.0 / 30.0;
 
@@ -71,22 +75,36 @@ impl Run<'_> {
         Ok(least)
     }
 
-    /// Takes the model to the optimum of all the blocks, and from there to the true one.
+    /// A start that was found on some of the blocks can fit the others very badly, and a true gradient is a costly way
+    /// to learn that. Any other start stays, since it may hold slow structure that no block shows.
+    fn rescue(&mut self, model: &mut Model<'_>, blocks: &mut Blocks) -> Result<(), GpError> {
+        self.begin("checking the start on all the blocks");
+        let start = model.free_values();
+        let lbfgs = self.lbfgs_for(model, NEGLIGIBLE, blocks.rows());
+        let mut first = None;
+        let least = self.descend(model, blocks, lbfgs, &mut start.clone(), &mut |_, loss, _| {
+            first.get_or_insert(loss);
+            loss
+        })?;
+        if first.is_none_or(|first| first - least < FAR_OFF * blocks.rows() as f64) {
+            model.set_free_values(&start);
+        }
+        Ok(())
+    }
+
+    /// The rounds that take the model from near the blocks' optimum to the true one.
     pub(super) fn correct(
         &mut self,
         model: &mut Model<'_>,
         data: &Data,
     ) -> Result<Report, GpError> {
-        // Earlier stages saw only some of the blocks. The rest can hold rows that they fit very badly, and a true
-        // gradient is a costly way to learn that.
-        self.begin("training on blocks of neighbours");
         let mut blocks = Blocks::of_neighbours(model, data, usize::MAX)?;
-        self.train_on_blocks(model, &mut blocks)?;
+        self.rescue(model, &mut blocks)?;
         let mut free = model.free_values();
         // The value is only a guard here.
         let mut evaluator =
             Evaluator::new(model, model.solver, Task { is_rough: true, ..model.task(data) })?;
-        evaluator.site_tolerance = policy::site_tolerance(BLOCK_GAIN);
+        evaluator.site_tolerance = policy::site_tolerance(model, BLOCK_GAIN);
         let negligible = NEGLIGIBLE * data.rows() as f64 + NOISE_GAIN * free.len() as f64;
         let rounds = MOST_ROUNDS.min(self.max_steps.unwrap_or(MOST_ROUNDS));
         let mut problem = Corrected { run: self, model, data, evaluator, blocks };

@@ -114,7 +114,7 @@ pub const FINAL_GAIN: f64 = 2e-5;
 const GAIN_WITH_SITES: f64 = 5e-4;
 
 /// Sites may leave this share of a stage's gain, which is too little to mislead its line search.
-const SITE_SHARE: f64 = 0.03;
+pub const SITE_SHARE: f64 = 0.03;
 
 /// A longer step would throw a logarithm onto the plateau where its gradient vanishes.
 pub const LONGEST_STEP: f64 = 3.0;
@@ -178,9 +178,9 @@ fn dense_numbers(model: &Model<'_>, rows: usize) -> f64 {
     work([2, rows, rows, model.likelihood().map_or(1, |likelihood| likelihood.latents())])
 }
 
-/// What sites may leave to gain, in nats a row, in a stage that ends at `gain`.
-pub fn site_tolerance(gain: f64) -> f64 {
-    SITE_SHARE * gain
+/// What sites may leave to gain, in nats a row, in a stage that ends at `gain` under Gaussian noise.
+pub fn site_tolerance(model: &Model<'_>, gain: f64) -> f64 {
+    SITE_SHARE * self::gain(model, gain)
 }
 
 /// The gain that ends a stage of this model, where one with Gaussian noise ends at `gain`.

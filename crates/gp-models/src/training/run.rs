@@ -100,9 +100,9 @@ impl Run<'_> {
 
     /// The same for a stage of this model on so many rows, which ends at `gain` nats a row under Gaussian noise.
     pub fn lbfgs_for(&self, model: &Model<'_>, gain: f64, rows: usize) -> Lbfgs {
-        let gain = policy::gain(model, gain);
-        let error = model.likelihood().map_or(0.0, |_| policy::site_tolerance(gain));
-        Lbfgs { value_error: error * rows as f64, ..self.lbfgs(gain * rows as f64) }
+        let nats = policy::gain(model, gain) * rows as f64;
+        let error = model.likelihood().map_or(0.0, |_| policy::SITE_SHARE * nats);
+        Lbfgs { value_error: error, ..self.lbfgs(nats) }
     }
 
     /// Lowers `objective` from `free`, reporting each step. An interruption is no error here.
@@ -175,7 +175,7 @@ impl Run<'_> {
         let mut lbfgs = self.lbfgs_for(model, gain, data.rows());
         lbfgs.max_steps = lbfgs.max_steps.min(most_steps);
         lbfgs.gradient_tolerance = policy::gradient_share(model) * lbfgs.value_tolerance;
-        evaluator.site_tolerance = policy::site_tolerance(policy::gain(model, gain));
+        evaluator.site_tolerance = policy::site_tolerance(model, gain);
         self.train(model, data, evaluator, &mut lbfgs)
     }
 }

@@ -24,7 +24,7 @@ pub(super) struct Collapsed {
     pub means: Mat<f64>,
     /// The lower triangle of Φ.
     pub gathered: Mat<f64>,
-    /// K_uf, once [`Self::solve`] has been allowed to keep it.
+    /// K_uf, once [`Self::solve`] has needed it.
     cross: Option<Cross>,
 }
 
@@ -95,17 +95,20 @@ impl Collapsed {
     }
 
     /// Takes other residuals under the same noise, and returns the means at the rows. No chunk is
-    /// whitened, so this costs O(n m). Most of that is the kernel, which is evaluated only once if it
-    /// `may_keep` all of K_uf.
+    /// whitened, so this costs O(n m). Most of that is the kernel, which only the first call evaluates if it
+    /// `may_store` all of K_uf.
     pub fn solve(
         &mut self,
         problem: Problem<'_>,
         projector: &Projector,
-        may_keep: bool,
+        may_store: bool,
     ) -> Result<Mat<f64>, GpError> {
         problem.watch.check()?;
         let points = &projector.points;
-        let cross = self.cross.take().map_or_else(|| Cross::new(points, problem, may_keep), Ok)?;
+        let cross = match &mut self.cross {
+            Some(cross) => cross,
+            none => none.insert(Cross::new(points, problem, may_store)?),
+        };
         let (n, targets) = problem.residuals.shape();
         let mut means =
             Mat::from_fn(n, targets, |i, j| problem.residuals[(i, j)] / problem.noise[i]);
@@ -116,7 +119,6 @@ impl Collapsed {
         weights.copy_from(&self.means);
         projector.root.whiten_transposed(weights.as_mut(), Threads::ONE);
         cross.transposed_times(points, weights.as_ref(), means.as_mut())?;
-        self.cross = may_keep.then_some(cross);
         Ok(means)
     }
 

@@ -42,7 +42,7 @@ struct Titsias {
     settings: Sparse,
     work: f64,
     /// Whether every latent function can keep its K_uf between solves.
-    keeps_cross: bool,
+    may_store_cross: bool,
     projector: Projector,
     bound: Option<Collapsed>,
 }
@@ -52,10 +52,10 @@ pub(super) fn new(task: Task<'_>, settings: Sparse) -> Result<Box<dyn Inference>
     let most = task.inducing.unwrap_or(settings.counts(task)[1]);
     let work = work([2, task.x.nrows(), most, most]);
     let crosses = gp_linalg::work([task.x.nrows(), most, task.solvers()]);
-    let keeps_cross = task.latents.is_some() && crosses <= KEPT_SHARE * task.budget.numbers();
-    let kept_bytes = if keeps_cross { 8 * crosses as u64 } else { 0 };
+    let may_store_cross = task.latents.is_some() && crosses <= KEPT_SHARE * task.budget.numbers();
+    let kept_bytes = if may_store_cross { 8 * crosses as u64 } else { 0 };
     let projector = Projector::new(Budget(task.budget.0 - kept_bytes));
-    Ok(Box::new(Titsias { settings, work, keeps_cross, projector, bound: None }))
+    Ok(Box::new(Titsias { settings, work, may_store_cross, projector, bound: None }))
 }
 
 const EVALUATED: &str = "an evaluation comes first";
@@ -81,7 +81,7 @@ impl Inference for Titsias {
     }
 
     fn means(&mut self, problem: Problem<'_>) -> Result<faer::Mat<f64>, GpError> {
-        self.bound.as_mut().expect(EVALUATED).solve(problem, &self.projector, self.keeps_cross)
+        self.bound.as_mut().expect(EVALUATED).solve(problem, &self.projector, self.may_store_cross)
     }
 
     fn pull_back(&mut self, problem: Problem<'_>, out: Cotangents<'_>) -> Result<(), GpError> {
