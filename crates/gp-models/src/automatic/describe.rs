@@ -1,7 +1,7 @@
 //! What a chosen model says about its data.
 
 use faer::{Col, Mat, MatRef};
-use gp_kernels::{Parameters, mean_and_spread};
+use gp_kernels::{Parameters, even_step, mean_and_spread};
 
 use super::design::{Design, Part, Season, Smoothness, strongest_power};
 use super::span;
@@ -72,10 +72,13 @@ pub(super) fn findings<L: Observed>(
     Ok(findings)
 }
 
-/// Points like the first row of `x`, whose `column` covers this much up to its greatest value.
+/// Points like the first row of `x`, whose `column` covers this much up to its greatest value. If that column is evenly
+/// spaced they keep to its steps, between which the data says little.
 fn along(x: MatRef<'_, f64>, column: usize, length: f64) -> Mat<f64> {
     let last = x.col(column).max().unwrap_or(0.0);
-    let place = |i: usize| last - length * i as f64 / PLACES as f64;
+    let step = even_step(x.col(column));
+    let on_steps = |back: f64| step.map_or(back, |step| step * (back / step).round());
+    let place = |i: usize| last - on_steps(length * i as f64 / PLACES as f64);
     Mat::from_fn(PLACES, x.ncols(), |i, k| if k == column { place(i) } else { x[(0, k)] })
 }
 

@@ -119,7 +119,7 @@ impl Finding {
             Self::Averaged { kinds } => {
                 write!(
                     f,
-                    "no one kind of trend that is clearly best, so forecasts under {kinds} are averaged"
+                    "no clearly best kind of trend, so the forecasts of {kinds} kinds are averaged"
                 )
             }
             Self::OutOfTime => f.write_str("(the time budget ended the search early)"),

@@ -37,8 +37,9 @@ impl<K: Kernel, L: Observed> fmt::Display for Posterior<K, L> {
             }
         }
         write_outcome(f, &self.model.0, &self.state)?;
-        match ignored_rows(&self.model.0, &self.state) {
+        match ignored_rows(&self.model.0, &self.state).unwrap_or(0) {
             0 => Ok(()),
+            1 => writeln!(f, "outliers  1 row lies so far from the fit that it hardly moves it"),
             count => writeln!(
                 f,
                 "outliers  {count} rows lie so far from the fit that they hardly move it"
@@ -135,6 +136,7 @@ fn write_outcome(f: &mut fmt::Formatter<'_>, model: &Model<'_>, state: &State) -
         // An earlier stage of the search often leaves the last one nothing to do.
         let after = match state.report.history.len() {
             0 => String::new(),
+            1 => " after 1 step".to_owned(),
             steps => format!(" after {steps} steps"),
         };
         writeln!(f, "training  {stop}{after} ({evaluations} evaluations in all)")?;
@@ -155,15 +157,19 @@ fn write_outcome(f: &mut fmt::Formatter<'_>, model: &Model<'_>, state: &State) -
     Ok(())
 }
 
-/// Under a heavy-tailed likelihood, how many rows have next to no weight.
-fn ignored_rows(model: &Model<'_>, state: &State) -> usize {
+/// Under a heavy-tailed likelihood, how many rows have next to no pull on the fit.
+fn ignored_rows(model: &Model<'_>, state: &State) -> Option<usize> {
     const NO_WEIGHT: f64 = 1e-4;
-    let sites = state.solved.get().and_then(|solved| solved.sites.as_ref());
-    let is_heavy_tailed = model.likelihood().is_some_and(|own| own.is_heavy_tailed());
-    sites.filter(|_| is_heavy_tailed).map_or(0, |sites| {
-        let least = NO_WEIGHT * sites.precisions.norm_max();
-        sites.precisions.col(0).iter().filter(|precision| **precision < least).count()
-    })
+    /// A row loses its site's weight where its pull is greatest. This many scales out, most of that pull is gone.
+    const FAR: f64 = 10.0;
+    model.likelihood().filter(|own| own.is_heavy_tailed())?;
+    let precisions = state.solved.get()?.sites.as_ref()?.precisions.col(0);
+    let greatest = precisions.norm_max();
+    let is_weightless = |&row: &usize| precisions[row] < NO_WEIGHT * greatest;
+    let rows = state.data.select(&(0..state.data.rows()).filter(is_weightless).collect::<Vec<_>>());
+    let means = state.predict(model, rows.x.as_ref()).ok()?.latent_mean;
+    let errors = rows.y.col(0).iter().zip(means).map(|(y, mean)| (y - mean).abs());
+    Some(errors.filter(|error| error * greatest.sqrt() > FAR).count())
 }
 
 fn write_dispersion(

@@ -329,3 +329,10 @@ fn a_seasonal_kernel_is_its_formula_on_both_solvers() {
         [dense, filtered].map(|fit| fit.input_gradients([0.3]).unwrap().mean[(0, 0)]);
     assert_close(&[filtered], &[dense], 1e-7);
 }
+
+#[test]
+fn an_amplitude_is_that_of_the_days_and_not_of_the_curve_between_them() {
+    let x = times(70);
+    let y = noisy(&x, 1.0, |day| 30.0 * f64::from(day % 7.0 > 4.0));
+    assert_close(&seasons(&Gp::automatic().fit(&x, &y).unwrap()).concat(), &[7.0, 15.0], 0.06);
+}

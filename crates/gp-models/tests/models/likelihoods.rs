@@ -216,3 +216,13 @@ fn student_t_survives_runs_and_many_scattered_outliers() {
         assert!(has_variance || case >= 2, "case {case}");
     }
 }
+
+#[test]
+fn student_t_counts_no_ordinary_row_as_an_outlier() {
+    let x: Vec<f64> = (0..300).map(|i| f64::from(i) / 50.0).collect();
+    let noise = normal(300, 1, 0);
+    let mut y: Vec<f64> = (0..300).map(|i| x[i].sin() + 0.1 * noise[(i, 0)]).collect();
+    y[50] = -9999.0;
+    let fit = Gp::default().with_likelihood(StudentT::default()).fit(&x, &y).unwrap();
+    assert!(fit.to_string().contains("outliers  1 row lies"), "{fit}");
+}
