@@ -66,6 +66,14 @@ impl Fitted {
         }
     }
 
+    /// The function, before any transform or link.
+    pub fn latent_means(&self, x: &Mat<f64>) -> Result<Vec<f64>, GpError> {
+        Ok(match self {
+            Self::Gaussian(posterior) => posterior.predict(x)?.latent_mean,
+            Self::Variational(posterior) => posterior.predict(x)?.latent_mean,
+        })
+    }
+
     /// With several targets, the scores of each that these rows have.
     pub fn scores_by_target(&self, rows: &Rows) -> anyhow::Result<Vec<Option<Scores>>> {
         let (Self::Gaussian(posterior), 2..) = (self, rows.y.ncols()) else {

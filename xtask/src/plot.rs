@@ -21,6 +21,9 @@ pub const GREY: &str = "#777777";
 /// In seconds.
 const DAY: f64 = 86_400.0;
 
+/// More dates than this along an axis would overprint each other.
+const MOST_DATES: usize = 7;
+
 pub enum Format {
     Png,
     Svg,
@@ -215,6 +218,8 @@ impl Chart {
             [x_label, y_label].map(|label| Some(label).filter(|label| !label.is_empty()));
         if let Some([first, last]) = self.dates {
             let axis = DateTimeAxis::auto(first, last);
+            let step = axis.generate_ticks(first, last).len().div_ceil(MOST_DATES);
+            let axis = axis.with_step(step.max(1));
             layout = layout.with_x_datetime(axis).with_x_axis_min(first).with_x_axis_max(last);
         }
         layout.show_colorbar = self.has_colour_bar;

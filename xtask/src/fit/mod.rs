@@ -106,7 +106,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     if let Some(approximation) = file.posterior.report().approximation {
         figures["approximation"] = json!(approximation);
     }
-    if !file.posterior.findings().is_empty() {
+    if arguments.model.is_automatic() {
         figures["kernel"] = json!(file.posterior.kernel().to_string());
         figures["findings"] = json!(file.posterior.findings());
     }

@@ -163,8 +163,7 @@ impl Options {
     }
 
     pub fn fit(&self, columns: &Schema, rows: &Rows) -> Result<Fitted> {
-        let is_automatic = self.kernel.is_none() && !self.deep && !self.maximum_likelihood;
-        let fitted = if is_automatic {
+        let fitted = if self.is_automatic() {
             self.fit_automatic(columns, rows)
         } else {
             self.fit_given(columns, rows)
@@ -177,6 +176,10 @@ impl Options {
             Ok(error) => rows.explain(error),
             Err(other) => other,
         })
+    }
+
+    pub fn is_automatic(&self) -> bool {
+        self.kernel.is_none() && !self.deep && !self.maximum_likelihood
     }
 
     fn fit_automatic(&self, columns: &Schema, rows: &Rows) -> Result<Fitted> {

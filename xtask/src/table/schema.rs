@@ -221,9 +221,18 @@ impl Schema {
 
     /// Whether this column of x holds dates or times.
     pub fn is_in_days(&self, column: usize) -> bool {
+        matches!(self.kind(column), Some(Kind::Date { .. } | Kind::Time | Kind::DateOrTime))
+    }
+
+    /// Whether this column of x marks one label of several.
+    pub fn is_of_labels(&self, column: usize) -> bool {
+        matches!(self.kind(column), Some(Kind::Category(_)))
+    }
+
+    fn kind(&self, column: usize) -> Option<&Kind> {
         let mut kinds =
             self.inputs.iter().flat_map(|input| input.features().into_iter().map(|_| &input.kind));
-        matches!(kinds.nth(column), Some(Kind::Date { .. } | Kind::Time | Kind::DateOrTime))
+        kinds.nth(column)
     }
 
     /// The names that a file must have.

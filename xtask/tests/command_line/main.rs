@@ -323,3 +323,9 @@ fn folds_give_the_keys_of_a_test_file() {
         );
     }
 }
+
+#[test]
+fn an_automatic_fit_gives_its_kernel_even_if_it_found_nothing() {
+    let figures = Folder::with(&[("a.csv", b"x,y\n1,2\n2,3\n3,3.5\n")]).json("fit a.csv");
+    assert!(figures["kernel"].is_string() && figures["findings"] == serde_json::json!([]));
+}

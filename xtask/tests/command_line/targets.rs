@@ -102,6 +102,7 @@ fn with_no_kernel_the_model_is_chosen_and_described_in_the_files_terms() {
         "{summary}"
     );
     assert!(folder.read("p.svg").contains("The season of period 7"));
+    assert!(folder.read("p.svg").matches(">20").count() < 25, "the dates overprint each other");
     assert!(!folder.run("fit a.csv --every-row").unwrap().0.contains("set aside"));
     assert!(!folder.run("fit a.csv --kernel matern52").unwrap().0.contains("found"));
     assert!(
