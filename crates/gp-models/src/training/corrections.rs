@@ -80,15 +80,21 @@ impl Run<'_> {
     fn rescue(&mut self, model: &mut Model<'_>, blocks: &mut Blocks) -> Result<(), GpError> {
         self.begin("checking the start on all the blocks");
         let start = model.free_values();
-        let lbfgs = self.lbfgs_for(model, NEGLIGIBLE, blocks.rows());
+        let far_off = FAR_OFF * blocks.rows() as f64;
+        // A smaller gradient cannot gain that much in a long step, so a good start costs one evaluation.
+        let lbfgs = Lbfgs {
+            gradient_tolerance: far_off,
+            ..self.lbfgs_for(model, NEGLIGIBLE, blocks.rows())
+        };
         let mut first = None;
         let least = self.descend(model, blocks, lbfgs, &mut start.clone(), &mut |_, loss, _| {
             first.get_or_insert(loss);
             loss
         })?;
-        if first.is_none_or(|first| first - least < FAR_OFF * blocks.rows() as f64) {
-            model.set_free_values(&start);
+        if first.is_some_and(|first| first - least >= far_off) {
+            return self.train_on_blocks(model, blocks);
         }
+        model.set_free_values(&start);
         Ok(())
     }
 
