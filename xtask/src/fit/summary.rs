@@ -57,7 +57,7 @@ fn in_words(finding: &Finding, columns: &Schema, train: &Rows) -> String {
     let lines: Vec<String> =
         rows.iter().take(MOST_LINES).map(|&row| train.line(row).to_string()).collect();
     let more = if rows.len() > MOST_LINES { " and more" } else { "" };
-    format!("{words}: line {}{more}; --every-row keeps every row", lines.join(", "))
+    format!("{words}: line {}{more}; --every-row keeps such rows", lines.join(", "))
 }
 
 fn listed(names: &[String]) -> String {
