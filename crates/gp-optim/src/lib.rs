@@ -11,6 +11,7 @@ mod minimiser;
 pub mod roots;
 mod rules;
 mod schedule;
+mod vector;
 
 pub use bounded::Bounded;
 pub use corrections::{Corrections, Surrogate, Tilt};

@@ -63,7 +63,7 @@ impl Corrections {
                 Err(error) if report.evaluations == 1 => return Err(error),
                 Ok(None) | Err(_) => break Stop::Stalled,
             };
-            if search.ends_with(&step) {
+            if search.ends_with(&step, report.evaluations) {
                 // Only a negligible step may go beyond the points that were measured.
                 x.copy_from_slice(&step.end);
                 return Ok(Report { stop: Stop::Converged, ..report });
@@ -94,10 +94,6 @@ fn measure<S: Surrogate>(
     report.evaluations += 1;
     report.history.extend(measured.as_ref().map(|here| here.value));
     (!problem.is_interrupted()).then_some(measured)
-}
-
-fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
 #[cfg(test)]

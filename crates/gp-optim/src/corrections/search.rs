@@ -2,9 +2,10 @@
 
 use argmin_math::{ArgminScaledAdd, ArgminSub};
 
+use super::Surrogate;
 use super::secants::Secants;
-use super::{Surrogate, dot};
 use crate::minimiser::all_finite;
+use crate::vector::{dot, longest};
 
 /// A step may move a coordinate this far, or so many times as far as the step before it did.
 const REACH: f64 = 1.0;
@@ -58,7 +59,6 @@ pub(super) struct Search {
     reach: f64,
     secants: Secants,
     negligible: f64,
-    rounds: usize,
     has_lost: bool,
     was_negligible: bool,
 }
@@ -70,7 +70,6 @@ impl Search {
             reach: REACH,
             secants: Secants::default(),
             negligible,
-            rounds: 1,
             has_lost: false,
             was_negligible: false,
         }
@@ -96,14 +95,13 @@ impl Search {
         Ok(Some(Step { end, is_negligible: promised < self.negligible }))
     }
 
-    pub fn ends_with(&self, step: &Step) -> bool {
-        let is_trusted = !self.has_lost && self.rounds <= TRUSTED_ROUNDS;
+    pub fn ends_with(&self, step: &Step, rounds: usize) -> bool {
+        let is_trusted = !self.has_lost && rounds <= TRUSTED_ROUNDS;
         step.is_negligible && (is_trusted || self.was_negligible)
     }
 
     /// Judges a step at whose end the objective gave `end`, or failed.
     pub fn advance(&mut self, step: &Step, end: Option<Measured>) {
-        self.rounds += 1;
         self.was_negligible = step.is_negligible;
         let moved = step.end.sub(&self.here.x);
         let length = longest(&moved);
@@ -132,10 +130,6 @@ impl Search {
         }
         self.secants.remember(moved, change);
     }
-}
-
-fn longest(step: &[f64]) -> f64 {
-    step.iter().fold(0.0, |longest, entry| entry.abs().max(longest))
 }
 
 /// The step from `start` to the minimum of the surrogate, once that is tilted to have these `slopes` there.

@@ -2,7 +2,7 @@
 
 use argmin_math::ArgminScaledAdd;
 
-use super::dot;
+use crate::vector::dot;
 
 /// Steps that were taken, oldest first.
 #[derive(Default)]

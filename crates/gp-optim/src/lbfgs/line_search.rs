@@ -4,6 +4,7 @@ use argmin::core::{
 use argmin::solver::linesearch::LineSearch;
 
 use super::{Iterate, Point};
+use crate::vector::{dot, longest};
 
 /// A search for the weak Wolfe conditions that reads an infinite value as "too far". argmin's own
 /// searches end the run there, or lengthen the step.
@@ -25,7 +26,7 @@ impl BackingOff {
     }
 
     fn slope(&self, gradient: &[f64]) -> f64 {
-        gradient.iter().zip(&self.direction).map(|(g, d)| g * d).sum()
+        dot(gradient, &self.direction)
     }
 
     /// The best point found, with its value, if any goes far enough downhill.
@@ -36,7 +37,7 @@ impl BackingOff {
         slope: f64,
         mut probe: impl FnMut(&Point) -> (f64, f64),
     ) -> Option<(Point, f64)> {
-        let reach = self.direction.iter().fold(0.0, |most: f64, d| most.max(d.abs()));
+        let reach = longest(&self.direction);
         let limit = self.longest_step / reach;
         // The first direction is the raw gradient, whose length means nothing.
         let mut step = limit.min(if self.searches == 1 { 1.0 / reach } else { 1.0 });
